@@ -1,0 +1,120 @@
+"""Runs chargeonce-stub on a free loopback port and wraps its control API (docs/stub.md)."""
+
+import json
+import os
+import ssl
+import subprocess
+import urllib.error
+import urllib.parse
+import urllib.request
+from pathlib import Path
+
+
+def stub_binary():
+    """$CHARGEONCE_STUB_BIN, or the binary in this checkout's build directory."""
+    default = Path(__file__).resolve().parents[3] / "build" / "chargeonce-stub"
+    return os.environ.get("CHARGEONCE_STUB_BIN", default)
+
+
+class Stub:
+    """One stub process. Use it as a context manager, or call stop().
+
+    Keyword arguments are settings, as for configure(). `tls` is (certificate, key).
+    """
+
+    def __init__(self, binary=None, *, port=0, tls=None, **settings):
+        command = [binary or stub_binary(), "--listen", f"127.0.0.1:{port}"]
+        handlers = [urllib.request.ProxyHandler({})]
+        if tls:
+            command += ["--tls-cert", tls[0], "--tls-key", tls[1]]
+            context = ssl.create_default_context(cafile=tls[0])
+            handlers.append(urllib.request.HTTPSHandler(context=context))
+        self._opener = urllib.request.build_opener(*handlers)
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        try:
+            self.url = self.process.stdout.readline().strip()
+            assert self.url, "chargeonce-stub did not start"
+            self.configure(**settings)
+        except BaseException:
+            self.stop()
+            raise
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(timeout=30)
+        self.process.stdout.close()
+
+    def configure(self, **settings):
+        """latency_ms, spread_ms, rate_limit, key_lifetime_ms, faults={"decline": 0.1}, ..."""
+        return self._post("config", **settings)
+
+    def script(self, payment_id=None, *steps, repeat=False, **match):
+        """script("order_1", "charge_cut", "429"), or script(None, "decline", customer="cus_1")."""
+        self._post("scripts", id=payment_id, steps=steps, repeat=repeat, **match)
+
+    def outage(self, mode, scope="all", after=0):
+        self._post("outage", mode=str(mode), scope=scope, after=after)
+
+    def recover(self):
+        self.outage("none")
+
+    def release(self, payment_id=None):
+        """Ends hangs and completes late charges. Returns how many."""
+        return self._post("release", id=payment_id)["released"]
+
+    def settle(self, payment_id, succeed=True):
+        self._post("settle", id=payment_id, succeed=succeed)
+
+    def expire_keys(self):
+        self._post("expire_keys")
+
+    def api_key(self, key, access):
+        self._post("api_keys", key=key, access=access)
+
+    def customer(self, customer_id, state="default", payment_method=None):
+        self._post("customers", id=customer_id, state=state, payment_method=payment_method)
+
+    def insert(self, customer, amount, **fields):
+        """Adds payments that the record does not count. Returns the first one's Stripe id."""
+        return self._post("payments", customer=customer, amount=amount, **fields)["stripe_id"]
+
+    def reset(self):
+        self._post("reset")
+
+    def summary(self):
+        return self._get("summary")
+
+    def charges(self, payment_id=None):
+        """The payments that moved money, oldest first."""
+        return self._get("charges", payment_id)
+
+    def payments(self, payment_id=None):
+        """Every payment, declined, processing and inserted ones included."""
+        return self._get("payments", payment_id)
+
+    def requests(self, payment_id=None):
+        """{"count": N, "keys": [...]} of one payment's create requests, or a dict of all by id."""
+        found = self._get("requests", payment_id)
+        return found if payment_id is None else found.get(payment_id, {"count": 0, "keys": []})
+
+    def _get(self, path, payment_id=None):
+        query = "" if payment_id is None else "?" + urllib.parse.urlencode({"id": payment_id})
+        return self._call(path + query, None)
+
+    def _post(self, path, **fields):
+        body = {name: value for name, value in fields.items() if value is not None}
+        return self._call(path, json.dumps(body).encode())
+
+    def _call(self, path, body):
+        try:
+            with self._opener.open(f"{self.url}/_stub/{path}", body, timeout=60) as reply:
+                return json.load(reply)
+        except urllib.error.HTTPError as error:
+            with error:
+                raise ValueError(json.load(error)["error"]["message"]) from None
