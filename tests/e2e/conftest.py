@@ -1,0 +1,82 @@
+"""The fixtures that every end-to-end test shares (docs/testing.md)."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from harness.services import Kafka, Postgres, Service
+from harness.world import World
+
+SERVICES = "CHARGEONCE_TEST_SERVICES"
+WORLDS = pytest.StashKey[list]()
+
+
+def pytest_configure(config):
+    """Starts the shared services before pytest-xdist's workers, which inherit the variable."""
+    if os.environ.get(SERVICES) or config.option.collectonly or config.option.help:
+        return
+    cleanup = ExitStack()
+    config.add_cleanup(cleanup.close)
+    services = cleanup.enter_context(Service.temporary())
+    services.start()
+    os.environ[SERVICES] = str(services.directory)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for world in item.stash.get(WORLDS, []):
+            report.sections += [("program", process.report()) for process in world.processes[-8:]]
+    return report
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The PostgreSQL that all tests share. Never stop it."""
+    return Postgres(os.environ[SERVICES])
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    """The broker that all tests share. Never stop it."""
+    return Kafka(os.environ[SERVICES])
+
+
+@pytest.fixture
+def private_postgres():
+    """A running PostgreSQL that the test may configure, stop, crash and restart."""
+    with Postgres.temporary() as service:
+        service.start()
+        yield service
+
+
+@pytest.fixture
+def private_kafka():
+    """A running broker that the test may configure, stop, crash and restart."""
+    with Kafka.temporary() as service:
+        # After a crash the broker cannot register again until its old session has run out.
+        service.configure("broker.session.timeout.ms=3000", "broker.heartbeat.interval.ms=300")
+        service.start()
+        yield service
+
+
+@pytest.fixture
+def make_world(request, postgres, kafka, tmp_path):
+    """make_world(partitions=1, config={...}, postgres=private_postgres, kafka=private_kafka)"""
+    shared = (postgres, kafka)
+
+    def make(postgres=postgres, kafka=kafka, **options):
+        world = World(postgres, kafka, tmp_path, shared=shared, **options)
+        request.node.stash.setdefault(WORLDS, []).append(world)
+        request.node.addfinalizer(world.close)
+        return world
+
+    return make
+
+
+@pytest.fixture
+def world(make_world):
+    """A fresh database, topic of four partitions, group and stub."""
+    return make_world()
