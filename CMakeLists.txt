@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.25)
+project(chargeonce VERSION 1.0.0 LANGUAGES C
+        DESCRIPTION "Charges payment commands from Kafka through Stripe, once each")
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+
+option(CHARGEONCE_TESTS "Build the Criterion tests" OFF)
+option(CHARGEONCE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+add_compile_definitions(_GNU_SOURCE CHARGEONCE_VERSION="${PROJECT_VERSION}")
+set(STRICT_WARNINGS -Wall -Wextra -Wconversion -Wshadow -Wformat-security -Werror)
+if(CHARGEONCE_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+else()
+  add_compile_options(-fstack-protector-strong -fstack-clash-protection -fPIE
+                      $<$<NOT:$<CONFIG:Debug>>:-U_FORTIFY_SOURCE$<SEMICOLON>-D_FORTIFY_SOURCE=2>)
+  add_link_options(-pie LINKER:-z,relro,-z,now,-z,noexecstack)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(CORE_LIBS REQUIRED IMPORTED_TARGET jansson libcrypto libxxhash yajl)
+pkg_check_modules(IO_LIBS REQUIRED IMPORTED_TARGET libpq>=14 libcurl>=7.80 libevent inih)
+pkg_check_modules(RDKAFKA REQUIRED IMPORTED_TARGET rdkafka>=2.0.2)
+find_library(CSV_LIBRARY csv REQUIRED)
+
+# One library a folder; each may link only the one before it.
+function(add_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/io/main\\.c$")
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_compile_options(${name} PRIVATE ${STRICT_WARNINGS})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+add_layer(core PkgConfig::CORE_LIBS ${CSV_LIBRARY} m)
+add_layer(batching core)
+add_layer(io batching PkgConfig::RDKAFKA PkgConfig::IO_LIBS Threads::Threads)
+include(deploy/cmake/generate.cmake)
+
+add_executable(chargeonce io/main.c)
+target_compile_options(chargeonce PRIVATE ${STRICT_WARNINGS})
+target_link_libraries(chargeonce PRIVATE io)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/perf/stub/CMakeLists.txt)
+  add_subdirectory(perf/stub)
+endif()
+include(deploy/cmake/install.cmake OPTIONAL)
+if(CHARGEONCE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

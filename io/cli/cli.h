@@ -1,0 +1,41 @@
+/* The command line. A file io/cli/cmd_NAME.c defines `const struct cli_command cmd_NAME`, and the
+ * build lists it in cli_commands[]. */
+#pragma once
+
+#include "core/settings.h"
+
+enum exit_status {
+    EXIT_DONE = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2,
+    EXIT_ATTENTION = 3, /* done, but something needs a person */
+};
+
+enum cli_group { CLI_CHARGE, CLI_LOOK, CLI_DECIDE, CLI_CHECK, CLI_SET_UP };
+
+struct cli_call {
+    const struct settings *settings;
+    const void *options; /* the command's own struct, filled from its table */
+    char *const *arguments;
+    size_t argument_count;
+};
+
+struct cli_command {
+    const char *name;
+    enum cli_group group;
+    const char *usage;       /* what follows the name and the flags: "ID", "[FILE]", or NULL */
+    const char *summary;     /* one line */
+    const char *description; /* for --help and the manual; may be NULL */
+    const struct setting *options; /* flags of this command alone; may be NULL */
+    size_t options_size;
+    size_t arguments_min;
+    size_t arguments_max; /* SIZE_MAX: any number */
+    enum exit_status (*run)(const struct cli_call *call);
+};
+
+/* In name order, ending with NULL. */
+extern const struct cli_command *const cli_commands[];
+
+/* Each prints one line, "chargeonce: ...", to standard error and returns the status to exit with. */
+enum exit_status cli_fail(const struct error *error);
+enum exit_status cli_misuse(const char *format, ...) PRINTF_LIKE(1, 2);

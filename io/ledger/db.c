@@ -1,0 +1,169 @@
+#include "io/ledger/db.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/log.h"
+
+static void log_notice(void *context, const char *message)
+{
+    (void)context;
+    log_line(LEVEL_DEBUG, "database_notice", "%s", message);
+}
+
+/* libpq quotes a connection string that it cannot parse, password and all. */
+static bool check_syntax(const char *database, struct error *error)
+{
+    if (!database || !strpbrk(database, "=:"))
+        return true;
+    PQconninfoOption *options = PQconninfoParse(database, NULL);
+    if (!options)
+        return error_set(error, "--database is neither a postgresql:// URI nor key=value pairs; "
+                                "in a URI, percent-encode special characters");
+    PQconninfoFree(options);
+    return true;
+}
+
+PGconn *db_connect(const char *database, struct error *error)
+{
+    if (!check_syntax(database, error))
+        return NULL;
+    /* What the connection string sets overrides what stands before it. */
+    const char *names[] = {"connect_timeout",     "keepalives_idle",  "keepalives_interval",
+                           "tcp_user_timeout",    "fallback_application_name", "dbname",
+                           "client_encoding",     NULL};
+    const char *values[] = {"5", "5", "2", "15000", "chargeonce", database, "UTF8", NULL};
+    PGconn *db = PQconnectdbParams(names, values, 1);
+    if (PQstatus(db) != CONNECTION_OK) {
+        const char *message = PQerrorMessage(db);
+        error_format(error,
+                     "cannot connect to PostgreSQL: %.*s; check --database or the PG* variables",
+                     (int)strcspn(message, "\n"), message);
+        PQfinish(db);
+        return NULL;
+    }
+    PQsetNoticeProcessor(db, log_notice, NULL);
+    return db;
+}
+
+bool db_explain(const PGconn *db, const PGresult *result, struct error *error)
+{
+    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+    message = message ? message : PQerrorMessage(db);
+    return error_set(error, "PostgreSQL: %.*s", (int)strcspn(message, "\n"), message);
+}
+
+static PGresult *checked(PGconn *db, PGresult *result, struct error *error)
+{
+    ExecStatusType status = PQresultStatus(result);
+    if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK || status == PGRES_SINGLE_TUPLE ||
+        status == PGRES_COPY_IN || status == PGRES_COPY_OUT)
+        return result;
+    db_explain(db, result, error);
+    PQclear(result);
+    return NULL;
+}
+
+PGresult *db_query(PGconn *db, const char *sql, struct db_params params, struct error *error)
+{
+    return checked(db, PQexecParams(db, sql, params.count, NULL, params.values, NULL, NULL, 0),
+                   error);
+}
+
+static bool discard(PGresult *result)
+{
+    bool succeeded = result != NULL;
+    PQclear(result);
+    return succeeded;
+}
+
+bool db_run(PGconn *db, const char *sql, struct db_params params, struct error *error)
+{
+    return discard(db_query(db, sql, params, error));
+}
+
+bool db_script(PGconn *db, const char *sql, struct error *error)
+{
+    return discard(checked(db, PQexec(db, sql), error));
+}
+
+bool db_stream(PGconn *db, const char *sql, struct db_params params,
+               bool (*visit)(void *context, const PGresult *row, struct error *error),
+               void *context, struct error *error)
+{
+    if (!PQsendQueryParams(db, sql, params.count, NULL, params.values, NULL, NULL, 0) ||
+        !PQsetSingleRowMode(db))
+        return db_explain(db, NULL, error);
+    bool ok = true;
+    for (PGresult *result; (result = PQgetResult(db));) {
+        if (ok) {
+            result = checked(db, result, error);
+            ok = result && (PQntuples(result) == 0 || visit(context, result, error));
+        }
+        PQclear(result);
+    }
+    return ok;
+}
+
+const char *db_text(const PGresult *result, int row, int column)
+{
+    return PQgetisnull(result, row, column) ? NULL : PQgetvalue(result, row, column);
+}
+
+int64_t db_integer(const PGresult *result, int row, int column)
+{
+    return strtoll(PQgetvalue(result, row, column), NULL, 10);
+}
+
+bool db_boolean(const PGresult *result, int row, int column)
+{
+    return PQgetvalue(result, row, column)[0] == 't';
+}
+
+static void begin_element(struct buffer *array)
+{
+    if (array->length == 0)
+        buffer_add(array, "{", 1);
+    else
+        array->data[array->length - 1] = ',';
+}
+
+void db_array_add(struct buffer *array, const char *text)
+{
+    begin_element(array);
+    if (!text) {
+        buffer_add_text(array, "NULL}");
+        return;
+    }
+    buffer_add(array, "\"", 1);
+    for (size_t plain; text[plain = strcspn(text, "\"\\")]; text += plain + 1) {
+        buffer_add(array, text, plain);
+        buffer_add(array, (char[]){'\\', text[plain]}, 2);
+    }
+    buffer_add_text(array, text);
+    buffer_add(array, "\"}", 2);
+}
+
+void db_array_add_integer(struct buffer *array, int64_t value)
+{
+    char text[24];
+    begin_element(array);
+    buffer_add(array, text, (size_t)snprintf(text, sizeof text, "%" PRId64 "}", value));
+}
+
+void db_array_add_bytes(struct buffer *array, const void *bytes, size_t length)
+{
+    static const char digits[] = "0123456789abcdef";
+    begin_element(array);
+    buffer_add_text(array, "\"\\\\x");
+    for (const unsigned char *byte = bytes; length > 0; length--, byte++)
+        buffer_add(array, (char[]){digits[*byte >> 4], digits[*byte & 15]}, 2);
+    buffer_add(array, "\"}", 2);
+}
+
+const char *db_array_text(const struct buffer *array)
+{
+    return array->length > 0 ? array->data : "{}";
+}

@@ -1,0 +1,50 @@
+/* Blocking use of PostgreSQL, for commands and background threads. Nothing here keeps state in the
+ * session, so a transaction pooler may stand in between. */
+#pragma once
+
+#include <libpq-fe.h>
+
+#include "core/buffer.h"
+#include "core/settings.h"
+
+/* Connects within a few seconds. NULL `database` means the PG* variables. Close with PQfinish.
+ * The error never shows a password. */
+PGconn *db_connect(const char *database, struct error *error);
+
+/* Text parameters for the calls below: db_query(db, sql, DB_PARAMS(id, reason), error).
+ * A NULL parameter is SQL's NULL. */
+struct db_params {
+    int count;
+    const char *const *values;
+};
+#define DB_PARAMS(...)                                                                             \
+    ((struct db_params){(int)COUNT_OF(((const char *const[]){__VA_ARGS__})),                       \
+                        (const char *const[]){__VA_ARGS__}})
+#define DB_NO_PARAMS ((struct db_params){0})
+
+/* Runs one statement. NULL when it failed; else free the result with PQclear. */
+PGresult *db_query(PGconn *db, const char *sql, struct db_params params, struct error *error);
+MUST_USE bool db_run(PGconn *db, const char *sql, struct db_params params, struct error *error);
+
+/* Runs several statements that take no parameters. */
+MUST_USE bool db_script(PGconn *db, const char *sql, struct error *error);
+
+/* Calls `visit` with a result of one row for each row, in constant memory, until it is false. */
+MUST_USE bool db_stream(PGconn *db, const char *sql, struct db_params params,
+                        bool (*visit)(void *context, const PGresult *row, struct error *error),
+                        void *context, struct error *error);
+
+/* Fills the error from a failed result, or from the connection when that is NULL. Is false. */
+bool db_explain(const PGconn *db, const PGresult *result, struct error *error);
+
+/* Cells. SQL's NULL reads as NULL, 0 and false. */
+const char *db_text(const PGresult *result, int row, int column);
+int64_t db_integer(const PGresult *result, int row, int column);
+bool db_boolean(const PGresult *result, int row, int column);
+
+/* An array parameter, built an element at a time in a cleared buffer, which is a whole array after
+ * every call. */
+void db_array_add(struct buffer *array, const char *text); /* NULL is SQL's NULL */
+void db_array_add_integer(struct buffer *array, int64_t value);
+void db_array_add_bytes(struct buffer *array, const void *bytes, size_t length);
+const char *db_array_text(const struct buffer *array);

@@ -1,0 +1,198 @@
+#include "io/ledger/ledger.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "core/state.h"
+#include "generated/sql.h"
+
+static const char *scope_name(const struct settings *settings)
+{
+    return settings->id_scope == ID_SCOPE_CUSTOMER ? "customer" : "ledger";
+}
+
+int ledger_schema_version(void)
+{
+    int count = 0;
+    while (sql_migrations[count])
+        count++;
+    return count;
+}
+
+static bool read_number(PGconn *db, const char *sql, int *number, struct error *error)
+{
+    PGresult *result = db_query(db, sql, DB_NO_PARAMS, error);
+    if (!result)
+        return false;
+    *number = (int)db_integer(result, 0, 0);
+    PQclear(result);
+    return true;
+}
+
+bool ledger_read_version(PGconn *db, int *version, struct error *error)
+{
+    return read_number(db,
+                       "SELECT count(*) FROM pg_tables"
+                       " WHERE schemaname = 'chargeonce' AND tablename = 'migrations'",
+                       version, error) &&
+           (*version == 0 ||
+            read_number(db, "SELECT max(version) FROM chargeonce.migrations", version, error));
+}
+
+static bool store_moves(PGconn *db, struct error *error)
+{
+    struct buffer from = {0};
+    struct buffer to = {0};
+    for (int i = 0; i < STATE_COUNT * STATE_COUNT; i++) {
+        enum state before = (enum state)(i / STATE_COUNT);
+        enum state after = (enum state)(i % STATE_COUNT);
+        if (state_may_move(before, after)) {
+            db_array_add(&from, state_name(before));
+            db_array_add(&to, state_name(after));
+        }
+    }
+    bool ok = db_script(db, "DELETE FROM chargeonce.moves", error) &&
+              db_run(db,
+                     "INSERT INTO chargeonce.moves"
+                     " SELECT * FROM unnest($1::chargeonce.state[], $2::chargeonce.state[])",
+                     DB_PARAMS(from.data, to.data), error);
+    buffer_free(&from);
+    buffer_free(&to);
+    return ok;
+}
+
+static bool create_schema(PGconn *db, struct error *error)
+{
+    const char *encoding = PQparameterStatus(db, "server_encoding");
+    if (!text_equal(encoding, "UTF8") && !text_equal(encoding, "SQL_ASCII"))
+        return error_set(error, "the database's encoding is %s; create it with UTF8", encoding);
+    /* CREATE SCHEMA IF NOT EXISTS needs a right on the database even when the schema is there. */
+    return db_script(db,
+                     "DO $$ BEGIN IF to_regnamespace('chargeonce') IS NULL"
+                     " THEN CREATE SCHEMA chargeonce; END IF; END $$;"
+                     "CREATE TABLE chargeonce.migrations (version integer PRIMARY KEY,"
+                     " applied_at timestamptz NOT NULL DEFAULT now())",
+                     error);
+}
+
+static bool apply_missing(PGconn *db, const struct settings *settings, struct error *error)
+{
+    int version = 0;
+    if (!db_script(db, "SELECT pg_advisory_xact_lock(hashtext('chargeonce.migrate'))", error) ||
+        !ledger_read_version(db, &version, error) || (version == 0 && !create_schema(db, error)))
+        return false;
+    if (version >= ledger_schema_version())
+        return true;
+    for (; sql_migrations[version]; version++) {
+        char number[16];
+        snprintf(number, sizeof number, "%d", version + 1);
+        if (!db_script(db, sql_migrations[version], error) ||
+            !db_run(db, "INSERT INTO chargeonce.migrations VALUES ($1)", DB_PARAMS(number), error))
+            return false;
+    }
+    return store_moves(db, error) &&
+           db_run(db,
+                  "INSERT INTO chargeonce.ledger (name, id_scope) VALUES ($1, $2)"
+                  " ON CONFLICT DO NOTHING",
+                  DB_PARAMS(settings->ledger_name, scope_name(settings)), error);
+}
+
+bool ledger_migrate(PGconn *db, const struct settings *settings, struct error *error)
+{
+    int version = 0;
+    if (!ledger_read_version(db, &version, error))
+        return false;
+    if (version >= ledger_schema_version())
+        return true;
+    if (db_script(db, "BEGIN ISOLATION LEVEL READ COMMITTED", error) &&
+        apply_missing(db, settings, error) && db_script(db, "COMMIT", error))
+        return true;
+    PQclear(PQexec(db, "ROLLBACK"));
+    return error_set(error, "cannot set up the ledger: %s", error->message);
+}
+
+static bool check_version(PGconn *db, struct error *error)
+{
+    int version = 0;
+    if (!ledger_read_version(db, &version, error))
+        return false;
+    if (version == 0)
+        return error_set(error,
+                         "database \"%s\" holds no ledger; check --database, or create one with "
+                         "`chargeonce migrate`",
+                         PQdb(db));
+    if (version != ledger_schema_version())
+        return error_set(error, "the ledger has schema version %d and this program %d; %s", version,
+                         ledger_schema_version(),
+                         version < ledger_schema_version() ? "run `chargeonce migrate`"
+                                                           : "upgrade chargeonce");
+    return true;
+}
+
+static bool check_identity(PGconn *db, const struct settings *settings, struct error *error)
+{
+    PGresult *row =
+        db_query(db, "SELECT name, id_scope FROM chargeonce.ledger", DB_NO_PARAMS, error);
+    if (!row)
+        return false;
+    bool ok = true;
+    if (!text_equal(db_text(row, 0, 0), settings->ledger_name))
+        ok = error_set(error, "this ledger is named \"%s\", not \"%s\"; set --ledger-name",
+                       db_text(row, 0, 0), settings->ledger_name);
+    else if (!text_equal(db_text(row, 0, 1), scope_name(settings)))
+        ok = error_set(error, "this ledger was made with --id-scope %s, which cannot change",
+                       db_text(row, 0, 1));
+    PQclear(row);
+    return ok;
+}
+
+bool ledger_check(PGconn *db, const struct settings *settings, struct error *error)
+{
+    return check_version(db, error) && check_identity(db, settings, error);
+}
+
+PGconn *ledger_open(const struct settings *settings, enum ledger_access access, struct error *error)
+{
+    PGconn *db = db_connect(settings->database, error);
+    if (db && (access == LEDGER_EXISTING || ledger_migrate(db, settings, error)) &&
+        ledger_check(db, settings, error))
+        return db;
+    PQfinish(db);
+    return NULL;
+}
+
+static bool check_binding(const PGresult *row, const char *account, bool live, struct error *error)
+{
+    const char *bound_account = db_text(row, 0, 0);
+    if (db_text(row, 0, 1) && db_boolean(row, 0, 1) != live)
+        return error_set(error,
+                         "this ledger is bound to Stripe's %s mode, and the key is a %s key; use "
+                         "another database for it",
+                         live ? "test" : "live", live ? "live" : "test");
+    if (bound_account && !account)
+        return error_set(error,
+                         "this ledger is bound to Stripe account %s, and the key may not read its "
+                         "own account; give it that permission",
+                         bound_account);
+    if (bound_account && strcmp(bound_account, account) != 0)
+        return error_set(error,
+                         "this ledger is bound to Stripe account %s, and the key belongs to %s; use "
+                         "that account's key, or another database",
+                         bound_account, account);
+    return true;
+}
+
+bool ledger_bind(PGconn *db, const char *account, bool live, struct error *error)
+{
+    if (!db_run(db,
+                "UPDATE chargeonce.ledger SET stripe_account = $1, stripe_live = $2"
+                " WHERE stripe_live IS NULL"
+                " OR (stripe_live = $2 AND stripe_account IS NULL AND $1::text IS NOT NULL)",
+                DB_PARAMS(account, live ? "t" : "f"), error))
+        return false;
+    PGresult *row = db_query(db, "SELECT stripe_account, stripe_live FROM chargeonce.ledger",
+                             DB_NO_PARAMS, error);
+    bool ok = row && check_binding(row, account, live, error);
+    PQclear(row);
+    return ok;
+}

@@ -1,0 +1,30 @@
+/* Opening the ledger: its schema, and what it is bound to. */
+#pragma once
+
+#include "io/ledger/db.h"
+
+/* The schema version that this program writes. */
+int ledger_schema_version(void);
+
+/* The version in the database; 0 when there is no ledger. */
+MUST_USE bool ledger_read_version(PGconn *db, int *version, struct error *error);
+
+/* Creates or migrates the schema; safe when several processes do so at once. A ledger that is up to
+ * date needs no right to create anything. */
+MUST_USE bool ledger_migrate(PGconn *db, const struct settings *settings, struct error *error);
+
+/* Checks the schema version, --ledger-name and --id-scope. */
+MUST_USE bool ledger_check(PGconn *db, const struct settings *settings, struct error *error);
+
+enum ledger_access {
+    LEDGER_EXISTING, /* fails when there is none, or of another version */
+    LEDGER_CREATE,   /* creates or migrates it first */
+};
+
+/* Connects and checks. Close with PQfinish. */
+PGconn *ledger_open(const struct settings *settings, enum ledger_access access,
+                    struct error *error);
+
+/* Binds the ledger to a Stripe account and mode on first use, and refuses any other afterwards.
+ * `account` is NULL when the key may not read it. */
+MUST_USE bool ledger_bind(PGconn *db, const char *account, bool live, struct error *error);

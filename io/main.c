@@ -1,0 +1,6 @@
+#include "io/cli/cli.h"
+
+int main(void)
+{
+    return EXIT_USAGE;
+}

@@ -1,0 +1,53 @@
+/* How to reach Stripe, and blocking reads for commands and background threads. */
+#pragma once
+
+#include <curl/curl.h>
+
+#include "core/buffer.h"
+#include "core/settings.h"
+#include "core/stripe_reply.h"
+
+struct stripe_access {
+    char *url; /* no slash at the end */
+    char *authorization; /* the whole header; secret */
+    const char *ca_file;
+    bool live;
+    int64_t timeout_ms;
+};
+
+/* Reads the key and checks it against the URL. Sends nothing. */
+MUST_USE bool stripe_access_load(struct stripe_access *access, const struct settings *settings,
+                                 struct error *error);
+/* Wipes the key. */
+void stripe_access_free(struct stripe_access *access);
+
+/* A handle with what every request shares: verified TLS, HTTP/2 where offered, no redirects, the
+ * timeouts, and a reply of bounded size written to `body`. */
+CURL *stripe_access_handle(const struct stripe_access *access, struct buffer *body);
+
+/* Blocking GETs, paced by --stripe-rate and retried a few times. It cannot move money. */
+struct stripe_client;
+struct stripe_client *stripe_client_create(const struct settings *settings, struct error *error);
+void stripe_client_destroy(struct stripe_client *client);
+
+/* Changes the pace, in requests a second; 0 is unlimited. */
+void stripe_client_set_rate(struct stripe_client *client, double rate);
+
+/* The reply borrows from the client until its next call. Judge it with core/stripe_reply.h. */
+struct stripe_reply stripe_client_get(struct stripe_client *client, const char *path);
+
+/* Visits every payment of a listing, newest first, with page->visit. `go_on`, which may be NULL,
+ * gets page->context after each page and ends the listing early by returning false.
+ * False when any page failed: what was visited is then incomplete. */
+MUST_USE bool stripe_client_list(struct stripe_client *client, struct stripe_listing listing,
+                                 struct stripe_page *page, bool (*go_on)(void *context),
+                                 struct error *error);
+
+struct stripe_identity {
+    char account[256]; /* "" when the key may not read it */
+    bool live;
+};
+
+/* READ_OK; READ_FORBIDDEN when Stripe does not know the key; else READ_FAILED. */
+enum read_verdict stripe_client_identify(struct stripe_client *client,
+                                         struct stripe_identity *identity, struct error *error);
