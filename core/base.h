@@ -10,7 +10,8 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Aborts, in release builds too. Bad input never reaches one. */
-#define INVARIANT(condition) ((condition) ? (void)0 : invariant_broken(#condition, __FILE__, __LINE__))
+#define INVARIANT(condition)                                                                       \
+    ((condition) ? (void)0 : invariant_broken(#condition, __FILE__, __LINE__))
 _Noreturn void invariant_broken(const char *condition, const char *file, int line);
 
 /* These abort when memory runs out; a crash costs no money. Release with free(). */

@@ -27,7 +27,11 @@ struct command {
 /* A deep copy, for a command whose strings are borrowed. */
 struct command *command_copy(const struct command *command);
 
-enum command_format { FORMAT_JSON, FORMAT_DEBEZIUM, FORMAT_REGISTRY_JSON };
+enum command_format {
+    FORMAT_JSON,
+    FORMAT_DEBEZIUM,
+    FORMAT_REGISTRY_JSON
+};
 
 /* How records are read. The strings are borrowed. */
 struct command_rules {

@@ -3,7 +3,9 @@
 
 #include "core/command.h"
 
-enum { KEY_SIZE = 256 };
+enum {
+    KEY_SIZE = 256
+};
 
 /* Holds the SHA-256 context, which is costly to set up, for a whole run of keys. */
 struct key_hasher;

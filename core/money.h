@@ -4,7 +4,9 @@
 #include "core/base.h"
 
 #define MONEY_AMOUNT_MAX INT64_C(999999999999)
-enum { MONEY_TEXT_SIZE = 48 };
+enum {
+    MONEY_TEXT_SIZE = 48
+};
 
 /* Three ASCII letters in any case, written in lower case. */
 MUST_USE bool money_parse_currency(const char *text, char currency[4]);

@@ -48,7 +48,10 @@ struct settings {
     int log_level; /* 0 debug to 3 error */
 };
 
-enum id_scope { ID_SCOPE_LEDGER, ID_SCOPE_CUSTOMER };
+enum id_scope {
+    ID_SCOPE_LEDGER,
+    ID_SCOPE_CUSTOMER
+};
 
 enum setting_kind {
     SETTING_TEXT,     /* const char * */

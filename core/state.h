@@ -15,7 +15,9 @@ enum state {
     STATE_CANCELED,
     STATE_IMPORTED,
 };
-enum { STATE_COUNT = STATE_IMPORTED + 1 };
+enum {
+    STATE_COUNT = STATE_IMPORTED + 1
+};
 
 const char *state_name(enum state state);
 MUST_USE bool state_parse(const char *name, enum state *state);

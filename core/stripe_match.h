@@ -4,7 +4,9 @@
 #include "core/stripe_reply.h"
 
 /* A look-up lists from this long before the first send, to allow for clocks that differ. */
-enum { STRIPE_MATCH_MARGIN_S = 24 * 60 * 60 };
+enum {
+    STRIPE_MATCH_MARGIN_S = 24 * 60 * 60
+};
 
 struct stripe_match {
     const char *ledger_name; /* in, borrowed */

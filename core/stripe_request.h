@@ -5,7 +5,10 @@
 
 #define STRIPE_API_VERSION "2026-12-16.endive"
 
-enum stripe_api { STRIPE_PAYMENT_INTENTS, STRIPE_CHARGES };
+enum stripe_api {
+    STRIPE_PAYMENT_INTENTS,
+    STRIPE_CHARGES
+};
 
 /* "payment_intents" or "charges": the path after /v1/, and what the ledger stores. */
 const char *stripe_api_name(enum stripe_api api);

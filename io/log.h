@@ -4,7 +4,12 @@
 
 #include "core/base.h"
 
-enum log_level { LEVEL_DEBUG, LEVEL_INFO, LEVEL_WARN, LEVEL_ERROR };
+enum log_level {
+    LEVEL_DEBUG,
+    LEVEL_INFO,
+    LEVEL_WARN,
+    LEVEL_ERROR
+};
 
 void log_set_level(enum log_level level);
 

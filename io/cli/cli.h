@@ -11,7 +11,13 @@ enum exit_status {
     EXIT_ATTENTION = 3, /* done, but something needs a person */
 };
 
-enum cli_group { CLI_CHARGE, CLI_LOOK, CLI_DECIDE, CLI_CHECK, CLI_SET_UP };
+enum cli_group {
+    CLI_CHARGE,
+    CLI_LOOK,
+    CLI_DECIDE,
+    CLI_CHECK,
+    CLI_SET_UP
+};
 
 struct cli_call {
     const struct settings *settings;
@@ -36,6 +42,7 @@ struct cli_command {
 /* In name order, ending with NULL. */
 extern const struct cli_command *const cli_commands[];
 
-/* Each prints one line, "chargeonce: ...", to standard error and returns the status to exit with. */
+/* Each prints one line, "chargeonce: ...", to standard error and returns the status to exit with.
+ */
 enum exit_status cli_fail(const struct error *error);
 enum exit_status cli_misuse(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -31,9 +31,9 @@ PGconn *db_connect(const char *database, struct error *error)
     if (!check_syntax(database, error))
         return NULL;
     /* What the connection string sets overrides what stands before it. */
-    const char *names[] = {"connect_timeout",     "keepalives_idle",  "keepalives_interval",
-                           "tcp_user_timeout",    "fallback_application_name", "dbname",
-                           "client_encoding",     NULL};
+    const char *names[] = {
+        "connect_timeout",           "keepalives_idle", "keepalives_interval", "tcp_user_timeout",
+        "fallback_application_name", "dbname",          "client_encoding",     NULL};
     const char *values[] = {"5", "5", "2", "15000", "chargeonce", database, "UTF8", NULL};
     PGconn *db = PQconnectdbParams(names, values, 1);
     if (PQstatus(db) != CONNECTION_OK) {

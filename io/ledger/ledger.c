@@ -175,10 +175,11 @@ static bool check_binding(const PGresult *row, const char *account, bool live, s
                          "own account; give it that permission",
                          bound_account);
     if (bound_account && strcmp(bound_account, account) != 0)
-        return error_set(error,
-                         "this ledger is bound to Stripe account %s, and the key belongs to %s; use "
-                         "that account's key, or another database",
-                         bound_account, account);
+        return error_set(
+            error,
+            "this ledger is bound to Stripe account %s, and the key belongs to %s; use "
+            "that account's key, or another database",
+            bound_account, account);
     return true;
 }
 

@@ -8,7 +8,7 @@
 #include "core/stripe_reply.h"
 
 struct stripe_access {
-    char *url; /* no slash at the end */
+    char *url;           /* no slash at the end */
     char *authorization; /* the whole header; secret */
     const char *ca_file;
     bool live;
