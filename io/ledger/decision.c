@@ -1,0 +1,42 @@
+#include "io/ledger/decision.h"
+
+#include <inttypes.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+const char *decision_actor(void)
+{
+    static char actor[256];
+    if (actor[0])
+        return actor;
+    struct utsname machine = {0};
+    uname(&machine);
+    const struct passwd *account = getpwuid(getuid());
+    const char *caller = getenv("SUDO_USER");
+    if (caller || account)
+        snprintf(actor, sizeof actor, "%s@%s", caller ? caller : account->pw_name,
+                 machine.nodename);
+    else
+        snprintf(actor, sizeof actor, "%u@%s", getuid(), machine.nodename);
+    return actor;
+}
+
+bool decision_log(PGconn *db, struct decision *decision, struct error *error)
+{
+    char payments[24];
+    snprintf(payments, sizeof payments, "%" PRId64, decision->payments);
+    PGresult *row = db_query(
+        db,
+        "INSERT INTO chargeonce.decisions (actor, action, subject, payments, note)"
+        " VALUES ($1, $2, $3, $4, $5) RETURNING id",
+        DB_PARAMS(decision_actor(), decision->action, decision->subject, payments, decision->note),
+        error);
+    if (!row)
+        return false;
+    text_copy(decision->id, sizeof decision->id, db_text(row, 0, 0));
+    PQclear(row);
+    return true;
+}

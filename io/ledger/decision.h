@@ -1,0 +1,19 @@
+/* An operator's decision, and its entry in chargeonce.decisions. */
+#pragma once
+
+#include "io/ledger/db.h"
+
+/* "user@host" of the person at this process; under sudo, of the one who called it. */
+const char *decision_actor(void);
+
+/* The strings are borrowed. */
+struct decision {
+    const char *action;  /* the command, such as "cancel" */
+    const char *subject; /* what it was given, such as "run 2026-12"; may be NULL */
+    const char *note;    /* --reason; may be NULL */
+    int64_t payments;    /* how many it changed */
+    char id[24];         /* out: of the entry */
+};
+
+/* Belongs in the transaction of the change, or before it. */
+MUST_USE bool decision_log(PGconn *db, struct decision *decision, struct error *error);
