@@ -1,19 +1,13 @@
 """Runs chargeonce-stub on a free loopback port and wraps its control API (docs/stub.md)."""
 
 import json
-import os
 import ssl
 import subprocess
 import urllib.error
 import urllib.parse
 import urllib.request
-from pathlib import Path
 
-
-def stub_binary():
-    """$CHARGEONCE_STUB_BIN, or the binary in this checkout's build directory."""
-    default = Path(__file__).resolve().parents[3] / "build" / "chargeonce-stub"
-    return os.environ.get("CHARGEONCE_STUB_BIN", default)
+from .paths import STUB
 
 
 class Stub:
@@ -22,8 +16,8 @@ class Stub:
     Keyword arguments are settings, as for configure(). `tls` is (certificate, key).
     """
 
-    def __init__(self, binary=None, *, port=0, tls=None, **settings):
-        command = [binary or stub_binary(), "--listen", f"127.0.0.1:{port}"]
+    def __init__(self, binary=STUB, *, port=0, tls=None, **settings):
+        command = [binary, "--listen", f"127.0.0.1:{port}"]
         handlers = [urllib.request.ProxyHandler({})]
         if tls:
             command += ["--tls-cert", tls[0], "--tls-key", tls[1]]

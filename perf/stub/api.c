@@ -1,0 +1,130 @@
+#include "perf/stub/api.h"
+
+#include "perf/stub/create.h"
+#include "perf/stub/read.h"
+
+struct departure {
+    struct record *record;
+    struct call *call;
+};
+
+static void depart(void *context)
+{
+    struct departure *departure = context;
+    struct record *record = departure->record;
+    struct call *call = departure->call;
+    g_free(departure);
+    record->in_flight--;
+    record->totals.replays += call->replayed;
+    record->totals.rate_limited += call->status == 429;
+    record->totals.key_conflicts += call->status == 409;
+    call_finish(call);
+}
+
+void api_answer_after(struct stub *stub, struct call *call, int64_t delay_ms,
+                      enum wait_reason reason, const char *payment_id)
+{
+    struct departure *departure = g_new(struct departure, 1);
+    *departure = (struct departure){&stub->record, call};
+    waits_add(&stub->waits, delay_ms, (struct wait){reason, payment_id, depart, departure});
+}
+
+void api_answer(struct stub *stub, struct call *call)
+{
+    api_answer_after(stub, call, config_draw_latency_ms(&stub->config), WAIT_LATENCY, NULL);
+}
+
+/* The bearer token or the user of basic authentication, to g_free. Empty when there is none. */
+static char *api_key_of(const struct call *call)
+{
+    const char *header = call_header(call, "Authorization");
+    if (header && g_str_has_prefix(header, "Bearer "))
+        return g_strdup(header + strlen("Bearer "));
+    if (!header || !g_str_has_prefix(header, "Basic "))
+        return g_strdup("");
+    gsize size = 0;
+    g_autofree guchar *pair = g_base64_decode(header + strlen("Basic "), &size);
+    char *key = g_strndup((const char *)pair, size);
+    key[strcspn(key, ":")] = '\0';
+    return key;
+}
+
+static bool authorize(const struct stub *stub, struct call *call, enum scope scope)
+{
+    g_autofree char *key = api_key_of(call);
+    const enum access *listed = g_hash_table_lookup(stub->access_by_api_key, key);
+    enum access access = listed ? *listed : ACCESS_FULL;
+    if (access == ACCESS_INVALID || !(g_str_has_prefix(key, "sk_") || g_str_has_prefix(key, "rk_")))
+        /* Like Stripe, it echoes part of the key, which a client must keep out of its logs. */
+        return call_reject(call, 401, NULL, NULL, "Invalid API Key provided: %.8s****%s", key,
+                           key + MAX(strlen(key), 4) - 4);
+
+    call->livemode = g_str_has_prefix(key + strlen("sk_"), "live_");
+    if ((access == ACCESS_READ_ONLY && scope == SCOPE_CREATES) ||
+        (access == ACCESS_NO_ACCOUNT && scope == SCOPE_ACCOUNT)) {
+        step_refuse(step_kind_named("403"), call);
+        return false;
+    }
+    return true;
+}
+
+static bool within_rate_limit(struct stub *stub, struct call *call)
+{
+    if (stub->config.rate_limit == 0)
+        return true;
+    struct limiter *limiter = &stub->limiter;
+    double rate = (double)stub->config.rate_limit;
+    int64_t now_us = g_get_monotonic_time();
+    double refill = rate * (double)(now_us - limiter->updated_us) / G_USEC_PER_SEC;
+    limiter->taken = MAX(MIN(limiter->taken, rate) - refill, 0);
+    limiter->updated_us = now_us;
+    if (limiter->taken + 1 > rate) {
+        step_refuse(step_kind_named("429"), call);
+        return false;
+    }
+    limiter->taken++;
+    return true;
+}
+
+static bool outage_strikes(struct outage *outage, enum scope scope)
+{
+    return outage->kind && (outage->scope & scope) && outage->requests_to_spare-- <= 0;
+}
+
+bool api_admit(struct stub *stub, struct call *call, enum scope scope)
+{
+    struct totals *totals = &stub->record.totals;
+    totals->creates += scope == SCOPE_CREATES;
+    totals->reads += scope != SCOPE_CREATES;
+    totals->lists += scope == SCOPE_LISTS;
+
+    if (outage_strikes(&stub->outage, scope)) {
+        if (stub->outage.kind->holds_execution) {
+            call->delivery = DELIVER_NOTHING;
+            api_answer_after(stub, call, WAIT_FOREVER, WAIT_OUTAGE, NULL);
+            return false;
+        }
+        step_refuse(stub->outage.kind, call);
+    } else if (authorize(stub, call, scope) && within_rate_limit(stub, call)) {
+        return true;
+    }
+    api_answer(stub, call);
+    return false;
+}
+
+void api_handle(struct stub *stub, struct call *call)
+{
+    struct record *record = &stub->record;
+    record->totals.requests++;
+    record->in_flight++;
+    record->totals.peak_in_flight = MAX(record->totals.peak_in_flight, record->in_flight);
+
+    if (call->is_post && g_str_equal(call->path, "/v1/payment_intents")) {
+        create_handle(stub, call, ENDPOINT_INTENTS);
+    } else if (call->is_post && g_str_equal(call->path, "/v1/charges")) {
+        create_handle(stub, call, ENDPOINT_CHARGES);
+    } else if (call->is_post || !read_handle(stub, call)) {
+        call_reject(call, 404, NULL, NULL, "Unrecognized request URL: %s", call->path);
+        api_answer(stub, call);
+    }
+}

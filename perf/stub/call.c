@@ -1,0 +1,51 @@
+#include "perf/stub/call.h"
+
+#include "perf/stub/render.h"
+
+#include <microhttpd.h>
+
+const char *call_header(const struct call *call, const char *name)
+{
+    return MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
+}
+
+const char *call_query(const struct call *call, const char *name)
+{
+    return MHD_lookup_connection_value(call->connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+void call_set_json(struct call *call, json_t *value)
+{
+    call->status = MHD_HTTP_OK;
+    render_json(call->answer, value);
+    g_string_append_c(call->answer, '\n');
+}
+
+void call_set_error(struct call *call, const struct api_error *error)
+{
+    call_set_json(call,
+                  json_pack("{s:{s:s*, s:s, s:s*, s:s}}", "error", "code", error->code, "message",
+                            error->message, "param", error->param, "type", error->type));
+    call->status = error->status;
+    call->limiter = error->limiter;
+}
+
+bool call_reject(struct call *call, unsigned status, const char *code, const char *param,
+                 const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *bytes = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *message = g_utf8_make_valid(bytes, -1);
+    call_set_error(
+        call, &(struct api_error){status, "invalid_request_error", code, message, param, NULL});
+    return false;
+}
+
+void call_finish(struct call *call)
+{
+    call->finished = true;
+    if (call->suspended)
+        MHD_resume_connection(call->connection);
+}

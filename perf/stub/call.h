@@ -1,0 +1,60 @@
+/* One HTTP request and the answer being prepared for it. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+struct MHD_Connection;
+
+enum delivery {
+    DELIVER_WHOLE,
+    DELIVER_NOTHING,
+    DELIVER_HALF,
+    DELIVER_GARBAGE,
+};
+
+/* An error as Stripe reports it. `code`, `param` and `limiter` may be NULL. */
+struct api_error {
+    unsigned status;
+    const char *type;
+    const char *code;
+    const char *message;
+    const char *param;
+    const char *limiter;
+};
+
+struct call {
+    struct MHD_Connection *connection;
+    const char *path;
+    GString *upload;
+    bool is_post;
+    bool livemode;
+
+    unsigned status;
+    GString *answer;
+    const char *limiter;
+    bool replayed;
+    bool stored;
+    enum delivery delivery;
+
+    bool dispatched;
+    bool suspended;
+    bool finished;
+};
+
+/* NULL when absent. */
+const char *call_header(const struct call *call, const char *name);
+const char *call_query(const struct call *call, const char *name);
+
+/* Sets a 200 answer, taking over the reference to `value`. */
+void call_set_json(struct call *call, json_t *value);
+
+void call_set_error(struct call *call, const struct api_error *error);
+
+/* Sets an invalid_request_error. Returns false, for a failing check to pass on. */
+bool call_reject(struct call *call, unsigned status, const char *code, const char *param,
+                 const char *format, ...) G_GNUC_PRINTF(5, 6);
+
+/* Lets the answer leave. The call lives until then, even when its client has gone. */
+void call_finish(struct call *call);

@@ -1,0 +1,126 @@
+#include "perf/stub/config.h"
+
+#define SETTING_MAX 1000000000
+
+void config_init(struct config *config)
+{
+    *config = (struct config){
+        .key_lifetime_ms = G_TIME_SPAN_DAY / G_TIME_SPAN_MILLISECOND,
+        .fault_delay_ms = 1000,
+        .seed = 1,
+        .account_id = "acct_stub",
+        .id_field = "chargeonce_id",
+        .fault_dice = g_rand_new_with_seed(1),
+        .latency_dice = g_rand_new_with_seed(1),
+    };
+}
+
+static char *read_faults(double rates[STEP_KIND_COUNT], json_t *faults)
+{
+    if (!json_is_object(faults))
+        return g_strdup("faults must map steps to rates");
+    for (size_t i = 0; i < STEP_KIND_COUNT; i++)
+        rates[i] = 0;
+
+    double sum = 0;
+    const char *name;
+    json_t *rate;
+    json_object_foreach (faults, name, rate) {
+        const struct step_kind *kind = step_kind_named(name);
+        if (!kind)
+            return g_strdup_printf("no step is named %s", name);
+        if (!json_is_number(rate) || json_number_value(rate) < 0)
+            return g_strdup_printf("the rate of %s must be a number from 0 to 1", name);
+        rates[kind - step_kinds] = json_number_value(rate);
+        sum += json_number_value(rate);
+    }
+    return sum > 1 + 1e-9 ? g_strdup("the fault rates add up to more than 1") : NULL;
+}
+
+static char *change_number(json_int_t *setting, const char *name, json_t *value, json_int_t max)
+{
+    *setting = json_integer_value(value);
+    if (json_is_integer(value) && *setting >= 0 && *setting <= max)
+        return NULL;
+    return g_strdup_printf("%s must be a whole number from 0 to %" JSON_INTEGER_FORMAT, name, max);
+}
+
+static char *change_text(const char **setting, const char *name, json_t *value)
+{
+    *setting = g_intern_string(json_string_value(value));
+    return *setting ? NULL : g_strdup_printf("%s must be text", name);
+}
+
+static char *change_one(struct config *config, const char *name, json_t *value)
+{
+    if (g_str_equal(name, "latency_ms"))
+        return change_number(&config->latency_ms, name, value, SETTING_MAX);
+    if (g_str_equal(name, "spread_ms"))
+        return change_number(&config->spread_ms, name, value, SETTING_MAX);
+    if (g_str_equal(name, "rate_limit"))
+        return change_number(&config->rate_limit, name, value, SETTING_MAX);
+    if (g_str_equal(name, "key_lifetime_ms"))
+        return change_number(&config->key_lifetime_ms, name, value, INT64_MAX);
+    if (g_str_equal(name, "fault_delay_ms"))
+        return change_number(&config->fault_delay_ms, name, value, SETTING_MAX);
+    if (g_str_equal(name, "seed"))
+        return change_number(&config->seed, name, value, INT64_MAX);
+    if (g_str_equal(name, "account_id"))
+        return change_text(&config->account_id, name, value);
+    if (g_str_equal(name, "id_field"))
+        return change_text(&config->id_field, name, value);
+    if (g_str_equal(name, "faults"))
+        return read_faults(config->fault_rates, value);
+    return g_strdup_printf("no setting is named %s", name);
+}
+
+char *config_change(struct config *config, json_t *changes)
+{
+    struct config changed = *config;
+    const char *name;
+    json_t *value;
+    json_object_foreach (changes, name, value) {
+        char *problem = change_one(&changed, name, value);
+        if (problem)
+            return problem;
+    }
+    *config = changed;
+    if (json_object_get(changes, "seed")) {
+        g_rand_set_seed(config->fault_dice, (guint32)config->seed);
+        g_rand_set_seed(config->latency_dice, (guint32)config->seed);
+    }
+    return NULL;
+}
+
+json_t *config_describe(const struct config *config)
+{
+    json_t *faults = json_object();
+    for (size_t i = 0; i < STEP_KIND_COUNT; i++) {
+        if (config->fault_rates[i] > 0)
+            json_object_set_new(faults, step_kinds[i].name, json_real(config->fault_rates[i]));
+    }
+    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:s, s:s, s:o}", "latency_ms",
+                     config->latency_ms, "spread_ms", config->spread_ms, "rate_limit",
+                     config->rate_limit, "key_lifetime_ms", config->key_lifetime_ms,
+                     "fault_delay_ms", config->fault_delay_ms, "seed", config->seed, "account_id",
+                     config->account_id, "id_field", config->id_field, "faults", faults);
+}
+
+int64_t config_draw_latency_ms(const struct config *config)
+{
+    gint32 spread_ms = (gint32)config->spread_ms;
+    int64_t latency_ms =
+        config->latency_ms + g_rand_int_range(config->latency_dice, -spread_ms, spread_ms + 1);
+    return MAX(latency_ms, 0);
+}
+
+struct step config_draw_step(const struct config *config)
+{
+    double draw = g_rand_double(config->fault_dice);
+    for (size_t i = 0; i < STEP_KIND_COUNT; i++) {
+        draw -= config->fault_rates[i];
+        if (draw < 0)
+            return step_of_kind(&step_kinds[i], config->fault_delay_ms);
+    }
+    return step_of_kind(step_kind_named("ok"), 0);
+}

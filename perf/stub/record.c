@@ -1,0 +1,190 @@
+#include "perf/stub/record.h"
+
+#include "perf/stub/render.h"
+
+#include <time.h>
+
+void record_init(struct record *record)
+{
+    *record = (struct record){
+        .tallies = g_hash_table_new(g_str_hash, g_str_equal),
+        .charges = g_ptr_array_new(),
+        .amounts = json_object(),
+        .charged_twice = json_array(),
+    };
+}
+
+static void clear_tally(G_GNUC_UNUSED void *id, void *entry, G_GNUC_UNUSED void *unused)
+{
+    struct tally *tally = entry;
+    g_slist_free(tally->keys);
+    tally->keys = NULL;
+    tally->requests = 0;
+    tally->charges = 0;
+}
+
+void record_reset(struct record *record)
+{
+    record->totals = (struct totals){0};
+    g_hash_table_foreach(record->tallies, clear_tally, NULL);
+    g_ptr_array_set_size(record->charges, 0);
+    json_object_clear(record->amounts);
+    json_array_clear(record->charged_twice);
+}
+
+struct tally *record_tally(struct record *record, const char *payment_id)
+{
+    if (!payment_id)
+        return NULL;
+    struct tally *tally = g_hash_table_lookup(record->tallies, payment_id);
+    if (!tally) {
+        size_t size = strlen(payment_id) + 1;
+        tally = g_malloc0(sizeof *tally + size);
+        g_strlcpy(tally->id, payment_id, size);
+        g_hash_table_insert(record->tallies, tally->id, tally);
+    }
+    return tally;
+}
+
+void tally_request(struct tally *tally, char *key)
+{
+    tally->requests++;
+    if (key && !g_slist_find(tally->keys, key))
+        tally->keys = g_slist_append(tally->keys, key);
+}
+
+static void book_charge(struct record *record, struct payment *payment)
+{
+    g_ptr_array_add(record->charges, payment);
+    json_int_t sum = json_integer_value(json_object_get(record->amounts, payment->currency));
+    json_object_set_new(record->amounts, payment->currency, json_integer(sum + payment->amount));
+
+    record->totals.last_charge_ms = g_get_real_time() / 1000;
+    if (record->totals.first_charge_ms == 0)
+        record->totals.first_charge_ms = record->totals.last_charge_ms;
+
+    struct tally *tally = payment->tally;
+    if (!tally)
+        return;
+    tally->charges++;
+    if (tally->charges == 1)
+        record->totals.distinct_ids++;
+    if (tally->charges == 2)
+        json_array_append_new(record->charged_twice, json_string(tally->id));
+}
+
+void record_payment(struct record *record, struct payment *payment)
+{
+    switch (payment->state) {
+    case PAYMENT_SUCCEEDED:
+        book_charge(record, payment);
+        break;
+    case PAYMENT_DECLINED:
+        record->totals.declines++;
+        break;
+    case PAYMENT_PROCESSING:
+        record->processing++;
+        break;
+    }
+}
+
+void record_settle(struct record *record, struct payment *payment, bool succeed)
+{
+    payment->state = succeed ? PAYMENT_SUCCEEDED : PAYMENT_DECLINED;
+    if (payment->inserted)
+        return;
+    record->processing--;
+    record_payment(record, payment);
+}
+
+json_t *record_summary(const struct record *record, int64_t held)
+{
+    const struct totals *totals = &record->totals;
+    const struct {
+        const char *name;
+        int64_t value;
+    } figures[] = {
+        {"charges", record->charges->len},
+        {"distinct_ids", totals->distinct_ids},
+        {"declines", totals->declines},
+        {"processing", record->processing},
+        {"requests", totals->requests},
+        {"creates", totals->creates},
+        {"reads", totals->reads},
+        {"lists", totals->lists},
+        {"replays", totals->replays},
+        {"rate_limited", totals->rate_limited},
+        {"key_conflicts", totals->key_conflicts},
+        {"in_flight", record->in_flight},
+        {"peak_in_flight", totals->peak_in_flight},
+        {"held", held},
+        {"first_charge_ms", totals->first_charge_ms},
+        {"last_charge_ms", totals->last_charge_ms},
+        {"cpu_ms", clock() / (CLOCKS_PER_SEC / 1000)},
+    };
+    json_t *summary =
+        json_pack("{s:O, s:O}", "amounts", record->amounts, "charged_twice", record->charged_twice);
+    for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
+        json_object_set_new(summary, figures[i].name, json_integer(figures[i].value));
+    return summary;
+}
+
+static void report_tally(G_GNUC_UNUSED void *id, void *entry, void *report)
+{
+    const struct tally *tally = entry;
+    if (!tally || tally->requests == 0)
+        return;
+    json_t *keys = json_array();
+    for (const GSList *key = tally->keys; key; key = key->next)
+        json_array_append_new(keys, json_string(key->data));
+    json_object_set_new(
+        report, tally->id,
+        json_pack("{s:I, s:o}", "count", (json_int_t)tally->requests, "keys", keys));
+}
+
+json_t *record_requests(const struct record *record, const char *payment_id)
+{
+    json_t *report = json_object();
+    if (payment_id)
+        report_tally(NULL, g_hash_table_lookup(record->tallies, payment_id), report);
+    else
+        g_hash_table_foreach(record->tallies, report_tally, report);
+    return report;
+}
+
+static json_t *describe(const struct payment *payment)
+{
+    static const char *const states[] = {"succeeded", "declined", "processing"};
+    char id[STRIPE_ID_SIZE];
+    /* clang-format off */
+    return json_pack("{s:s?, s:s, s:s?, s:s?, s:I, s:s, s:s, s:s?, s:I, s:s?, s:o, s:b}",
+        "id", payment->tally ? payment->tally->id : NULL,
+        "stripe_id", payment_stripe_id(payment, payment->endpoint, id),
+        "customer", payment->customer ? payment->customer->id : NULL,
+        "payment_method", payment->method,
+        "amount", (json_int_t)payment->amount,
+        "currency", payment->currency,
+        "status", states[payment->state],
+        "key", payment->key,
+        "created", (json_int_t)payment->created,
+        "description", payment->description,
+        "metadata", json_loads(payment->metadata, 0, NULL),
+        "inserted", payment->inserted);
+    /* clang-format on */
+}
+
+/* One payment at a time: a tree of a million would take gigabytes. */
+void record_render_payments(GString *out, const GPtrArray *payments, const char *payment_id)
+{
+    const char *separator = "";
+    g_string_append_c(out, '[');
+    for (unsigned i = 0; i < payments->len; i++) {
+        const struct payment *payment = payments->pdata[i];
+        if (payment_id && !(payment->tally && g_str_equal(payment->tally->id, payment_id)))
+            continue;
+        g_string_append(out, separator);
+        render_json(out, describe(payment));
+        separator = ",\n";
+    }
+    g_string_append(out, "]\n");
+}

@@ -1,0 +1,59 @@
+/* The stub's own account of requests and money, by which tests judge a client. */
+#pragma once
+
+#include "perf/stub/store.h"
+
+#include <jansson.h>
+
+/* What happened to one payment id. */
+struct tally {
+    GSList *keys;
+    uint32_t requests;
+    uint32_t charges;
+    char id[];
+};
+
+struct totals {
+    int64_t requests;
+    int64_t creates;
+    int64_t reads;
+    int64_t lists;
+    int64_t replays;
+    int64_t rate_limited;
+    int64_t key_conflicts;
+    int64_t declines;
+    int64_t distinct_ids;
+    int64_t peak_in_flight;
+    int64_t first_charge_ms;
+    int64_t last_charge_ms;
+};
+
+struct record {
+    struct totals totals;
+    int64_t in_flight;
+    int64_t processing;
+    GHashTable *tallies;
+    GPtrArray *charges; /* of struct payment, as their money moved */
+    json_t *amounts;
+    json_t *charged_twice;
+};
+
+void record_init(struct record *record);
+void record_reset(struct record *record);
+
+/* Creates the tally on first mention; it then lasts. NULL gives NULL. */
+struct tally *record_tally(struct record *record, const char *payment_id);
+
+/* Counts a create request. `key` is NULL or the text of a key store entry. */
+void tally_request(struct tally *tally, char *key);
+
+/* Books a payment that has just been made or settled, by its state. */
+void record_payment(struct record *record, struct payment *payment);
+
+/* Ends a processing payment. */
+void record_settle(struct record *record, struct payment *payment, bool succeed);
+
+/* The reports of docs/stub.md. A NULL `payment_id` asks for all. */
+json_t *record_summary(const struct record *record, int64_t held);
+json_t *record_requests(const struct record *record, const char *payment_id);
+void record_render_payments(GString *out, const GPtrArray *payments, const char *payment_id);

@@ -1,0 +1,268 @@
+#include "perf/stub/render.h"
+
+#include <inttypes.h>
+
+#define BILLING_DETAILS                                                                            \
+    "\"billing_details\": {\"address\": {\"city\": null, \"country\": \"US\", \"line1\": null, "   \
+    "\"line2\": null, \"postal_code\": \"42424\", \"state\": null}, "                              \
+    "\"email\": \"payer@example.com\", \"name\": null, \"phone\": null, \"tax_id\": null}"
+
+#define CARD                                                                                       \
+    "\"card\": {\"brand\": \"visa\", \"checks\": {\"address_line1_check\": null, "                 \
+    "\"address_postal_code_check\": \"pass\", \"cvc_check\": null}, \"country\": \"US\", "         \
+    "\"display_brand\": \"visa\", \"exp_month\": 12, \"exp_year\": 2034, "                         \
+    "\"fingerprint\": \"StubFingerprint0\", \"funding\": \"credit\", \"generated_from\": null, "   \
+    "\"incremental_authorization\": {\"status\": \"unavailable\"}, \"last4\": \"4242\", "          \
+    "\"multicapture\": {\"status\": \"unavailable\"}, "                                            \
+    "\"networks\": {\"available\": [\"visa\"], \"preferred\": null}, "                             \
+    "\"regulated_status\": \"unregulated\", \"three_d_secure_usage\": {\"supported\": true}, "     \
+    "\"wallet\": {\"dynamic_last4\": null, \"link\": {}, \"type\": \"link\"}}"
+
+#define DECLINE_MESSAGE "Your card was declined."
+
+static int append_chunk(const char *chunk, size_t size, void *out)
+{
+    g_string_append_len(out, chunk, (gssize)size);
+    return 0;
+}
+
+void render_json(GString *out, json_t *value)
+{
+    if (json_dump_callback(value, append_chunk, out, JSON_ENCODE_ANY) != 0)
+        g_error("a value cannot be written as JSON");
+    json_decref(value);
+}
+
+const char *render_lasting(struct store *store, json_t *value)
+{
+    g_autoptr(GString) text = g_string_sized_new(200);
+    render_json(text, value);
+    return g_string_chunk_insert_len(store->text, text->str, (gssize)text->len);
+}
+
+/* Each of these appends a piece of template and then a value. */
+
+static void put_text(GString *out, const char *before, const char *text)
+{
+    g_string_append(out, before);
+    if (text)
+        render_json(out, json_string(text));
+    else
+        g_string_append(out, "null");
+}
+
+static void put_raw(GString *out, const char *before, const char *json)
+{
+    g_string_append(out, before);
+    g_string_append(out, json);
+}
+
+/* For the stub's own words and ids, which need no escaping. */
+static void put_word(GString *out, const char *before, const char *word)
+{
+    put_raw(out, before, "\"");
+    put_raw(out, word, "\"");
+}
+
+static void put_number(GString *out, const char *before, int64_t number)
+{
+    char digits[24];
+    g_snprintf(digits, sizeof digits, "%" PRId64, number);
+    put_raw(out, before, digits);
+}
+
+static void put_bool(GString *out, const char *before, bool value)
+{
+    put_raw(out, before, value ? "true" : "false");
+}
+
+static const char *customer_id(const struct payment *payment)
+{
+    return payment->customer ? payment->customer->id : NULL;
+}
+
+static struct decline decline_of(const struct payment *payment)
+{
+    struct decline given = payment->decline ? *payment->decline : (struct decline){0};
+    return (struct decline){
+        .code = given.code ? given.code : "card_declined",
+        .decline_code = given.decline_code ? given.decline_code : "generic_decline",
+        .advice_code = given.advice_code ? given.advice_code : "try_again_later",
+    };
+}
+
+static void put_card_error_members(GString *out, const struct payment *payment)
+{
+    struct decline decline = decline_of(payment);
+    char id[STRIPE_ID_SIZE];
+    put_text(out, "\"advice_code\": ", decline.advice_code);
+    put_word(out, ", \"charge\": ", payment_stripe_id(payment, ENDPOINT_CHARGES, id));
+    put_text(out, ", \"code\": ", decline.code);
+    put_text(out, ", \"decline_code\": ", decline.decline_code);
+    g_string_append(out, ", \"message\": \"" DECLINE_MESSAGE "\"");
+}
+
+static void put_card_error_end(GString *out, const struct payment *payment)
+{
+    put_text(out, ", \"payment_method\": {\"id\": ", payment->method);
+    put_text(out,
+             ", \"object\": \"payment_method\", \"allow_redisplay\": "
+             "\"unspecified\", " BILLING_DETAILS ", " CARD
+             ", \"created\": 1700000000, \"customer\": ",
+             customer_id(payment));
+    put_bool(out, ", \"livemode\": ", payment->livemode);
+    g_string_append(out, ", \"metadata\": {}, \"type\": \"card\"}, \"type\": \"card_error\"}");
+}
+
+static void put_common_members(GString *out, const struct payment *payment)
+{
+    put_number(out, ", \"created\": ", payment->created);
+    put_word(out, ", \"currency\": ", payment->currency);
+    put_text(out, ", \"customer\": ", customer_id(payment));
+    put_text(out, ", \"description\": ", payment->description);
+    put_bool(out, ", \"livemode\": ", payment->livemode);
+    put_raw(out, ", \"metadata\": ", payment->metadata);
+}
+
+static void put_last_error(GString *out, const struct payment *payment)
+{
+    if (payment->state != PAYMENT_DECLINED) {
+        g_string_append(out, ", \"last_payment_error\": null");
+        return;
+    }
+    g_string_append(out, ", \"last_payment_error\": {");
+    put_card_error_members(out, payment);
+    put_card_error_end(out, payment);
+}
+
+static void render_intent(GString *out, const struct payment *payment)
+{
+    static const char *const statuses[] = {"succeeded", "requires_payment_method", "processing"};
+    char id[STRIPE_ID_SIZE];
+    put_word(out, "{\"id\": ", payment_stripe_id(payment, ENDPOINT_INTENTS, id));
+    put_number(out, ", \"object\": \"payment_intent\", \"amount\": ", payment->amount);
+    put_number(out,
+               ", \"amount_capturable\": 0, \"amount_details\": {\"tip\": {}}, "
+               "\"amount_received\": ",
+               payment->state == PAYMENT_SUCCEEDED ? payment->amount : 0);
+    put_raw(out,
+            ", \"application\": null, \"application_fee_amount\": null, "
+            "\"automatic_payment_methods\": {\"allow_redirects\": \"always\", \"enabled\": true}, "
+            "\"canceled_at\": null, \"cancellation_reason\": null, "
+            "\"capture_method\": \"automatic_async\", \"client_secret\": \"",
+            id);
+    g_string_append(out, "_secret_NeverLogThisStubValue0000\", "
+                         "\"confirmation_method\": \"automatic\"");
+    put_common_members(out, payment);
+    put_last_error(out, payment);
+    put_word(out, ", \"latest_charge\": ", payment_stripe_id(payment, ENDPOINT_CHARGES, id));
+    put_text(out, ", \"next_action\": null, \"on_behalf_of\": null, \"payment_method\": ",
+             payment->state == PAYMENT_DECLINED ? NULL : payment->method);
+    g_string_append(
+        out, ", \"payment_method_configuration_details\": {\"id\": \"pmc_stub\", "
+             "\"parent\": null}, \"payment_method_options\": {\"card\": {\"installments\": null, "
+             "\"mandate_options\": null, \"network\": null, "
+             "\"request_three_d_secure\": \"automatic\"}, \"link\": {\"persistent_token\": null}}, "
+             "\"payment_method_types\": [\"card\", \"link\"], \"processing\": null, "
+             "\"receipt_email\": null, \"review\": null, \"setup_future_usage\": null, "
+             "\"shipping\": null, \"source\": null, \"statement_descriptor\": null, "
+             "\"statement_descriptor_suffix\": null");
+    if (payment->state == PAYMENT_PROCESSING && payment->processing_status)
+        put_text(out, ", \"status\": ", payment->processing_status);
+    else
+        put_word(out, ", \"status\": ", statuses[payment->state]);
+    g_string_append(out, ", \"transfer_data\": null, \"transfer_group\": null}");
+}
+
+static void put_charge_outcome(GString *out, const struct payment *payment)
+{
+    bool failed = payment->state == PAYMENT_DECLINED;
+    struct decline decline = failed ? decline_of(payment) : (struct decline){0};
+    put_text(out, ", \"failure_code\": ", decline.code);
+    put_text(out, ", \"failure_message\": ", failed ? DECLINE_MESSAGE : NULL);
+    put_text(out, ", \"outcome\": {\"advice_code\": ", decline.advice_code);
+    put_word(out, ", \"network_status\": ", failed ? "declined_by_network" : "approved_by_network");
+    put_text(out, ", \"reason\": ", decline.decline_code);
+    put_word(out,
+             ", \"risk_level\": \"normal\", \"type\": ", failed ? "issuer_declined" : "authorized");
+    put_bool(out, "}, \"paid\": ", payment->state == PAYMENT_SUCCEEDED);
+}
+
+static void render_charge(GString *out, const struct payment *payment)
+{
+    static const char *const statuses[] = {"succeeded", "failed", "pending"};
+    bool paid = payment->state == PAYMENT_SUCCEEDED;
+    char id[STRIPE_ID_SIZE];
+    put_word(out, "{\"id\": ", payment_stripe_id(payment, ENDPOINT_CHARGES, id));
+    put_number(out, ", \"object\": \"charge\", \"amount\": ", payment->amount);
+    put_number(out, ", \"amount_captured\": ", paid ? payment->amount : 0);
+    put_bool(out,
+             ", \"amount_refunded\": 0, \"application\": null, "
+             "\"balance_transaction\": null, " BILLING_DETAILS
+             ", \"disputed\": false, \"captured\": ",
+             paid);
+    put_common_members(out, payment);
+    put_charge_outcome(out, payment);
+    put_text(out, ", \"payment_intent\": ",
+             payment->endpoint == ENDPOINT_INTENTS
+                 ? payment_stripe_id(payment, ENDPOINT_INTENTS, id)
+                 : NULL);
+    put_text(out, ", \"payment_method\": ", payment->method);
+    put_word(out,
+             ", \"payment_method_details\": {" CARD ", \"type\": \"card\"}, "
+             "\"receipt_email\": null, \"refunded\": false, \"review\": null, \"shipping\": null, "
+             "\"statement_descriptor\": null, \"status\": ",
+             statuses[payment->state]);
+    g_string_append(out, ", \"transfer_data\": null, \"transfer_group\": null}");
+}
+
+void render_payment(GString *out, const struct payment *payment, enum endpoint endpoint)
+{
+    if (endpoint == ENDPOINT_INTENTS)
+        render_intent(out, payment);
+    else
+        render_charge(out, payment);
+}
+
+void render_decline(GString *out, const struct payment *payment)
+{
+    g_string_append(out, "{\"error\": {");
+    put_card_error_members(out, payment);
+    if (payment->endpoint == ENDPOINT_INTENTS) {
+        g_string_append(out, ", \"payment_intent\": ");
+        render_intent(out, payment);
+    }
+    put_card_error_end(out, payment);
+    g_string_append_c(out, '}');
+}
+
+void render_customer(GString *out, const char *id, const struct customer *customer, bool livemode)
+{
+    put_text(out, "{\"id\": ", id);
+    if (customer->state == CUSTOMER_DELETED) {
+        g_string_append(out, ", \"object\": \"customer\", \"deleted\": true}");
+        return;
+    }
+    put_text(out,
+             ", \"object\": \"customer\", \"address\": null, \"balance\": 0, "
+             "\"created\": 1700000000, \"currency\": null, \"default_source\": ",
+             customer->state == CUSTOMER_SOURCE_ONLY ? customer->method : NULL);
+    put_text(out,
+             ", \"delinquent\": false, \"description\": null, \"email\": \"payer@example.com\", "
+             "\"invoice_prefix\": \"STUB0001\", \"invoice_settings\": {\"custom_fields\": null, "
+             "\"default_payment_method\": ",
+             customer->state == CUSTOMER_DEFAULT ? customer->method : NULL);
+    put_bool(out, ", \"footer\": null, \"rendering_options\": null}, \"livemode\": ", livemode);
+    g_string_append(out, ", \"metadata\": {}, \"name\": null, \"phone\": null, "
+                         "\"preferred_locales\": [], \"shipping\": null, "
+                         "\"tax_exempt\": \"none\", \"test_clock\": null}");
+}
+
+void render_account(GString *out, const char *id)
+{
+    put_text(out, "{\"id\": ", id);
+    g_string_append(out, ", \"object\": \"account\", \"charges_enabled\": true, "
+                         "\"controller\": {\"type\": \"account\"}, \"country\": \"US\", "
+                         "\"default_currency\": \"usd\", \"details_submitted\": true, "
+                         "\"payouts_enabled\": true, \"type\": \"standard\"}");
+}

@@ -1,0 +1,23 @@
+/* Stripe's objects as JSON text, appended to `out`.
+ * They keep the real ones' bulk and the names that recur at several depths, because both matter to
+ * a client's parser. Fixed parts are templates, for speed; all other text goes through jansson. */
+#pragma once
+
+#include "perf/stub/store.h"
+
+#include <jansson.h>
+
+/* Takes over the reference to `value`. */
+void render_json(GString *out, json_t *value);
+
+/* The same, as text that the store keeps. */
+const char *render_lasting(struct store *store, json_t *value);
+
+/* The payment as `endpoint` shows it. */
+void render_payment(GString *out, const struct payment *payment, enum endpoint endpoint);
+
+/* The 402 body of a declined payment. */
+void render_decline(GString *out, const struct payment *payment);
+
+void render_customer(GString *out, const char *id, const struct customer *customer, bool livemode);
+void render_account(GString *out, const char *id);

@@ -1,0 +1,49 @@
+/* The whole state of the stub. It belongs to one thread and lasts until the process ends. */
+#pragma once
+
+#include "perf/stub/config.h"
+#include "perf/stub/keys.h"
+#include "perf/stub/record.h"
+#include "perf/stub/scripts.h"
+
+/* The kinds of request, as bits, so that an outage can cover several. */
+enum scope {
+    SCOPE_CREATES = 1 << 0,
+    SCOPE_LISTS = 1 << 1,
+    SCOPE_CUSTOMERS = 1 << 2,
+    SCOPE_ACCOUNT = 1 << 3,
+    SCOPE_OTHER_READS = 1 << 4,
+    SCOPE_READS = SCOPE_LISTS | SCOPE_CUSTOMERS | SCOPE_ACCOUNT | SCOPE_OTHER_READS,
+    SCOPE_ALL = SCOPE_CREATES | SCOPE_READS,
+};
+
+enum access {
+    ACCESS_FULL,
+    ACCESS_INVALID,
+    ACCESS_READ_ONLY,
+    ACCESS_NO_ACCOUNT,
+};
+
+struct outage {
+    const struct step_kind *kind; /* NULL while the service is up */
+    enum scope scope;
+    int64_t requests_to_spare;
+};
+
+/* A token bucket, kept as what has been taken so that it starts full at any rate. */
+struct limiter {
+    double taken;
+    int64_t updated_us;
+};
+
+struct stub {
+    struct config config;
+    struct store store;
+    struct keys keys;
+    struct record record;
+    struct scripts scripts;
+    struct waits waits;
+    struct outage outage;
+    struct limiter limiter;
+    GHashTable *access_by_api_key;
+};
