@@ -1,0 +1,32 @@
+/* Two witnesses to a ledger that went backwards: Kafka's committed offsets and Stripe's newest
+ * payments. Each is read before the ledger, so that work in progress raises no alarm.
+ * Every call blocks. */
+#pragma once
+
+#include "io/kafka/client.h"
+#include "io/ledger/db.h"
+#include "io/stripe/client.h"
+
+/* These set the pause 'ledger_behind' when the witness is ahead of the ledger, and are true then
+ * too. False means that the check could not be made: send nothing and try again. */
+MUST_USE bool witness_check_offsets(PGconn *db, rd_kafka_t *kafka, const struct settings *settings,
+                                    struct error *error);
+MUST_USE bool witness_check_stripe(PGconn *db, struct stripe_client *stripe,
+                                   const struct settings *settings, struct error *error);
+
+struct testimony {
+    bool ahead;
+    bool inconclusive; /* none of ours within the page limit, or the key may not list */
+    char cause[512];   /* for either of the two */
+};
+
+/* What witness_check_stripe goes by. Changes nothing. */
+MUST_USE bool witness_ask_stripe(PGconn *db, struct stripe_client *stripe,
+                                 const struct settings *settings, struct testimony *testimony,
+                                 struct error *error);
+
+/* Sets the pause, unless it stands already. */
+MUST_USE bool witness_pause(PGconn *db, const char *detail, struct error *error);
+
+/* Whether Stripe's payment says that this ledger made it. */
+bool witness_is_ours(const struct stripe_payment *payment, const char *ledger_name);
