@@ -112,29 +112,32 @@ DECLARE
     over integer;
     -- What this call has let through so far; a slot stands for one total.
     admitted bigint[] := array_fill(0, ARRAY[4 * cardinality(ids)]);
-    held_places bigint[] := '{}';
+    held_ids text[] := '{}';
+    held_versions integer[] := '{}';
     reasons text[] := '{}';
     details text[] := '{}';
     held integer;
 BEGIN
     PERFORM chargeonce.lock_cap_usage();
     FOR payment IN
-        SELECT place, amount, currency, waived, array_agg(cap ORDER BY rank) AS names,
+        SELECT id, version, amount, currency, waived, array_agg(cap ORDER BY rank) AS names,
                array_agg(most ORDER BY rank) AS limits, array_agg(used ORDER BY rank) AS used,
                array_agg(slot ORDER BY rank) AS slots
-        FROM (SELECT given.place, p.amount, p.currency, p.waived, t.cap,
+        FROM (SELECT given.place, p.id, p.version, p.amount, p.currency, p.waived, t.cap,
                      array_position('{cap_charge,cap_customer_day,cap_run,cap_day}', t.cap) AS rank,
                      (caps -> p.currency ->> t.cap)::bigint AS most,
                      coalesce((SELECT u.amount FROM chargeonce.cap_usage u
                                WHERE (u.day, u.cap, u.subject, u.currency)
                                    = (t.day, t.cap, t.subject, p.currency)), 0) AS used,
                      dense_rank() OVER (ORDER BY t.subject, t.cap, p.currency) AS slot
-              FROM unnest(ids, versions) WITH ORDINALITY given (id, version, place)
-              JOIN chargeonce.payments p ON p.id = given.id AND p.version = given.version,
+              FROM unnest(ids, versions) WITH ORDINALITY given (id, version, place),
+              -- OFFSET keeps this one probe a payment, however few rows seem to be queued.
+              LATERAL (SELECT * FROM chargeonce.payments WHERE id = given.id OFFSET 0) p,
               LATERAL (SELECT * FROM chargeonce.cap_totals(p.customer_id, p.run_id, now())
                        UNION ALL SELECT NULL, 'cap_charge', p.id) t
-              WHERE p.id = ANY (ids) AND p.state = 'queued' AND caps -> p.currency ? t.cap) checks
-        GROUP BY place, amount, currency, waived ORDER BY place
+              WHERE p.version = given.version AND p.state = 'queued'
+                AND caps -> p.currency ? t.cap) checks
+        GROUP BY place, id, version, amount, currency, waived ORDER BY place
     LOOP
         over := NULL;
         FOR i IN 1 .. cardinality(payment.slots) LOOP
@@ -149,7 +152,8 @@ BEGIN
                 admitted[payment.slots[i]] := admitted[payment.slots[i]] + payment.amount;
             END LOOP;
         ELSE
-            held_places := held_places || payment.place;
+            held_ids := held_ids || payment.id;
+            held_versions := held_versions || payment.version;
             reasons := reasons || payment.names[over];
             details := details || format(
                 '--%s allows %s and this would make %s, in the smallest unit of %s',
@@ -158,15 +162,14 @@ BEGIN
                 payment.currency);
         END IF;
     END LOOP;
-    IF cardinality(held_places) = 0 THEN
+    IF cardinality(held_ids) = 0 THEN
         RETURN 0;
     END IF;
     UPDATE chargeonce.payments p
     SET state = 'held', version = p.version + 1, owner = NULL, due_at = NULL,
         reason = h.reason, detail = h.detail, actor = NULL, note = NULL
-    FROM unnest(held_places, reasons, details) h (place, reason, detail)
-    JOIN unnest(ids, versions) WITH ORDINALITY given (id, version, place) USING (place)
-    WHERE p.id = ANY (ids) AND p.id = given.id AND p.version = given.version;
+    FROM unnest(held_ids, held_versions, reasons, details) h (id, version, reason, detail)
+    WHERE p.id = ANY (held_ids) AND p.id = h.id AND p.version = h.version;
     GET DIAGNOSTICS held = ROW_COUNT;
     RETURN held;
 END $$;
