@@ -114,7 +114,7 @@ static struct result run_endpoint(struct creation *creation)
 static void set_answer(struct call *call, const struct result *result)
 {
     call->stored = true;
-    if (result->error) {
+    if (!result->payment) {
         call_set_error(call, result->error);
         return;
     }

@@ -11,6 +11,7 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 import stripe
+
 from harness import wait_until
 from harness.paths import STUB
 from harness.stub import Stub
