@@ -81,12 +81,26 @@ extern const struct setting settings_table[];
 /* Matches without regard to case, and takes '_' for '-'. NULL when there is none. */
 const struct setting *setting_find(const struct setting *table, const char *name);
 
-/* Stores `text` in the struct at `base`. A list grows; "" unsets a text. */
+/* Looks for the name that `typed` most likely stands for. Starts as {typed}. */
+struct suggestion {
+    const char *typed;
+    const char *name; /* NULL while none is close */
+    size_t distance;
+};
+void suggestion_offer(struct suggestion *suggestion, const char *name);
+void suggestion_offer_table(struct suggestion *suggestion, const struct setting *table);
+
+/* Stores `text` in the struct at `base`. A list grows; "" unsets a text that has no default.
+ * The error begins with the flag. */
 MUST_USE bool setting_store(const struct setting *setting, void *base, const char *text,
                             struct error *error);
 
 /* Frees the field and leaves it zero. */
 void setting_clear(const struct setting *setting, void *base);
+
+/* Stores every default of a table in a zeroed struct; frees every field. */
+void settings_fill_defaults(const struct setting *table, void *base);
+void settings_clear(const struct setting *table, void *base);
 
 /* "500ms", "80s", "5m", "23h", "7d", "1h30m", or "0". */
 MUST_USE bool duration_parse(const char *text, int64_t *duration_ms);

@@ -24,3 +24,6 @@ void log_progress(const char *text);
 /* A copy to free, fit for one line of a terminal: control characters and bytes that are not UTF-8
  * are written as escapes. */
 char *log_printable(const char *text);
+
+/* The columns that a result of log_printable takes on a terminal. */
+size_t log_printable_width(const char *printable);

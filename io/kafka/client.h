@@ -11,13 +11,24 @@ enum kafka_role {
     KAFKA_PRODUCER, /* idempotent, partitioning as Java's does */
 };
 
-/* The role's configuration with the user's -X properties and our logging. NULL when refused. */
+/* Refuses an -X property that is unknown, has a wrong value or would break a promise. */
+MUST_USE bool kafka_check_properties(const struct settings *settings, struct error *error);
+
+/* The role's configuration with the user's -X properties and our logging; the opaque pointer is the
+ * caller's. NULL when refused. Where there is no valid offset, a worker gets an error and a reader
+ * starts at the beginning. */
 rd_kafka_conf_t *kafka_configure(const struct settings *settings, enum kafka_role role,
                                  struct error *error);
 
 /* Takes the configuration, and waits a few seconds for a broker to answer. A NULL `conf` gives
- * NULL and keeps the error, so the two calls can be nested. */
+ * NULL and keeps the error, so the two calls can be nested. A consumer's main queue is forwarded to
+ * rd_kafka_consumer_poll. */
 rd_kafka_t *kafka_open(rd_kafka_conf_t *conf, enum kafka_role role, struct error *error);
+rd_kafka_t *kafka_open_within(rd_kafka_conf_t *conf, enum kafka_role role, int timeout_ms,
+                              struct error *error);
+
+/* Sends librdkafka's messages to the log, a broker's trouble at most once a minute. */
+void kafka_route_logs(rd_kafka_conf_t *conf);
 
 /* Closes a consumer first. NULL is allowed. */
 void kafka_close(rd_kafka_t *kafka);

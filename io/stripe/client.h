@@ -11,6 +11,7 @@ struct stripe_access {
     char *url;           /* no slash at the end */
     char *authorization; /* the whole header; secret */
     const char *ca_file;
+    bool loopback;
     bool live;
     int64_t timeout_ms;
 };

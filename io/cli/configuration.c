@@ -1,0 +1,181 @@
+/* The settings' half of io/cli/invocation.h. */
+#include <ctype.h>
+#include <errno.h>
+#include <ini.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "io/cli/invocation.h"
+#include "io/kafka/client.h"
+
+enum {
+    CONFIG_BYTES_MAX = 256 * 1024,
+    SETTINGS_MAX = 128,
+};
+
+/* The file, the environment or the flags, on their way into the settings. */
+struct source {
+    struct settings *settings;
+    bool has_set[SETTINGS_MAX];
+    struct error *error;
+    bool failed;
+};
+
+static bool source_store(struct source *source, const struct setting *setting, const char *text)
+{
+    INVARIANT(setting - settings_table < SETTINGS_MAX);
+    bool *has_set = &source->has_set[setting - settings_table];
+    /* A secret property can only come from a weaker source than -X, so these add up. */
+    if (!*has_set && !text_equal(setting->name, "kafka"))
+        setting_clear(setting, source->settings);
+    *has_set = true;
+    return setting_store(setting, source->settings, text, source->error);
+}
+
+/* What stands between quotes, or before a comment. Free the result. */
+static char *file_value(const char *text)
+{
+    const char *closing = *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
+    if (closing && strchr("#;", closing[1 + strspn(closing + 1, " \t")]))
+        return must_format("%.*s", (int)(closing - text - 1), text + 1);
+    size_t length = 0;
+    for (size_t at = 0; text[at]; at++) {
+        if (strchr("#;", text[at]) && (at == 0 || isspace((unsigned char)text[at - 1])))
+            break;
+        if (!isspace((unsigned char)text[at]))
+            length = at + 1;
+    }
+    return must_format("%.*s", (int)length, text);
+}
+
+static bool refuse_key(const char *name, struct error *error)
+{
+    if (strcasestr(name, "api_key") || strcasestr(name, "api-key"))
+        return error_set(error, "the Stripe key belongs in STRIPE_API_KEY, or in a file of its own "
+                                "that stripe-key-file names");
+    if (strchr(name, '.'))
+        return error_set(error, "unknown setting \"%s\"; a Kafka property goes under [kafka]",
+                         name);
+    struct suggestion suggestion = {.typed = name};
+    suggestion_offer_table(&suggestion, settings_table);
+    if (suggestion.name)
+        return error_set(error, "unknown setting \"%s\"; did you mean %s?", name, suggestion.name);
+    return error_set(error, "unknown setting \"%s\"; see `chargeonce --help`", name);
+}
+
+/* Sections only group: `url` under [stripe] is stripe-url, and under [kafka] a name that is no
+ * setting is a librdkafka property. */
+static bool store_entry(struct source *source, const char *section, const char *name,
+                        const char *value)
+{
+    char joined[128];
+    snprintf(joined, sizeof joined, "%s-%s", section, name);
+    const struct setting *setting = setting_find(settings_table, joined);
+    if (!setting)
+        setting = setting_find(settings_table, name + strspn(name, "-"));
+    if (!setting && strcasecmp(section, "kafka") == 0) {
+        char *property = must_format("%s=%s", name, value);
+        bool stored = source_store(source, setting_find(settings_table, "kafka"), property);
+        free(property);
+        return stored;
+    }
+    if (!setting)
+        return refuse_key(name, source->error);
+    if (source->has_set[setting - settings_table] && setting->kind != SETTING_LIST &&
+        setting->kind != SETTING_NAMES)
+        return error_set(source->error, "%s is set twice", setting->name);
+    return source_store(source, setting, value);
+}
+
+static int on_entry(void *context, const char *section, const char *name, const char *text)
+{
+    struct source *source = context;
+    char *value = file_value(text);
+    source->failed = !store_entry(source, section, name, value);
+    free(value);
+    return !source->failed;
+}
+
+static bool parse_config(struct source *source, const char *path, char *text, size_t length)
+{
+    struct error *error = source->error;
+    if (length > CONFIG_BYTES_MAX)
+        return error_set(error, "%s is larger than %d KiB", path, CONFIG_BYTES_MAX / 1024);
+    if (strlen(text) != length)
+        return error_set(error, "%s is UTF-16 or not text; save it as UTF-8", path);
+    for (char *at = text; (at = strchr(at, '\r')); at++)
+        *at = at[1] == '\n' ? ' ' : '\n';
+    ini_max_line = CONFIG_BYTES_MAX + 3;
+    ini_allow_multiline = false;
+    ini_allow_inline_comments = false;
+    ini_stop_on_first_error = true;
+    int line = ini_parse_string(text, on_entry, source);
+    return line == 0 || error_set(error, "%s line %d: %s", path, line,
+                                  source->failed ? error->message : "expected name = value");
+}
+
+static bool apply_file(struct settings *settings, const char *path, struct error *error)
+{
+    if (!path || !*path)
+        return true;
+    FILE *file = fopen(path, "re");
+    char *text = must_alloc(CONFIG_BYTES_MAX + 2, 1);
+    size_t length = file ? fread(text, 1, CONFIG_BYTES_MAX + 1, file) : 0;
+    bool ok = file && !ferror(file);
+    if (ok)
+        ok = parse_config(&(struct source){.settings = settings, .error = error}, path, text,
+                          length);
+    else
+        error_format(error, "cannot read the configuration %s: %s", path, strerror(errno));
+    if (file)
+        fclose(file);
+    explicit_bzero(text, length);
+    free(text);
+    return ok;
+}
+
+static bool store_variable(struct source *source, const struct setting *setting, const char *text)
+{
+    if (setting->kind != SETTING_LIST)
+        return source_store(source, setting, text);
+    char *lines = must_copy(text);
+    bool ok = true;
+    for (char *rest = lines; ok && rest;)
+        ok = source_store(source, setting, strsep(&rest, "\n"));
+    free(lines);
+    return ok;
+}
+
+/* An empty variable counts as unset. Other CHARGEONCE_* names are not ours to judge: Kubernetes
+ * makes some for every service called chargeonce. */
+static bool apply_environment(struct settings *settings, struct error *error)
+{
+    struct source source = {.settings = settings, .error = error};
+    for (const struct setting *setting = settings_table; setting->name; setting++) {
+        char variable[96];
+        snprintf(variable, sizeof variable, "CHARGEONCE_%s", setting->name);
+        for (char *at = variable; *at; at++)
+            *at = *at == '-' ? '_' : (char)toupper((unsigned char)*at);
+        const char *text = getenv(variable);
+        if (text && *text && !store_variable(&source, setting, text))
+            return error_set(error, "%s: %s", variable, error->message);
+    }
+    return true;
+}
+
+bool invocation_configure(struct invocation *invocation, struct error *error)
+{
+    struct settings *settings = &invocation->settings;
+    const char *path = invocation->config_path;
+    settings_fill_defaults(settings_table, settings);
+    if (!apply_file(settings, path ? path : getenv("CHARGEONCE_CONFIG"), error) ||
+        !apply_environment(settings, error))
+        return false;
+    struct source flags = {.settings = settings, .error = error};
+    for (size_t i = 0; i < invocation->flag_count; i++)
+        if (!source_store(&flags, invocation->flags[i].setting, invocation->flags[i].text))
+            return false;
+    return settings_check(settings, error) && kafka_check_properties(settings, error);
+}

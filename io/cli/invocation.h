@@ -1,0 +1,32 @@
+/* What the user asked for: the command line, the environment and the configuration file. */
+#pragma once
+
+#include "io/cli/cli.h"
+
+struct setting_flag {
+    const struct setting *setting;
+    const char *text;
+};
+
+/* Starts as {0} and borrows the words of the command line. */
+struct invocation {
+    const struct cli_command *command; /* NULL when none is named */
+    bool wants_help;
+    bool wants_version;
+    void *options;
+    char **arguments;
+    size_t argument_count;
+    const char *config_path;
+    struct setting_flag *flags;
+    size_t flag_count;
+    struct settings settings;
+};
+
+/* Reads the words after the program's name, which end with NULL. */
+MUST_USE bool invocation_parse(struct invocation *invocation, char **words, struct error *error);
+
+/* Fills and checks the settings: defaults, then the file, then variables, then flags. A stronger
+ * source replaces a list, except that Kafka properties are overridden one by one. */
+MUST_USE bool invocation_configure(struct invocation *invocation, struct error *error);
+
+void invocation_free(struct invocation *invocation);

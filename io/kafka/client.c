@@ -1,0 +1,202 @@
+#include "io/kafka/client.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <syslog.h>
+
+#include "io/clock.h"
+#include "io/log.h"
+
+enum {
+    ANSWER_TIMEOUT_MS = 8000,
+    QUIET_MS = 60000,
+    SCRAM_FIXED_IN = 0x02060100,
+};
+
+/* librdkafka reports from its own threads, and its opaque pointer is the caller's. All clients of
+ * a process talk to one cluster, so they share this. */
+static struct {
+    pthread_mutex_t lock;
+    int opening; /* clients whose failure kafka_open is about to report */
+    int64_t quiet_until_ms;
+    char last[400];
+} trouble = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void note_trouble(const char *message, bool names_cause)
+{
+    int64_t now_ms = clock_steady_ms();
+    pthread_mutex_lock(&trouble.lock);
+    if (names_cause || !*trouble.last)
+        text_copy(trouble.last, sizeof trouble.last, message);
+    bool is_news = trouble.opening == 0 && now_ms >= trouble.quiet_until_ms;
+    if (is_news)
+        trouble.quiet_until_ms = now_ms + QUIET_MS;
+    pthread_mutex_unlock(&trouble.lock);
+    log_line(is_news ? LEVEL_WARN : LEVEL_DEBUG, "kafka_trouble", "Kafka: %s", message);
+}
+
+static void on_log(const rd_kafka_t *kafka, int level, const char *facility, const char *message)
+{
+    (void)kafka;
+    bool failure = text_equal(facility, "FAIL");
+    /* CONFWARN is about producers' properties in a consumer: one configuration serves both. */
+    if (level < LOG_DEBUG && (failure || level <= LOG_WARNING) && !text_equal(facility, "CONFWARN"))
+        note_trouble(message, failure);
+    else
+        log_line(LEVEL_DEBUG, "kafka", "%s: %s", facility, message);
+}
+
+static void on_error(rd_kafka_t *kafka, int code, const char *reason, void *opaque)
+{
+    (void)opaque;
+    char cause[512];
+    /* Every other error has been through on_log already. */
+    if (code == RD_KAFKA_RESP_ERR__FATAL && rd_kafka_fatal_error(kafka, cause, sizeof cause))
+        log_line(LEVEL_ERROR, "kafka_fatal", "Kafka: %s", cause);
+    else
+        log_line(LEVEL_DEBUG, "kafka", "%s", reason);
+}
+
+void kafka_route_logs(rd_kafka_conf_t *conf)
+{
+    rd_kafka_conf_set_log_cb(conf, on_log);
+    rd_kafka_conf_set_error_cb(conf, on_error);
+}
+
+static void count_opening(int change)
+{
+    pthread_mutex_lock(&trouble.lock);
+    trouble.opening += change;
+    pthread_mutex_unlock(&trouble.lock);
+}
+
+static void read_property(rd_kafka_t *kafka, const char *name, char *value, size_t size)
+{
+    if (rd_kafka_conf_get(rd_kafka_conf(kafka), name, value, &size) != RD_KAFKA_CONF_OK)
+        *value = '\0';
+}
+
+static void explain_silence(rd_kafka_t *kafka, rd_kafka_resp_err_t code, struct error *error)
+{
+    char brokers[128] = "";
+    char mechanism[32] = "";
+    char cause[sizeof trouble.last];
+    read_property(kafka, "bootstrap.servers", brokers, sizeof brokers - 1);
+    read_property(kafka, "sasl.mechanisms", mechanism, sizeof mechanism - 1);
+    pthread_mutex_lock(&trouble.lock);
+    text_copy(cause, sizeof cause, *trouble.last ? trouble.last : rd_kafka_err2str(code));
+    pthread_mutex_unlock(&trouble.lock);
+    if (strstr(mechanism, "SCRAM") && strstr(cause, "SASL") && rd_kafka_version() < SCRAM_FIXED_IN)
+        error_format(error,
+                     "cannot log in to Kafka at %s: %s; against Kafka 4, SCRAM fails even with the "
+                     "right password before librdkafka 2.6.1, and this is %s",
+                     brokers, cause, rd_kafka_version_str());
+    else
+        error_format(error, "cannot reach Kafka at %s: %s; check --brokers and -X", brokers, cause);
+}
+
+static rd_kafka_t *connect_client(rd_kafka_conf_t *conf, enum kafka_role role, int timeout_ms,
+                                  struct error *error)
+{
+    char cause[512];
+    rd_kafka_type_t type = role == KAFKA_PRODUCER ? RD_KAFKA_PRODUCER : RD_KAFKA_CONSUMER;
+    rd_kafka_t *kafka = rd_kafka_new(type, conf, cause, sizeof cause);
+    if (!kafka) {
+        rd_kafka_conf_destroy(conf);
+        error_format(error, "Kafka's settings are refused: %s; check -X", cause);
+        return NULL;
+    }
+    const struct rd_kafka_metadata *metadata;
+    rd_kafka_resp_err_t code = rd_kafka_metadata(kafka, 0, NULL, &metadata, timeout_ms);
+    if (code) {
+        explain_silence(kafka, code, error);
+        rd_kafka_destroy_flags(kafka, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+        return NULL;
+    }
+    rd_kafka_metadata_destroy(metadata);
+    if (type == RD_KAFKA_CONSUMER)
+        rd_kafka_poll_set_consumer(kafka);
+    return kafka;
+}
+
+rd_kafka_t *kafka_open_within(rd_kafka_conf_t *conf, enum kafka_role role, int timeout_ms,
+                              struct error *error)
+{
+    if (!conf)
+        return NULL;
+    count_opening(1);
+    rd_kafka_t *kafka = connect_client(conf, role, timeout_ms, error);
+    count_opening(-1);
+    return kafka;
+}
+
+rd_kafka_t *kafka_open(rd_kafka_conf_t *conf, enum kafka_role role, struct error *error)
+{
+    return kafka_open_within(conf, role, ANSWER_TIMEOUT_MS, error);
+}
+
+void kafka_close(rd_kafka_t *kafka)
+{
+    if (!kafka)
+        return;
+    if (rd_kafka_type(kafka) == RD_KAFKA_CONSUMER)
+        rd_kafka_consumer_close(kafka);
+    rd_kafka_destroy(kafka);
+}
+
+static bool add_partitions(rd_kafka_t *kafka, const char *name,
+                           rd_kafka_topic_partition_list_t *partitions, struct error *error)
+{
+    rd_kafka_topic_t *topic = rd_kafka_topic_new(kafka, name, NULL);
+    const struct rd_kafka_metadata *metadata = NULL;
+    rd_kafka_resp_err_t code =
+        topic ? rd_kafka_metadata(kafka, 0, topic, &metadata, ANSWER_TIMEOUT_MS)
+              : rd_kafka_last_error();
+    if (metadata) {
+        code = metadata->topic_cnt == 1 ? metadata->topics->err
+                                        : RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+        if (!code)
+            rd_kafka_topic_partition_list_add_range(partitions, name, 0,
+                                                    metadata->topics->partition_cnt - 1);
+        rd_kafka_metadata_destroy(metadata);
+    }
+    if (topic)
+        rd_kafka_topic_destroy(topic);
+    if (code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
+        return error_set(error, "Kafka has no topic \"%s\"; create it or check --topic", name);
+    return !code || error_set(error, "cannot read the partitions of topic \"%s\": %s", name,
+                              rd_kafka_err2str(code));
+}
+
+rd_kafka_topic_partition_list_t *kafka_partitions(rd_kafka_t *kafka, const struct text_list *topics,
+                                                  struct error *error)
+{
+    rd_kafka_topic_partition_list_t *partitions = rd_kafka_topic_partition_list_new(8);
+    for (size_t i = 0; i < topics->count; i++) {
+        if (!add_partitions(kafka, topics->items[i], partitions, error)) {
+            rd_kafka_topic_partition_list_destroy(partitions);
+            return NULL;
+        }
+    }
+    return partitions;
+}
+
+bool kafka_committed(rd_kafka_t *kafka, rd_kafka_topic_partition_list_t *partitions,
+                     struct error *error)
+{
+    /* A new cluster creates its offsets topic at the first such request. */
+    int64_t deadline_ms = clock_steady_ms() + 2 * ANSWER_TIMEOUT_MS;
+    rd_kafka_resp_err_t code;
+    for (;; clock_sleep_ms(100)) {
+        int64_t left_ms = deadline_ms - clock_steady_ms();
+        code = rd_kafka_committed(kafka, partitions, (int)max_i64(left_ms, 1));
+        for (int i = 0; !code && i < partitions->cnt; i++)
+            code = partitions->elems[i].err;
+        if (left_ms <= 0 || (code != RD_KAFKA_RESP_ERR_NOT_COORDINATOR &&
+                             code != RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE &&
+                             code != RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS))
+            break;
+    }
+    return !code || error_set(error, "cannot read the group's offsets from Kafka: %s",
+                              rd_kafka_err2str(code));
+}

@@ -1,0 +1,157 @@
+/* The configuration half of io/kafka/client.h. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/kafka/client.h"
+
+enum {
+    WORKER = 1 << KAFKA_WORKER,
+    READER = 1 << KAFKA_READER,
+    PRODUCER = 1 << KAFKA_PRODUCER,
+    CONSUMERS = WORKER | READER,
+    EVERY_ROLE = CONSUMERS | PRODUCER,
+};
+
+static const struct {
+    int roles;
+    const char *name;
+    const char *value;
+} presets[] = {
+    {EVERY_ROLE, "client.id", "chargeonce"},
+    {EVERY_ROLE, "socket.nagle.disable", "true"},
+    {EVERY_ROLE, "socket.keepalive.enable", "true"},
+    {EVERY_ROLE, "reconnect.backoff.max.ms", "2000"},
+    {EVERY_ROLE, "log.connection.close", "false"},
+    {EVERY_ROLE, "log.thread.name", "false"},
+    {CONSUMERS, "enable.auto.offset.store", "false"},
+    {CONSUMERS, "enable.partition.eof", "true"},
+    {CONSUMERS, "isolation.level", "read_committed"},
+    {CONSUMERS, "fetch.wait.max.ms", "100"},
+    /* A full queue stalls fetching for a second, so it holds two seconds at the highest rate. */
+    {CONSUMERS, "queued.min.messages", "40000"},
+    {CONSUMERS, "queued.max.messages.kbytes", "16384"},
+    {CONSUMERS, "fetch.max.bytes", "1048576"},
+    {WORKER, "enable.auto.commit", "true"},
+    {WORKER, "auto.commit.interval.ms", "1000"},
+    {WORKER, "auto.offset.reset", "error"},
+    {WORKER, "partition.assignment.strategy", "range,roundrobin"},
+    {WORKER, "session.timeout.ms", "10000"},
+    {WORKER, "heartbeat.interval.ms", "1000"},
+    {WORKER, "topic.metadata.refresh.interval.ms", "30000"},
+    {READER, "enable.auto.commit", "false"},
+    {READER, "auto.offset.reset", "earliest"},
+    {PRODUCER, "enable.idempotence", "true"},
+    {PRODUCER, "partitioner", "murmur2_random"},
+};
+
+#define ONLY_RECORDED "offsets are committed only for records that are in the ledger"
+#define ALL_REPLICAS "a published command must reach every replica, once"
+
+static const struct guarded_property {
+    const char *name;
+    const char *harmless; /* the one value that changes nothing; may be NULL */
+    const char *reason;
+} guarded[] = {
+    {"bootstrap.servers", NULL, "use --brokers"},
+    {"metadata.broker.list", NULL, "use --brokers"},
+    {"group.id", NULL, "use --group"},
+    {"enable.auto.commit", NULL, ONLY_RECORDED},
+    {"auto.commit.enable", NULL, ONLY_RECORDED},
+    {"auto.commit.interval.ms", NULL, ONLY_RECORDED},
+    {"enable.auto.offset.store", "false", ONLY_RECORDED},
+    {"offset.store.method", "broker", ONLY_RECORDED},
+    {"auto.offset.reset", "error",
+     "a new group starts at the beginning, and missing records must stop the worker"},
+    {"isolation.level", "read_committed", "aborted records would be charged"},
+    {"enable.partition.eof", "true", "the end of a partition must be seen"},
+    {"enable.idempotence", "true", ALL_REPLICAS},
+    {"acks", "all", ALL_REPLICAS},
+    {"request.required.acks", "all", ALL_REPLICAS},
+    {"delivery.report.only.error", "false", "every delivery must be confirmed"},
+    {"transactional.id", NULL, "commands are published outside transactions"},
+    {"test.mock.num.brokers", NULL, "records would go to a cluster that forgets them"},
+};
+
+static bool check_unguarded(const char *name, const char *value, struct error *error)
+{
+    /* librdkafka takes a topic's properties with or without this prefix. */
+    const char *bare = name;
+    while (strncmp(bare, "topic.", 6) == 0)
+        bare += 6;
+    for (const struct guarded_property *row = guarded; row < guarded + COUNT_OF(guarded); row++)
+        if (text_equal(row->name, bare) && !text_equal(row->harmless, value))
+            return error_set(error, "-X %s may not be set: %s", name, row->reason);
+    return true;
+}
+
+static bool set_property(rd_kafka_conf_t *conf, const char *name, const char *value,
+                         struct error *error)
+{
+    char cause[512];
+    return rd_kafka_conf_set(conf, name, value, cause, sizeof cause) == RD_KAFKA_CONF_OK ||
+           error_set(error, "-X %s: %s", name, cause);
+}
+
+static bool apply_user_property(rd_kafka_conf_t *conf, enum kafka_role role, const char *property,
+                                struct error *error)
+{
+    size_t length = strcspn(property, "= \t");
+    const char *value = property + length + strspn(property + length, " \t");
+    if (*value++ != '=')
+        return error_set(error, "-X takes NAME=VALUE, such as security.protocol=ssl");
+    value += strspn(value, " \t");
+    char *name = must_format("%.*s", (int)length, property);
+    /* A reader under a worker's static name would be fenced, or fence the worker. */
+    bool applies = role == KAFKA_WORKER || !text_equal(name, "group.instance.id");
+    bool ok =
+        check_unguarded(name, value, error) && (!applies || set_property(conf, name, value, error));
+    free(name);
+    return ok;
+}
+
+static bool apply_user_properties(rd_kafka_conf_t *conf, enum kafka_role role,
+                                  const struct text_list *properties, struct error *error)
+{
+    for (size_t i = 0; i < properties->count; i++)
+        if (!apply_user_property(conf, role, properties->items[i], error))
+            return false;
+    return true;
+}
+
+bool kafka_check_properties(const struct settings *settings, struct error *error)
+{
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    bool ok = apply_user_properties(conf, KAFKA_WORKER, &settings->kafka_properties, error);
+    rd_kafka_conf_destroy(conf);
+    return ok;
+}
+
+static bool apply_presets(rd_kafka_conf_t *conf, enum kafka_role role, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(presets); i++)
+        if ((presets[i].roles & 1 << role) &&
+            !set_property(conf, presets[i].name, presets[i].value, error))
+            return false;
+    bool has_queue_backoff = rd_kafka_version() >= 0x02020000;
+    return role == KAFKA_PRODUCER || !has_queue_backoff ||
+           set_property(conf, "fetch.queue.backoff.ms", "20", error);
+}
+
+rd_kafka_conf_t *kafka_configure(const struct settings *settings, enum kafka_role role,
+                                 struct error *error)
+{
+    if (!settings->brokers) {
+        error_format(error, "no Kafka broker is set; give --brokers HOST:PORT or "
+                            "CHARGEONCE_BROKERS");
+        return NULL;
+    }
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    kafka_route_logs(conf);
+    if (apply_presets(conf, role, error) &&
+        set_property(conf, "bootstrap.servers", settings->brokers, error) &&
+        (role == KAFKA_PRODUCER || set_property(conf, "group.id", settings->group, error)) &&
+        apply_user_properties(conf, role, &settings->kafka_properties, error))
+        return conf;
+    rd_kafka_conf_destroy(conf);
+    return NULL;
+}
