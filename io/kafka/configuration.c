@@ -42,6 +42,7 @@ static const struct {
     {READER, "auto.offset.reset", "earliest"},
     {PRODUCER, "enable.idempotence", "true"},
     {PRODUCER, "partitioner", "murmur2_random"},
+    {PRODUCER, "message.timeout.ms", "30000"},
 };
 
 #define ONLY_RECORDED "offsets are committed only for records that are in the ledger"
