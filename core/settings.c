@@ -328,8 +328,7 @@ bool settings_check(const struct settings *settings, struct error *error)
                          "--ledger-name takes up to %d letters, digits, '.', '_' and '-', "
                          "not \"%s\"",
                          LEDGER_NAME_BYTES_MAX, settings->ledger_name);
-    struct command_rules rules = settings_command_rules(settings);
-    return check_topics(settings, error) && command_rules_check(&rules, error);
+    return check_topics(settings, error);
 }
 
 struct command_rules settings_command_rules(const struct settings *settings)
