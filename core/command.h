@@ -1,12 +1,14 @@
 /* A payment command, and reading one from a Kafka record's value. */
 #pragma once
 
-#include "core/base.h"
+#include "core/refusal.h"
 
 enum {
     COMMAND_BYTES_MAX = 256 * 1024,
     COMMAND_DEPTH_MAX = 32,
     COMMAND_ID_BYTES_MAX = 255,
+    COMMAND_SCOPED_ID_BYTES_MAX = 500, /* what a value of Stripe's metadata holds */
+    COMMAND_KEY_BYTES_MAX = 240,       /* leaves room for "-n" */
 };
 
 /* One allocation that holds its own strings: release it with free(). Absent fields are NULL. */
@@ -42,18 +44,17 @@ struct command_rules {
     size_t field_count;
 };
 
-/* Refuses an unknown NAME, a malformed pointer or a bad currency. */
+/* Refuses an unknown or repeated NAME, a malformed pointer or a bad currency.
+ * The NAME "amount" passes: it is a column of files, and records ignore it. */
 MUST_USE bool command_rules_check(const struct command_rules *rules, struct error *error);
-
-/* Why a record is a dead letter. */
-struct refusal {
-    char code[48];    /* the kind, with no value in it, such as "amountCents.fractional" */
-    char reason[512]; /* valid UTF-8; names the field, the value and the likely setting */
-};
 
 /* NULL, with the refusal filled, when the bytes are no usable command. */
 struct command *command_parse(const struct command_rules *rules, const void *bytes, size_t length,
                               struct refusal *refusal);
+
+/* The same for a JSON object that is already read and unwrapped. `rules->format` is not used. */
+struct command *command_from_json(const struct command_rules *rules, const struct json_t *object,
+                                  struct refusal *refusal);
 
 /* The command as plain JSON, which command_parse reads back as an equal one. Free the result. */
 char *command_to_json(const struct command *command);

@@ -42,18 +42,19 @@ struct stripe_payment {
     char extra[2048];         /* metadata[extra_key], for stripe_page_read */
 };
 
+/* Only Stripe's own error object can say that no money moved. */
 enum verdict {
     /* Stripe ran the request. */
-    VERDICT_OUTCOME, /* a 200 with a payment, a 402, or a replayed 4xx: see `state` */
-    /* This send moved no money; it says nothing about an earlier one. */
-    VERDICT_INVALID,   /* any other 4xx that is not a replay */
-    VERDICT_THROTTLED, /* 429, or 400 with the code rate_limit */
-    VERDICT_FORBIDDEN, /* 401 or 403 */
+    VERDICT_OUTCOME, /* a 200 with a payment, a 402, or a replayed refusal: see `state` */
+    /* This send moved no money; it says nothing about an earlier one. Never when `resent`. */
+    VERDICT_INVALID,   /* a 400, or a 404 with a code, that is not a replay */
+    VERDICT_THROTTLED, /* 429, or the code rate_limit or lock_timeout */
+    VERDICT_FORBIDDEN, /* 401, 403, a fault of the account, or a URL that Stripe does not know */
     VERDICT_UNSENT,
     /* Money may have moved. */
-    VERDICT_UNCLEAR,   /* lost, 5xx, a redirect, or a body that is not Stripe's */
+    VERDICT_UNCLEAR,   /* lost, 5xx, a redirect, a body that is not Stripe's, or anything else */
     VERDICT_BUSY,      /* 409: the key's first request still runs */
-    VERDICT_STUCK,     /* a replayed 5xx, which no resend changes */
+    VERDICT_STUCK,     /* a replayed 5xx or other unclear error, which no resend changes */
     VERDICT_KEY_TAKEN, /* idempotency_error: somebody else used the key */
 };
 
