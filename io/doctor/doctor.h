@@ -1,0 +1,37 @@
+/* Pre-flight checks of everything a worker depends on. They change nothing and move no money. */
+#pragma once
+
+#include <jansson.h>
+
+#include "io/ledger/db.h"
+
+enum finding {
+    FINDING_OK,
+    FINDING_WARNING, /* a worker runs, at a risk */
+    FINDING_FAILURE, /* a worker does not run, or cannot keep its promises */
+};
+
+/* Starts zeroed but for `settings` and `json`. */
+struct doctor {
+    const struct settings *settings;
+    json_t *json; /* an array that collects the findings; NULL prints each as it comes */
+    enum finding worst;
+    PGconn *ledger; /* set by doctor_check_database when the ledger is current and writable */
+};
+
+/* The text of a warning or failure ends with its fix. */
+void doctor_report(struct doctor *doctor, enum finding finding, const char *check,
+                   const char *format, ...) PRINTF_LIKE(4, 5);
+
+/* Reports the error as a failure. */
+void doctor_fail(struct doctor *doctor, const char *check, const struct error *error);
+
+/* Compares this machine's clock with a reading of `whose`, taken just now. */
+void doctor_check_clock(struct doctor *doctor, const char *check, const char *whose,
+                        int64_t unix_ms);
+
+void doctor_check_kafka(struct doctor *doctor);
+void doctor_check_database(struct doctor *doctor);
+
+/* After doctor_check_database, so that the key can be compared with the ledger's account. */
+void doctor_check_stripe(struct doctor *doctor);

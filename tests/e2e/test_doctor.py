@@ -1,0 +1,126 @@
+"""`chargeonce doctor` names each fault with its fix, and changes nothing."""
+
+import re
+
+import pytest
+
+from harness import commands
+from harness.tls import free_port
+from harness.world import API_KEY
+
+
+def problems(world, *args, expect, **options):
+    """{check: "result: detail"} of every finding that is not ok."""
+    findings = world.run("doctor", "--json", *args, expect=expect, **options).json()
+    return {f["check"]: f"{f['result']}: {f['detail']}" for f in findings if f["result"] != "ok"}
+
+
+def test_a_sound_setup_passes_and_nothing_changes(world):
+    world.publish(commands(7))
+    assert "no ledger yet" in world.run("doctor").stdout
+    assert world.sql("SELECT to_regnamespace('chargeonce')") == [(None,)]
+
+    world.run("migrate")
+    lines = world.run("doctor").stdout.splitlines()
+
+    assert {line.split()[0] for line in lines} == {"ok"}
+    assert " ".join(line.split()[1] for line in lines) == (
+        "brokers topic retention compaction offsets "
+        "database database-clock writable durable schema rights "
+        "stripe-key stripe-account stripe-read stripe-read stripe-write stripe-clock"
+    )
+    assert "a lag of 7" in lines[4]
+    assert world.sql("SELECT stripe_account, stripe_live FROM chargeonce.ledger") == [(None, None)]
+    assert world.committed() == {}
+    assert world.stub.payments() == []
+
+
+def test_one_fault_does_not_hide_the_next(world):
+    world.stub.api_key(API_KEY, "invalid")
+    found = problems(world, "--topic", "no_such_topic", expect=1, env={"PGPORT": free_port()})
+
+    assert list(found) == ["topic", "database", "stripe-key"]
+    assert "no_such_topic" in found["topic"]
+    assert "check --database" in found["database"]
+
+
+def test_topics_that_can_lose_commands(make_world):
+    world = make_world(config={"cleanup.policy": "compact,delete", "retention.ms": "7200000"})
+    found = problems(world, expect=3)
+    assert list(found) == ["retention", "compaction"]
+    assert "after 2 h" in found["retention"]
+    assert "cleanup.policy=delete" in found["compaction"]
+
+    small = world.create_topic("_small", config={"retention.bytes": "1000000"})
+    assert "retention.bytes=-1" in problems(world, "--topic", small.name, expect=3)["retention"]
+
+
+def test_offsets_outside_the_log(make_world):
+    world = make_world(partitions=1)
+    world.publish(commands(10))
+    world.topic.commit(world.group, {0: 2})
+    world.topic.delete_before({0: 6})
+    assert "offsets 2 to 5 were removed" in problems(world, expect=1)["offsets"]
+
+    world.topic.commit(world.group, {0: 11})
+    assert "ends at offset 10" in problems(world, expect=1)["offsets"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "check"),
+    [("synchronous_commit=off", "durable"), ("default_transaction_read_only=on", "writable")],
+)
+def test_a_database_that_cannot_keep_the_ledger(world, setting, check):
+    world.sql(f'ALTER DATABASE "{world.database}" SET {setting}')
+    found = problems(world, expect=1)
+    assert list(found) == [check]
+    assert setting.split("=")[0] in found[check]
+
+
+def test_a_standby_without_fsync(make_world, private_postgres):
+    world = make_world(postgres=private_postgres)
+    (private_postgres.directory / "postgres" / "data" / "standby.signal").touch()
+    private_postgres.configure("fsync = off")
+    private_postgres.restart()
+
+    found = problems(world, expect=1)
+    assert "standby" in found["writable"]
+    assert "turn on fsync" in found["durable"]
+
+
+def test_the_wrong_ledger(world):
+    world.run("migrate")
+    assert "--ledger-name" in problems(world, "--ledger-name", "other", expect=1)["schema"]
+
+    world.sql("UPDATE chargeonce.ledger SET stripe_account = 'acct_other', stripe_live = false")
+    world.sql("INSERT INTO chargeonce.pauses VALUES ('operator', E'audit\\x1b[2J')")
+    found = problems(world, expect=1)
+    assert "acct_other" in found["stripe-account"]
+    assert "audit" in found["pause"]
+    assert "\x1b" not in world.run("doctor", expect=1).stdout
+
+    world.sql("INSERT INTO chargeonce.migrations VALUES (9999)")
+    assert "upgrade chargeonce" in problems(world, expect=1)["schema"]
+
+
+def test_a_key_that_lacks_permissions(world):
+    world.stub.api_key(API_KEY, "read_only")
+    assert "may not create PaymentIntents" in problems(world, expect=1)["stripe-write"]
+
+    world.stub.api_key(API_KEY, "no_account")
+    assert list(problems(world, expect=3)) == ["stripe-key"]
+
+    world.stub.api_key(API_KEY, "full")
+    world.stub.outage(403, "lists")
+    assert "read Charges" in problems(world, "--stripe-api", "charges", expect=1)["stripe-read"]
+    world.stub.outage(403, "customers")
+    assert "paymentMethodId" in problems(world, expect=3)["stripe-read"]
+
+
+def test_a_database_clock_that_is_off(world):
+    world.sql(f'ALTER DATABASE "{world.database}" SET search_path = public, pg_catalog')
+    world.sql(
+        "CREATE FUNCTION public.clock_timestamp() RETURNS timestamptz"
+        " RETURN now() - interval '1000.5 seconds'"
+    )
+    assert re.search(r"is 100\d s behind", problems(world, expect=3)["database-clock"])
