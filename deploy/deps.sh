@@ -8,14 +8,14 @@
 set -euo pipefail
 
 readonly BUILD=(
-    build-essential ca-certificates cmake ninja-build pkg-config
+    build-essential ca-certificates cmake file ninja-build pkg-config
     libcriterion-dev libcsv-dev libcurl4-openssl-dev libevent-dev libglib2.0-dev libinih-dev
     libjansson-dev libmicrohttpd-dev libpq-dev librdkafka-dev libssl-dev libxxhash-dev
     libyajl-dev
 )
 readonly DEMO=(postgresql)
 readonly TEST=(
-    bash-completion clang clang-format clang-tidy curl file git kcat libclang-rt-dev man-db maven
+    bash-completion clang clang-format clang-tidy curl git kcat libclang-rt-dev man-db maven
     nginx openjdk-17-jre-headless openssl pgbouncer procps prometheus python3-venv shellcheck
     systemd
 )
@@ -33,7 +33,8 @@ is_installed() {
 keep_servers_stopped() {
     [[ -e $POLICY ]] && return
     trap 'as_root rm -f "$POLICY"' EXIT
-    printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin "$POLICY"
+    printf '#!/bin/sh\nexit 101\n' | as_root tee "$POLICY" >/dev/null
+    as_root chmod 755 "$POLICY"
 }
 
 apt_get() {

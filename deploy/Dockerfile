@@ -1,0 +1,17 @@
+# Build from the root of the checkout: docker build -f deploy/Dockerfile -t chargeonce .
+FROM debian:12-slim AS build
+WORKDIR /src
+COPY deploy/deps.sh deploy/
+RUN deploy/deps.sh build
+COPY . .
+RUN cmake -B build -G Ninja && ninja -C build package
+
+FROM debian:12-slim
+RUN --mount=from=build,source=/src/build,target=/build \
+    apt-get update \
+    && apt-get install --yes --no-install-recommends /build/chargeonce_*.deb \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin chargeonce
+USER 10001:10001
+ENTRYPOINT ["chargeonce"]
+CMD ["run"]
