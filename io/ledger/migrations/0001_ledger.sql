@@ -88,6 +88,13 @@ BEGIN
     IF new.version <> old.version + 1 THEN
         RAISE 'a change of payment % must raise its version by one', old.id;
     END IF;
+    -- A change by anybody else ends the ownership, and an open row without an owner is always due.
+    IF new.owner IS NULL
+        OR new.owner::text IS DISTINCT FROM current_setting('chargeonce.worker', true) THEN
+        new.owner := NULL;
+        new.due_at := CASE WHEN new.state IN ('queued', 'sending', 'unknown', 'processing')
+                           THEN coalesce(new.due_at, now()) END;
+    END IF;
     IF (new.state, new.attempt, new.reason, new.actor, new.note)
         IS NOT DISTINCT FROM (old.state, old.attempt, old.reason, old.actor, old.note) THEN
         new.updated_at := old.updated_at;

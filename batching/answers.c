@@ -1,0 +1,79 @@
+/* What the answer to a charge means for its payment. Doubt is sticky: once a send may have run
+ * unseen, only an answer that Stripe executed or a look-up ends it. */
+#include "batching/parts.h"
+
+static void note_answer(struct slot *slot, const struct charge_answer *answer,
+                        const struct stripe_reply *reply)
+{
+    slot_set(&slot->entry.reason, answer->reason);
+    slot_set(&slot->entry.detail, answer->detail);
+    slot_set(&slot->entry.request_id, reply->request_id);
+}
+
+static void note_health(struct pipeline *pipeline, const struct slot *slot, enum verdict verdict,
+                        const struct stripe_reply *reply)
+{
+    if (verdict == VERDICT_OUTCOME || verdict == VERDICT_INVALID || verdict == VERDICT_KEY_TAKEN) {
+        if (breaker_note_charge(&pipeline->breaker))
+            pipeline_notify(pipeline, NOTICE_INFO, "stripe_back", "Stripe charges again");
+        return;
+    }
+    /* A payment that was in doubt before may fail for a cause of its own, again and again. */
+    if (verdict == VERDICT_FORBIDDEN || (verdict == VERDICT_UNSENT && !slot->stopped) ||
+        (verdict == VERDICT_UNCLEAR && !slot->doubt))
+        calls_note_failure(pipeline, reply);
+}
+
+static void try_again(struct pipeline *pipeline, struct slot *slot)
+{
+    if (calls_retry(pipeline, slot))
+        return;
+    if (slot->doubt)
+        resolver_search(pipeline, slot);
+    else
+        recording_park(pipeline, slot, true);
+}
+
+void answers_charge_done(struct pipeline *pipeline, struct slot *slot,
+                         const struct stripe_reply *reply)
+{
+    struct charge_answer answer;
+    stripe_charge_judge(reply, &answer);
+    calls_note_answer(pipeline, answer.verdict == VERDICT_THROTTLED);
+    note_health(pipeline, slot, answer.verdict, reply);
+    /* An unknown row keeps the reason for its doubt. */
+    if (!slot->doubt || answer.verdict == VERDICT_OUTCOME || answer.verdict == VERDICT_KEY_TAKEN)
+        note_answer(slot, &answer, reply);
+    if (reply->resent)
+        slot->doubt = true;
+
+    switch (answer.verdict) {
+    case VERDICT_OUTCOME:
+        slot_set(&slot->entry.stripe_id, answer.stripe_id);
+        slot->has_word = true;
+        recording_conclude(pipeline, slot, answer.state);
+        break;
+    case VERDICT_INVALID:
+        if (slot->doubt)
+            try_again(pipeline, slot);
+        else
+            recording_conclude(pipeline, slot, STATE_REJECTED);
+        break;
+    case VERDICT_UNCLEAR:
+    case VERDICT_BUSY:
+        slot->doubt = true;
+        try_again(pipeline, slot);
+        break;
+    case VERDICT_THROTTLED:
+    case VERDICT_FORBIDDEN:
+    case VERDICT_UNSENT:
+        try_again(pipeline, slot);
+        break;
+    case VERDICT_STUCK:
+    case VERDICT_KEY_TAKEN:
+        slot->doubt = true;
+        slot->entry.forbid_resend = true;
+        resolver_search(pipeline, slot);
+        break;
+    }
+}

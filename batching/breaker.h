@@ -1,0 +1,30 @@
+/* How many calls may be in flight. It starts low, so that connections open gradually, and falls to
+ * none when Stripe keeps failing, so that an outage puts few payments in doubt. Then a harmless
+ * read probes, and a single charge must work before the rest follow. */
+#pragma once
+
+#include "core/base.h"
+
+struct breaker {
+    int64_t allowed; /* 0: open */
+    int64_t concurrency;
+    int failures; /* in a row */
+    bool on_trial;
+    int failed_trials;
+    int failed_probes;
+    int64_t probe_at_ms;
+};
+
+void breaker_init(struct breaker *breaker, int64_t concurrency);
+
+/* Stripe ran a charge, whatever its outcome. True when that ends an outage. */
+bool breaker_note_charge(struct breaker *breaker);
+
+/* Stripe answered a read. */
+void breaker_note_read(struct breaker *breaker);
+
+/* A failure that is not the payment's own; a `grave` one opens the breaker alone.
+ * True when that begins an outage. */
+bool breaker_note_failure(struct breaker *breaker, bool grave, int64_t now_ms);
+
+void breaker_note_probe(struct breaker *breaker, bool answered, int64_t now_ms);
