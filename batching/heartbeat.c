@@ -85,7 +85,8 @@ static bool is_idle(const struct pipeline *pipeline)
 
 static bool may_be_drained(const struct pipeline *pipeline)
 {
-    return pipeline->config.drain && is_idle(pipeline) && partitions_all_read(pipeline);
+    return pipeline->config.drain && !pipeline->stopping && is_idle(pipeline) &&
+           partitions_all_read(pipeline);
 }
 
 static bool has_news(const struct pipeline *pipeline)

@@ -20,7 +20,7 @@ size_t pipeline_room(const struct pipeline *pipeline)
     return (size_t)config->batch_size;
 }
 
-static void refuse(struct slot *slot, const struct refusal *refusal)
+static void keep_refusal(struct slot *slot, const struct refusal *refusal)
 {
     slot->entry.refusal = must_alloc(1, sizeof *refusal);
     *slot->entry.refusal = *refusal;
@@ -52,7 +52,7 @@ static void add_slot(struct pipeline *pipeline, struct partition *partition,
     entry->command =
         command_parse(&pipeline->config.rules, record->value, record->value_length, &refusal);
     if (!entry->command)
-        refuse(slot, &refusal);
+        keep_refusal(slot, &refusal);
 }
 
 bool pipeline_add_record(struct pipeline *pipeline, const struct record *record, int64_t now_ms)
@@ -120,7 +120,7 @@ static void sort(struct pipeline *pipeline, struct slot *slot, const struct ledg
                           &(struct terms){row->command.customer_id, row->command.amount,
                                           row->command.currency[0] ? row->command.currency : NULL},
                           &conflict))
-        refuse(slot, &conflict);
+        keep_refusal(slot, &conflict);
     if (!slot->counted || entry->refusal)
         slot->ends_streak = heartbeat_extend_streak(&pipeline->letters,
                                                     entry->refusal ? entry->refusal->code : NULL);
