@@ -9,7 +9,7 @@
 MUST_USE bool results_enable(PGconn *db, const struct settings *settings, struct error *error);
 
 /* Starts a thread that publishes events over connections of its own and outlasts outages.
- * NULL when --results-topic is unset. The settings must outlive it. */
+ * NULL when --results-topic is unset. */
 struct results *results_start(const struct settings *settings);
 
 /* Publishes what is pending, for a few seconds at most; the rest stays in the ledger.
