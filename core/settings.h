@@ -24,6 +24,7 @@ struct settings {
 
     const char *database;
     const char *ledger_name;
+    const char *source_database;
 
     const char *stripe_url;
     const char *stripe_key_file;

@@ -26,6 +26,8 @@ const struct setting settings_table[] = {
     {"ledger-name", SETTING_TEXT, AT(ledger_name), "NAME", "default",
      .help = "Tells this ledger's payments from others on the Stripe account. "
              "Keep it after a restore."},
+    {"source-database", SETTING_TEXT, AT(source_database), "URI",
+     .help = "The database that holds relay's outbox or import's tables, if not --database."},
     {"stripe-url", SETTING_TEXT, AT(stripe_url), "URL", "https://api.stripe.com",
      .help = "Stripe's API. Plain HTTP only to loopback, or with a test key."},
     {"stripe-key-file", SETTING_TEXT, AT(stripe_key_file), "FILE",
