@@ -18,7 +18,8 @@ CREATE TABLE chargeonce.cap_changes (
 );
 ALTER TABLE chargeonce.cap_changes ALTER changes SET STORAGE EXTERNAL;
 
--- The totals that a payment sent at that time belongs to. No cap looks further back than yesterday.
+-- The totals that a payment sent at that time belongs to. No cap looks further back than yesterday,
+-- and an imported payment, which has no such time, belongs to no day.
 CREATE FUNCTION chargeonce.cap_totals(customer_id text, run_id text, sent_at timestamptz)
 RETURNS TABLE (day date, cap text, subject text) LANGUAGE sql STABLE AS $$
     SELECT * FROM (VALUES ((sent_at AT TIME ZONE 'UTC')::date, 'cap_customer_day', customer_id),
@@ -36,7 +37,7 @@ $$;
 CREATE VIEW chargeonce.cap_usage_scanned AS
 SELECT t.day, t.cap, t.subject, p.currency, sum(p.amount)::bigint AS amount
 FROM chargeonce.payments p,
-     chargeonce.cap_totals(p.customer_id, p.run_id, coalesce(p.last_sent_at, p.created_at)) t
+     chargeonce.cap_totals(p.customer_id, p.run_id, p.last_sent_at) t
 WHERE chargeonce.counts_toward_caps(p.state) AND p.amount IS NOT NULL AND p.currency IS NOT NULL
 GROUP BY 1, 2, 3, 4;
 
@@ -45,7 +46,7 @@ BEGIN
     INSERT INTO chargeonce.cap_changes
     SELECT array_agg((t.day, t.cap, t.subject, p.currency, p.amount)::chargeonce.cap_usage)
     FROM new_rows p,
-         chargeonce.cap_totals(p.customer_id, p.run_id, coalesce(p.last_sent_at, p.created_at)) t
+         chargeonce.cap_totals(p.customer_id, p.run_id, p.last_sent_at) t
     WHERE chargeonce.counts_toward_caps(p.state) AND p.amount IS NOT NULL AND p.currency IS NOT NULL
     HAVING count(*) > 0;
     RETURN NULL;
@@ -56,15 +57,14 @@ CREATE FUNCTION chargeonce.note_updated_usage() RETURNS trigger LANGUAGE plpgsql
 BEGIN
     INSERT INTO chargeonce.cap_changes
     SELECT array_agg((t.day, t.cap, t.subject, p.currency, p.amount)::chargeonce.cap_usage)
-    FROM (SELECT customer_id, run_id, currency, sent_at, sum(amount) AS amount
-          FROM (SELECT state, customer_id, run_id, currency, amount,
-                       coalesce(last_sent_at, created_at) AS sent_at FROM new_rows
+    FROM (SELECT customer_id, run_id, currency, last_sent_at, sum(amount) AS amount
+          FROM (SELECT state, customer_id, run_id, currency, amount, last_sent_at FROM new_rows
                 UNION ALL
-                SELECT state, customer_id, run_id, currency, -amount,
-                       coalesce(last_sent_at, created_at) FROM old_rows) both_sides
+                SELECT state, customer_id, run_id, currency, -amount, last_sent_at
+                FROM old_rows) both_sides
           WHERE chargeonce.counts_toward_caps(state) AND currency IS NOT NULL
           GROUP BY 1, 2, 3, 4 HAVING sum(amount) <> 0) p,
-         chargeonce.cap_totals(p.customer_id, p.run_id, p.sent_at) t
+         chargeonce.cap_totals(p.customer_id, p.run_id, p.last_sent_at) t
     HAVING count(*) > 0;
     RETURN NULL;
 END $$;

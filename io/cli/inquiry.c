@@ -1,0 +1,140 @@
+#include "io/cli/inquiry.h"
+
+#include "io/cli/confirm.h"
+#include "io/ledger/ledger.h"
+
+struct stripe_client *inquiry_connect(struct decider *decider)
+{
+    struct error *error = &decider->error;
+    struct stripe_client *client = stripe_client_create(decider->call->settings, error);
+    struct stripe_identity identity;
+    if (!client)
+        return NULL;
+    if (stripe_client_identify(client, &identity, error) == READ_OK &&
+        ledger_bind(decider->db, identity.account[0] ? identity.account : NULL, identity.live,
+                    error))
+        return client;
+    stripe_client_destroy(client);
+    return NULL;
+}
+
+bool inquiry_decide(struct decider *decider, const struct verb *verb, struct stripe_client **client)
+{
+    if (!decide_select(decider, verb) || !decide_ask(decider, verb))
+        return false;
+    if (decider->selection.count == 0)
+        return decide_apply(decider, verb);
+    *client = inquiry_connect(decider);
+    if (!*client)
+        return false;
+    bool ok = decide_apply(decider, verb);
+    stripe_client_destroy(*client);
+    return ok;
+}
+
+enum ruling inquiry_object(struct decider *decider, const char *sql, struct db_params params,
+                           struct error *error)
+{
+    PGresult *result = db_query(decider->db, sql, params, error);
+    if (!result)
+        return RULING_FAILED;
+    const char *objection = PQntuples(result) > 0 ? db_text(result, 0, 0) : NULL;
+    if (objection)
+        error_format(error, "%s", objection);
+    PQclear(result);
+    return objection ? RULING_REFUSED : RULING_ALLOWED;
+}
+
+static enum ruling refuse_for_money(PGconn *db, const struct selected *payment,
+                                    const struct stripe_match *match, struct error *error)
+{
+    if (match->state == STATE_PROCESSING) {
+        error_format(error, "Stripe is still processing %s for it", match->stripe_id);
+        return RULING_REFUSED;
+    }
+    if (!state_is_open(payment->state) &&
+        !db_run(db,
+                "INSERT INTO chargeonce.mismatches (payment_id, stripe_id, detail)"
+                " VALUES ($1, $2, 'succeeded at Stripe, but ' || $3 || ' in the ledger')"
+                " ON CONFLICT DO NOTHING",
+                DB_PARAMS(payment->id, match->stripe_id, state_name(payment->state)), error))
+        return RULING_FAILED;
+    error_format(error, "Stripe has charged it; record that with `resolve --paid %s`",
+                 match->stripe_id);
+    return RULING_REFUSED;
+}
+
+struct findings {
+    const struct selected *payment;
+    struct stripe_match match;
+    char lookalike[256]; /* a success of the same amount that carries no ledger's mark */
+};
+
+static void visit(void *context, const struct stripe_payment *found)
+{
+    struct findings *findings = context;
+    stripe_match_visit(&findings->match, found);
+    if (found->state == STATE_SUCCEEDED && !found->payment_id[0] &&
+        found->amount == findings->payment->amount &&
+        text_equal(found->currency, findings->payment->currency))
+        text_copy(findings->lookalike, sizeof findings->lookalike, found->id);
+}
+
+/* An earlier system's charge cannot be matched, so only a person can tell. */
+static enum ruling ask_about_lookalike(const struct decider *decider,
+                                       const struct findings *findings, struct error *error)
+{
+    output_line("Somebody else charged the customer of %s the same amount: %s.",
+                findings->payment->id, findings->lookalike);
+    return cli_confirm(decider->options->yes, "Was that for something else?", error)
+               ? RULING_ALLOWED
+               : RULING_REFUSED;
+}
+
+static enum ruling look_up(struct decider *decider, struct stripe_client *client,
+                           const struct selected *payment, struct stripe_listing listing,
+                           struct error *error)
+{
+    struct findings findings = {
+        payment,
+        .match = {.ledger_name = decider->call->settings->ledger_name, .payment_id = payment->id},
+    };
+    struct stripe_page page = {.visit = visit, .context = &findings};
+    if (!stripe_client_list(client, listing, &page, NULL, error)) {
+        error_format(error, "cannot rule out a charge, as the look-up failed: %s", error->message);
+        return RULING_FAILED;
+    }
+    if (findings.match.found && findings.match.state != STATE_DECLINED)
+        return refuse_for_money(decider->db, payment, &findings.match, error);
+    if (findings.lookalike[0] && payment->state == STATE_UNKNOWN)
+        return ask_about_lookalike(decider, &findings, error);
+    return RULING_ALLOWED;
+}
+
+enum ruling inquiry_rule_out_money(struct decider *decider, struct stripe_client *client,
+                                   const struct selected *payment, struct error *error)
+{
+    PGresult *used = db_query(decider->db,
+                              "SELECT e.endpoint, customer_id,"
+                              " extract(epoch FROM coalesce(first_sent_at, created_at))::bigint"
+                              " FROM chargeonce.payments p, LATERAL (SELECT p.endpoint UNION"
+                              "  SELECT endpoint FROM chargeonce.history WHERE payment_id = p.id) e"
+                              " WHERE id = $1 AND e.endpoint IS NOT NULL ORDER BY 1 DESC",
+                              DB_PARAMS(payment->id), error);
+    enum ruling ruling = used ? RULING_ALLOWED : RULING_FAILED;
+    for (int row = 0; ruling == RULING_ALLOWED && row < PQntuples(used); row++) {
+        struct stripe_listing listing = {
+            .customer_id = db_text(used, row, 1),
+            .created_from_s = db_integer(used, row, 2) - STRIPE_MATCH_MARGIN_S,
+            .limit = 100,
+        };
+        if (stripe_api_parse(db_text(used, row, 0), &listing.api)) {
+            ruling = look_up(decider, client, payment, listing, error);
+        } else {
+            error_format(error, "it was sent to %s; upgrade chargeonce", db_text(used, row, 0));
+            ruling = RULING_FAILED;
+        }
+    }
+    PQclear(used);
+    return ruling;
+}
