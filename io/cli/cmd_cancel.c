@@ -9,6 +9,7 @@ static const struct verb verb = {
     .done = "Canceled",
     .rule = "only a payment that was never sent can be canceled",
     .takes_unseen = true,
+    .reached = STATE_BIT(STATE_CANCELED),
     .change = {STATES_UNSENT, .any_version = true,
                .set = "state = 'canceled', due_at = NULL, reason = NULL, detail = NULL"},
 };

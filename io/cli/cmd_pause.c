@@ -47,6 +47,7 @@ static bool pause_payments(struct decider *decider)
         .name = "hold",
         .done = "Held",
         .rule = "only a queued payment can be paused",
+        .reached = STATE_BIT(STATE_HELD),
         .change = {STATE_BIT(STATE_QUEUED), .any_version = true, .set = HOLD_FOR("paused")},
     };
     if (!decide_select(decider, &verb))

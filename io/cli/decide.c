@@ -120,6 +120,10 @@ static bool fits(struct decider *decider, const struct verb *verb, const struct 
     if ((verb->change.from & STATE_BIT(payment->state)) &&
         (!verb->only || text_equal(verb->only, payment->reason)))
         return true;
+    if (verb->reached & STATE_BIT(payment->state)) {
+        output_line("%s is already %s.", payment->id, state_name(payment->state));
+        return false;
+    }
     if (payment->reason)
         error_format(&why, "it is %s (%s), and %s", state_name(payment->state), payment->reason,
                      verb->rule);

@@ -56,6 +56,7 @@ struct verb {
     const char *rule;  /* ends the refusal of a payment in another state */
     const char *only;  /* the reason that a payment must have; may be NULL */
     bool takes_unseen; /* ids without a row stay in the selection */
+    unsigned reached;  /* STATE_BITs in which a named payment needs no change */
     struct change change;
     /* Rules on each payment just before its change, after the question; may be NULL. */
     enum ruling (*guard)(void *context, const struct selected *payment, struct error *error);
