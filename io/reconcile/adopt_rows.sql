@@ -1,0 +1,87 @@
+-- Rebuilds rows from the tables of survey_tables.sql. `adoption` has one row.
+SET LOCAL chargeonce.repair = 'on';
+LOCK chargeonce.payments IN SHARE ROW EXCLUSIVE MODE;
+
+-- Stripe's word on each id: its first success, else what still moves, else the last decline. The
+-- attempt is the highest seen, so that a later `retry` takes a key that was never used.
+CREATE TEMPORARY TABLE word ON COMMIT DROP AS
+SELECT DISTINCT ON (payment_id)
+       amount, to_timestamp(min(created_s) OVER attempts) AS first_sent_at,
+       to_timestamp(max(created_s) OVER attempts) AS last_sent_at, state,
+       max(attempt) OVER attempts AS attempt, payment_id AS id, stripe_id, endpoint, customer_id,
+       currency, CASE state WHEN 'declined' THEN reason END AS reason
+FROM listed WHERE payment_id IS NOT NULL
+WINDOW attempts AS (PARTITION BY payment_id)
+ORDER BY payment_id, state = 'succeeded' DESC, state = 'processing' DESC,
+         CASE state WHEN 'succeeded' THEN attempt ELSE -attempt END, created_s, stripe_id;
+ANALYZE word;
+
+-- A success outranks every state. Anything less counts where the row knows no better.
+WITH changed AS (
+    UPDATE chargeonce.payments p
+    SET state = w.state, version = version + 1, attempt = greatest(p.attempt, w.attempt),
+        stripe_id = w.stripe_id, endpoint = w.endpoint, reason = w.reason, detail = a.detail,
+        api_version = coalesce(p.api_version, a.api_version), request = NULL, request_id = NULL,
+        customer_id = coalesce(p.customer_id, w.customer_id),
+        amount = coalesce(p.amount, w.amount), currency = coalesce(p.currency, w.currency),
+        first_sent_at = least(p.first_sent_at, w.first_sent_at),
+        last_sent_at = greatest(p.last_sent_at, w.last_sent_at), key_sent_at = NULL,
+        owner = NULL, checks = 0, due_at = CASE w.state WHEN 'processing' THEN now() END,
+        updated_at = now(), actor = a.actor, note = a.note
+    FROM word w, adoption a
+    WHERE p.id = w.id AND p.state <> 'succeeded'
+      AND (w.state = 'succeeded' OR NOT chargeonce.knows_of_send(p.state, p.attempt, w.attempt)
+           OR (p.state IN ('sending', 'unknown', 'processing') AND p.state <> w.state
+               AND p.attempt = w.attempt))
+    RETURNING 1)
+UPDATE adoption SET corrected = (SELECT count(*) FROM changed);
+
+-- A paid row keeps its payment, and accounts for the later attempts that Stripe has seen.
+UPDATE chargeonce.payments p
+SET version = version + 1, attempt = w.attempt, actor = a.actor, note = a.note
+FROM word w, adoption a WHERE p.id = w.id AND p.state = 'succeeded' AND p.attempt < w.attempt;
+
+-- Any other success of such a row is money that it does not explain.
+INSERT INTO chargeonce.mismatches (payment_id, stripe_id, detail)
+SELECT l.payment_id, l.stripe_id, 'paid twice: the ledger records ' || kept.stripe_id
+FROM listed l JOIN word w ON w.id = l.payment_id
+     LEFT JOIN chargeonce.payments p ON p.id = w.id
+     LEFT JOIN intents ON charge_id = p.stripe_id,
+     LATERAL (SELECT coalesce(intent_id, p.stripe_id, w.stripe_id) AS stripe_id) kept
+WHERE l.state = 'succeeded' AND l.stripe_id <> kept.stripe_id
+ON CONFLICT DO NOTHING;
+
+-- An unsent row may have been canceled since.
+WITH changed AS (
+    UPDATE chargeonce.payments
+    SET state = 'held', version = version + 1, owner = NULL, due_at = NULL, reason = 'restored',
+        detail = 'unsent in a ledger that lost writes', actor = a.actor, note = a.note
+    FROM adoption a WHERE state = 'queued' RETURNING 1)
+UPDATE adoption SET held = (SELECT count(*) FROM changed);
+
+-- So may a row in doubt of which Stripe shows nothing. It is looked up, and resent by nobody but an
+-- operator, however open its key window looks.
+WITH changed AS (
+    UPDATE chargeonce.payments
+    SET state = 'unknown', version = version + 1, key_sent_at = NULL, owner = NULL, checks = 0,
+        due_at = now(), reason = 'restored', detail = 'in doubt in a ledger that lost writes',
+        actor = a.actor, note = a.note
+    FROM adoption a
+    WHERE state = 'sending' OR (state = 'unknown' AND key_sent_at IS NOT NULL) RETURNING 1)
+UPDATE adoption SET unknown = (SELECT count(*) FROM changed);
+
+-- Last, so that the statements above need not read these rows. A worker fills in the key and the
+-- rest of the command when it reads the record again.
+WITH added AS (
+    INSERT INTO chargeonce.payments
+        (id, state, attempt, customer_id, amount, currency, run_id, stripe_id, endpoint,
+         api_version, created_at, first_sent_at, last_sent_at, due_at, reason, detail, actor, note)
+    SELECT w.id, w.state, w.attempt, w.customer_id, w.amount, w.currency, e.run_id, w.stripe_id,
+           w.endpoint, a.api_version, w.first_sent_at, w.first_sent_at, w.last_sent_at,
+           CASE w.state WHEN 'processing' THEN now() END, w.reason, a.detail, a.actor, a.note
+    FROM adoption a, word w LEFT JOIN chargeonce.expected_payments e ON e.id = w.id
+    ON CONFLICT DO NOTHING RETURNING 1)
+UPDATE adoption SET added = (SELECT count(*) FROM added);
+
+-- Without this, workers and the comparison would plan for the table as it was.
+ANALYZE chargeonce.payments;

@@ -1,0 +1,25 @@
+/* What a comparison found, read from the transaction of survey_load. */
+#pragma once
+
+#include <jansson.h>
+
+#include "io/ledger/db.h"
+
+struct finding_kind {
+    const char *name;
+    bool is_mismatch; /* else a warning */
+    const char *title;
+};
+
+/* Mismatches first. Ends with a NULL name. */
+extern const struct finding_kind finding_kinds[];
+
+/* Compares the two sides, and gives the counts and totals of docs/reconcile.md. NULL on failure;
+ * else the caller releases it. */
+json_t *findings_compute(PGconn *db, struct error *error);
+
+/* Lends each finding of a kind to `visit`, in the order of ids and in constant memory.
+ * A NULL `limit` is none. */
+MUST_USE bool findings_visit(PGconn *db, const struct finding_kind *kind, const char *limit,
+                             void (*visit)(void *context, const json_t *finding), void *context,
+                             struct error *error);

@@ -1,0 +1,22 @@
+/* Takes a part of --stripe-rate as a worker does, so that a long listing and the running workers
+ * together stay under the limit. */
+#pragma once
+
+#include "io/ledger/db.h"
+#include "io/stripe/client.h"
+
+/* Starts with the first three fields set and the rest zero. */
+struct rate_share {
+    PGconn *db;
+    struct stripe_client *stripe;
+    int64_t rate;
+    char worker[24]; /* the id in chargeonce.workers; "" without one */
+    int64_t renewed_ms;
+};
+
+/* Call before each request, outside a transaction. Sets the client's pace, and waits while the
+ * workers hold the whole limit. */
+MUST_USE bool rate_share_renew(struct rate_share *share, struct error *error);
+
+/* Gives the part back. */
+void rate_share_leave(struct rate_share *share);

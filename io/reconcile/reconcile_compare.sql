@@ -1,0 +1,85 @@
+-- Fills `findings` from the tables of survey_tables.sql. What Stripe listed is judged by the ledger
+-- as it is now, and what the ledger called paid beforehand by the listing: each side is held only
+-- against a later reading of the other, so a run in progress gives no finding.
+
+-- A payment without our metadata belongs to the row that names it.
+UPDATE recorded SET stripe_id = intent_id FROM intents WHERE charge_id = stripe_id;
+UPDATE listed l SET payment_id = r.id FROM recorded r
+WHERE l.payment_id IS NULL AND r.stripe_id = l.stripe_id;
+
+CREATE TEMPORARY TABLE compared ON COMMIT DROP AS
+SELECT l.amount, p.amount AS row_amount, l.state, p.state AS row_state,
+       l.attempt, p.attempt AS row_attempt, l.payment_id, l.stripe_id, l.customer_id, l.currency,
+       l.customer_id IS DISTINCT FROM p.customer_id AND p.customer_id IS NOT NULL AS other_customer,
+       p.currency AS row_currency,
+       CASE WHEN p.state = 'succeeded' THEN nullif(p.stripe_id, l.stripe_id) END AS row_stripe_id
+FROM scope, listed l LEFT JOIN chargeonce.payments p ON p.id = l.payment_id
+WHERE l.payment_id IS NOT NULL
+  AND (scope.run_id IS NULL OR p.id IS NULL OR p.run_id = scope.run_id)
+  AND (l.created_s >= since_s OR p.first_sent_at >= to_timestamp(since_s));
+UPDATE compared SET row_stripe_id = NULL FROM intents
+WHERE row_stripe_id IS NOT NULL AND (charge_id, intent_id) = (row_stripe_id, stripe_id);
+ANALYZE compared;
+
+-- The customer, amount, currency and state are Stripe's.
+CREATE TEMPORARY TABLE findings (
+    kind        text COLLATE "C" NOT NULL,
+    payment_id  text COLLATE "C",
+    stripe_ids  text[] COLLATE "C" NOT NULL,
+    state       chargeonce.state,
+    customer_id text COLLATE "C",
+    amount      bigint,
+    currency    text COLLATE "C"
+) ON COMMIT DROP;
+
+INSERT INTO findings
+SELECT kind, payment_id, ARRAY[stripe_id], state, customer_id, amount, currency
+FROM compared, unnest(ARRAY[
+    CASE WHEN row_state IS NULL THEN 'not_in_ledger'
+         WHEN row_state = 'succeeded' THEN NULL
+         WHEN NOT chargeonce.knows_of_send(row_state, row_attempt, attempt) THEN 'not_recorded'
+         WHEN state = 'succeeded' AND NOT (row_state IN ('sending', 'unknown', 'processing')
+                                           AND row_attempt = attempt) THEN 'not_recorded' END,
+    CASE WHEN state <> 'declined' AND (amount, currency) <> (row_amount, row_currency)
+         THEN 'wrong_amount' END,
+    CASE WHEN state <> 'declined' AND other_customer THEN 'wrong_customer' END]) kind
+WHERE kind IS NOT NULL;
+
+INSERT INTO findings
+SELECT 'paid_twice', payment_id, array_agg(stripe_id ORDER BY stripe_id), state,
+       min(customer_id), max(amount), min(currency)
+FROM compared WHERE state = 'succeeded' GROUP BY payment_id, state HAVING count(*) > 1;
+
+-- One success was listed and the row names another. If the listing should have shown that one, it
+-- does not exist; otherwise it is older or newer than the listing, and the row's word stands.
+INSERT INTO findings
+SELECT CASE WHEN r.id IS NULL THEN 'paid_twice' ELSE 'wrong_stripe_id' END, payment_id,
+       CASE WHEN r.id IS NULL THEN ARRAY[row_stripe_id, c.stripe_id] ELSE ARRAY[c.stripe_id] END,
+       state, customer_id, c.amount, c.currency
+FROM compared c LEFT JOIN recorded r ON r.id = c.payment_id
+WHERE state = 'succeeded' AND row_stripe_id IS NOT NULL
+  AND NOT EXISTS (SELECT FROM findings f WHERE f.payment_id = c.payment_id AND kind = 'paid_twice');
+
+INSERT INTO findings (kind, payment_id, stripe_ids)
+SELECT CASE (SELECT reason FROM chargeonce.payments p WHERE p.id = r.id)
+       WHEN 'imported' THEN 'import_not_found' ELSE 'not_paid' END,
+       id, array_remove(ARRAY[stripe_id], NULL)
+FROM recorded r
+WHERE NOT EXISTS (SELECT FROM compared c WHERE c.payment_id = r.id AND c.state = 'succeeded');
+
+-- The signature of a double charge under different ids or none, whoever made it.
+INSERT INTO findings
+SELECT 'possible_double', coalesce(payment_id, previous_payment_id),
+       ARRAY[previous_stripe_id, stripe_id], state, customer_id, amount, currency
+FROM scope,
+     (SELECT payment_id, stripe_id, state, customer_id, amount, currency, created_s,
+             lag(stripe_id) OVER same AS previous_stripe_id,
+             lag(payment_id) OVER same AS previous_payment_id,
+             created_s - lag(created_s) OVER same AS gap_s
+      FROM listed WHERE state = 'succeeded' AND customer_id IS NOT NULL
+      WINDOW same AS (PARTITION BY amount, customer_id, currency ORDER BY created_s, stripe_id)) pair
+WHERE gap_s <= close_within_s AND created_s >= since_s
+  AND (payment_id = previous_payment_id) IS NOT TRUE
+  AND (scope.run_id IS NULL OR scope.run_id IN (
+      SELECT run_id FROM chargeonce.payments WHERE id IN (payment_id, previous_payment_id)));
+ANALYZE findings;

@@ -1,0 +1,77 @@
+#include "io/reconcile/spool.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool explain(struct error *error)
+{
+    return error_set(error, "cannot use a temporary file: %s; set TMPDIR to a directory with room",
+                     strerror(errno));
+}
+
+bool spool_open(struct spool *spool, struct error *error)
+{
+    const char *directory = getenv("TMPDIR");
+    char *path = must_format("%s/chargeonce-XXXXXX", directory && *directory ? directory : "/tmp");
+    int descriptor = mkstemp(path);
+    if (descriptor >= 0) {
+        unlink(path);
+        spool->file = fdopen(descriptor, "w+");
+    }
+    bool ok = spool->file || explain(error);
+    free(path);
+    return ok;
+}
+
+void spool_close(struct spool *spool)
+{
+    if (spool->file)
+        fclose(spool->file);
+    spool->file = NULL;
+}
+
+/* COPY's text format. */
+static void write_cell(FILE *file, const char *text)
+{
+    if (!text || !*text) {
+        fputs("\\N", file);
+        return;
+    }
+    for (size_t plain; text[plain = strcspn(text, "\\\t\n\r")]; text += plain + 1)
+        fprintf(file, "%.*s\\%03o", (int)plain, text, (unsigned)text[plain]);
+    fputs(text, file);
+}
+
+void spool_add(struct spool *spool, struct db_params cells)
+{
+    for (int i = 0; i < cells.count; i++) {
+        write_cell(spool->file, cells.values[i]);
+        fputc(i + 1 < cells.count ? '\t' : '\n', spool->file);
+    }
+}
+
+static bool finish_copy(PGconn *db, const char *failure, struct error *error)
+{
+    if (PQputCopyEnd(db, failure) != 1)
+        return db_explain(db, NULL, error);
+    bool ok = true;
+    for (PGresult *result; (result = PQgetResult(db)); PQclear(result))
+        ok = ok && (PQresultStatus(result) == PGRES_COMMAND_OK || db_explain(db, result, error));
+    return ok;
+}
+
+bool spool_copy(struct spool *spool, PGconn *db, const char *sql, struct error *error)
+{
+    if (fflush(spool->file) != 0 || ferror(spool->file) || fseek(spool->file, 0, SEEK_SET) != 0)
+        return explain(error);
+    if (!db_script(db, sql, error))
+        return false;
+    char block[64 * 1024];
+    for (size_t length; (length = fread(block, 1, sizeof block, spool->file)) > 0;) {
+        if (PQputCopyData(db, block, (int)length) != 1)
+            return db_explain(db, NULL, error);
+    }
+    return finish_copy(db, ferror(spool->file) ? "cannot read the temporary file" : NULL, error);
+}
