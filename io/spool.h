@@ -1,0 +1,30 @@
+/* Records set aside on disk, so that memory does not grow with a file. The first megabyte stays in
+ * memory; the rest goes to a nameless file in $TMPDIR that vanishes with the process. */
+#pragma once
+
+#include "core/buffer.h"
+
+/* Starts as {0}. */
+struct spool {
+    int file; /* its descriptor plus one */
+    uint64_t written;   /* bytes in the file */
+    struct buffer tail; /* the bytes after those */
+    uint64_t window_at; /* a part of the file that was read last */
+    struct buffer window;
+};
+
+/* A record's position is a multiple of this. */
+enum {
+    SPOOL_ALIGNMENT = 8
+};
+
+/* The position of the record that is added next. */
+uint64_t spool_end(const struct spool *spool);
+
+MUST_USE bool spool_add(struct spool *spool, const void *bytes, size_t length, struct error *error);
+
+/* Replaces `record` by the one at `position`, and moves that on to the next. */
+MUST_USE bool spool_read(struct spool *spool, uint64_t *position, struct buffer *record,
+                         struct error *error);
+
+void spool_free(struct spool *spool);
