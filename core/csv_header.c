@@ -10,7 +10,8 @@
 const char *csv_column_field(enum column column)
 {
     INVARIANT(column < COLUMN_METADATA_ITEM);
-    return column == COLUMN_MAJOR_AMOUNT ? "amount" : command_field_name((enum command_field)column);
+    return column == COLUMN_MAJOR_AMOUNT ? "amount"
+                                         : command_field_name((enum command_field)column);
 }
 
 static const char *skip_punctuation(const char *name)
@@ -95,7 +96,8 @@ static bool check_repeats(const struct csv_header *header, struct error *error)
         const struct csv_column *column = &header->columns[i];
         if (column->holds < COLUMN_METADATA_ITEM && name_of(header, column->holds) != column->name)
             return error_set(error, "the columns \"%s\" and \"%s\" both stand for %s; remove one",
-                             name_of(header, column->holds), column->name, csv_column_field(column->holds));
+                             name_of(header, column->holds), column->name,
+                             csv_column_field(column->holds));
     }
     const char *minor = name_of(header, COLUMN_MINOR_AMOUNT);
     const char *major = name_of(header, COLUMN_MAJOR_AMOUNT);
@@ -112,8 +114,8 @@ static bool check_missing(const struct csv_header *header, const struct command_
 {
     for (enum column column = 0; column < COLUMN_METADATA_ITEM; column++)
         if (source_of(rules, column) && !name_of(header, column))
-            return error_set(error, "there is no column for --field %s=%s", csv_column_field(column),
-                             source_of(rules, column));
+            return error_set(error, "there is no column for --field %s=%s",
+                             csv_column_field(column), source_of(rules, column));
     if (!name_of(header, COLUMN_ORDER) && !name_of(header, COLUMN_EVENT))
         return error_set(error, "no column is orderId; name it with --field orderId=COLUMN");
     if (!name_of(header, COLUMN_CUSTOMER))

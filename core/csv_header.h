@@ -28,7 +28,7 @@ struct csv_header {
     struct csv_column {
         enum column holds;
         char *name; /* as written; the key alone for an item of metadata */
-    } *columns;
+    } * columns;
     char *ignored; /* the names of the ignored columns, or NULL */
 };
 

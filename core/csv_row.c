@@ -67,7 +67,8 @@ static bool check_id(const char *field, const char *id, struct refusal *refusal)
                       "text and export it again",
                       field, id);
     if (is_formula(id))
-        return refuse(refusal, "row", "damaged_id", "%s %s is a spreadsheet's formula or error", field, refusal_show_text(id).text);
+        return refuse(refusal, "row", "damaged_id", "%s %s is a spreadsheet's formula or error",
+                      field, refusal_show_text(id).text);
     return true;
 }
 
@@ -88,7 +89,8 @@ static bool add_cell(struct draft *draft, const struct csv_column *column, const
     if (json_object_set_new(is_item ? draft->metadata : draft->fields, field,
                             json_stringn(cell->text, cell->length)) != 0)
         return refuse(draft->refusal, "row", "encoding",
-                      "%s is not UTF-8; save the file as \"CSV UTF-8\"", is_item ? "metadata" : field);
+                      "%s is not UTF-8; save the file as \"CSV UTF-8\"",
+                      is_item ? "metadata" : field);
     if (column->holds == COLUMN_MAJOR_AMOUNT)
         draft->major_amount = cell->text;
     bool is_id = column->holds == COLUMN_ORDER || column->holds == COLUMN_EVENT ||
@@ -128,7 +130,8 @@ static bool convert_amount(struct draft *draft, const struct command_rules *rule
     struct error error;
     if (given && money_parse_currency(given, currency) &&
         !money_parse_major(draft->major_amount, currency, &amount, &error))
-        return refuse(draft->refusal, "amount", "unreadable", "amount %s %s", refusal_show_text(draft->major_amount).text, error.message);
+        return refuse(draft->refusal, "amount", "unreadable", "amount %s %s",
+                      refusal_show_text(draft->major_amount).text, error.message);
     return json_object_set_new(draft->fields, "amountCents", json_integer(amount)) == 0;
 }
 
@@ -137,16 +140,17 @@ struct command *csv_row_read(const struct csv_header *header, const struct comma
 {
     if (count != header->count) {
         refusal_format(refusal, "row", "width", "%zu cells where the header has %zu%s", count,
-                     header->count,
-                     count > header->count ? "; put a value that holds the separator in quotes"
-                                           : "; the row is cut short, or is no payment");
+                       header->count,
+                       count > header->count ? "; put a value that holds the separator in quotes"
+                                             : "; the row is cut short, or is no payment");
         return NULL;
     }
     struct draft draft = {json_object(), json_object(), NULL, refusal};
     bool complete = add_cells(&draft, header, cells) && convert_amount(&draft, rules);
     struct command_rules own_names = *rules;
     own_names.field_count = 0;
-    struct command *command = complete ? command_from_json(&own_names, draft.fields, refusal) : NULL;
+    struct command *command =
+        complete ? command_from_json(&own_names, draft.fields, refusal) : NULL;
     json_decref(draft.fields);
     json_decref(draft.metadata);
     return command;

@@ -78,7 +78,8 @@ bool file_reader_check_run(const char *run_id, struct error *error)
     if (!sample)
         return error_set(error, "--run is not UTF-8");
     struct refusal refusal;
-    struct command *command = command_from_json(&(struct command_rules){.currency = "usd"}, sample, &refusal);
+    struct command *command =
+        command_from_json(&(struct command_rules){.currency = "usd"}, sample, &refusal);
     bool valid = command || error_set(error, "--run: %s", refusal.reason);
     free(command);
     json_decref(sample);
@@ -95,7 +96,7 @@ static void put_in_run(struct file_row *row, const char *run_id)
     struct command *given = row->command;
     if (given->run_id) {
         refusal_format(&row->refusal, "runId", "differs", "runId is \"%s\" but --run is \"%s\"",
-                     given->run_id, run_id);
+                       given->run_id, run_id);
         row->command = NULL;
     } else {
         given->run_id = run_id;

@@ -19,7 +19,9 @@ MUST_USE bool file_reader_check_run(const char *run_id, struct error *error);
 
 struct file_reader;
 
-/* The rules are borrowed and have passed command_rules_check. Their fields name columns too, as does "amount=COLUMN" for major units. `run_id`, unless NULL, has passed the check above and is the run of every row: one that names another is bad. */
+/* The rules are borrowed and have passed command_rules_check. Their fields name columns too, as
+ * does "amount=COLUMN" for major units. `run_id`, unless NULL, has passed the check above and is
+ * the run of every row: one that names another is bad. */
 struct file_reader *file_reader_create(const struct command_rules *rules, const char *run_id,
                                        file_visitor *visit, void *context);
 void file_reader_destroy(struct file_reader *reader);

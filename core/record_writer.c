@@ -61,8 +61,8 @@ static bool reads_back(const struct command_rules *rules, const struct buffer *v
 {
     struct command *read = command_parse(rules, value->data, value->length, refusal);
     if (!read)
-        return refuse(refusal, "record", "unwritable", "workers could not read it from the topic: %s",
-                      refusal->reason);
+        return refuse(refusal, "record", "unwritable",
+                      "workers could not read it from the topic: %s", refusal->reason);
     bool same = text_equal(read->id, command->id) && read->amount == command->amount &&
                 text_equal(read->customer_id, command->customer_id) &&
                 text_equal(read->currency, command->currency) &&

@@ -6,7 +6,7 @@
 
 /* Starts as {0}. */
 struct spool {
-    int file; /* its descriptor plus one */
+    int file;           /* its descriptor plus one */
     uint64_t written;   /* bytes in the file */
     struct buffer tail; /* the bytes after those */
     uint64_t window_at; /* a part of the file that was read last */

@@ -21,24 +21,24 @@ struct producer {
     struct error failure;
 };
 
-static enum delivery delivery_of(rd_kafka_resp_err_t code)
+static enum publication publication_of(rd_kafka_resp_err_t code)
 {
     switch (code) {
     case RD_KAFKA_RESP_ERR_NO_ERROR:
-        return DELIVERY_DONE;
+        return PUBLICATION_DONE;
     case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
     case RD_KAFKA_RESP_ERR_INVALID_RECORD:
-        return DELIVERY_REFUSED;
+        return PUBLICATION_REFUSED;
     default:
-        return DELIVERY_FAILED;
+        return PUBLICATION_FAILED;
     }
 }
 
-static void settle(struct producer *producer, const char *topic, enum delivery *delivery,
+static void settle(struct producer *producer, const char *topic, enum publication *delivery,
                    rd_kafka_resp_err_t code)
 {
     if (delivery)
-        *delivery = delivery_of(code);
+        *delivery = publication_of(code);
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR || producer->failed)
         return;
     producer->failed = true;
@@ -121,7 +121,7 @@ static rd_kafka_resp_err_t enqueue(rd_kafka_t *kafka, const struct message *mess
 bool producer_publish(struct producer *producer, const struct message *message)
 {
     if (message->delivery)
-        *message->delivery = DELIVERY_PENDING;
+        *message->delivery = PUBLICATION_PENDING;
     while (producer->bytes_under_way > BYTES_UNDER_WAY_MAX)
         rd_kafka_poll(producer->kafka, POLL_MS);
     rd_kafka_resp_err_t code;

@@ -3,11 +3,11 @@
 
 #include "core/settings.h"
 
-enum delivery {
-    DELIVERY_PENDING,
-    DELIVERY_DONE,    /* the brokers acknowledged it */
-    DELIVERY_REFUSED, /* the record's own fault, such as its size: trying again cannot help */
-    DELIVERY_FAILED,  /* it may or may not be in the topic */
+enum publication {
+    PUBLICATION_PENDING,
+    PUBLICATION_DONE,    /* the brokers acknowledged it */
+    PUBLICATION_REFUSED, /* the record's own fault, such as its size: trying again cannot help */
+    PUBLICATION_FAILED,  /* it may or may not be in the topic */
 };
 
 /* The bytes are copied. */
@@ -16,7 +16,7 @@ struct message {
     const char *key; /* may be NULL */
     const void *value;
     size_t length;
-    enum delivery *delivery; /* may be NULL; else it must live until the next flush or close */
+    enum publication *delivery; /* may be NULL; else it must live until the next flush or close */
 };
 
 struct producer;
@@ -37,6 +37,6 @@ MUST_USE bool producer_check_topic(struct producer *producer, const char *topic,
 bool producer_publish(struct producer *producer, const struct message *message);
 
 /* Waits until no delivery is pending, which the property message.timeout.ms bounds. False, with
- * the first cause, unless every message since the last flush was delivered. After DELIVERY_FAILED,
- * close the producer and open another: some faults are final for it. */
+ * the first cause, unless every message since the last flush was delivered. After
+ * PUBLICATION_FAILED, close the producer and open another: some faults are final for it. */
 MUST_USE bool producer_flush(struct producer *producer, struct error *error);
