@@ -5,7 +5,7 @@
 #include "core/buffer.h"
 
 /* Starts as {0}. */
-struct spool {
+struct scratch {
     int file;           /* its descriptor plus one */
     uint64_t written;   /* bytes in the file */
     struct buffer tail; /* the bytes after those */
@@ -15,16 +15,17 @@ struct spool {
 
 /* A record's position is a multiple of this. */
 enum {
-    SPOOL_ALIGNMENT = 8
+    SCRATCH_ALIGNMENT = 8
 };
 
 /* The position of the record that is added next. */
-uint64_t spool_end(const struct spool *spool);
+uint64_t scratch_end(const struct scratch *scratch);
 
-MUST_USE bool spool_add(struct spool *spool, const void *bytes, size_t length, struct error *error);
+MUST_USE bool scratch_add(struct scratch *scratch, const void *bytes, size_t length,
+                          struct error *error);
 
 /* Replaces `record` by the one at `position`, and moves that on to the next. */
-MUST_USE bool spool_read(struct spool *spool, uint64_t *position, struct buffer *record,
-                         struct error *error);
+MUST_USE bool scratch_read(struct scratch *scratch, uint64_t *position, struct buffer *record,
+                           struct error *error);
 
-void spool_free(struct spool *spool);
+void scratch_free(struct scratch *scratch);

@@ -1,4 +1,4 @@
-#include "io/spool_map.h"
+#include "io/scratch_map.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +10,7 @@ enum {
     LOAD_MAX_PERCENT = 85,
 };
 
-struct spool_slot {
+struct scratch_slot {
     uint32_t hash;
     uint32_t place; /* one more than the record's position in units of the alignment; 0 is free */
 };
@@ -20,28 +20,28 @@ static uint32_t hash_of(const char *key)
     return (uint32_t)XXH3_64bits(key, strlen(key));
 }
 
-static struct spool_slot *home_of(const struct spool_map *map, uint32_t hash)
+static struct scratch_slot *home_of(const struct scratch_map *map, uint32_t hash)
 {
     return &map->slots[(uint64_t)hash * map->capacity >> 32];
 }
 
-static struct spool_slot *after(const struct spool_map *map, struct spool_slot *slot)
+static struct scratch_slot *after(const struct scratch_map *map, struct scratch_slot *slot)
 {
     return slot + 1 < map->slots + map->capacity ? slot + 1 : map->slots;
 }
 
-static void make_room(struct spool_map *map)
+static void make_room(struct scratch_map *map)
 {
     if (map->count * 100 < map->capacity * LOAD_MAX_PERCENT)
         return;
-    struct spool_slot *old = map->slots;
+    struct scratch_slot *old = map->slots;
     size_t old_capacity = map->capacity;
     map->capacity = old_capacity ? old_capacity * 2 : FIRST_CAPACITY;
     map->slots = must_alloc(map->capacity, sizeof *map->slots);
     for (size_t i = 0; i < old_capacity; i++) {
         if (!old[i].place)
             continue;
-        struct spool_slot *slot = home_of(map, old[i].hash);
+        struct scratch_slot *slot = home_of(map, old[i].hash);
         while (slot->place)
             slot = after(map, slot);
         *slot = old[i];
@@ -50,16 +50,16 @@ static void make_room(struct spool_map *map)
 }
 
 /* The key's slot, with its record in map->record, or the free slot for it. NULL on an error. */
-static struct spool_slot *find(struct spool_map *map, const char *key, struct error *error)
+static struct scratch_slot *find(struct scratch_map *map, const char *key, struct error *error)
 {
     make_room(map);
     uint32_t hash = hash_of(key);
-    struct spool_slot *slot = home_of(map, hash);
+    struct scratch_slot *slot = home_of(map, hash);
     for (; slot->place; slot = after(map, slot)) {
         if (slot->hash != hash)
             continue;
-        uint64_t position = (uint64_t)(slot->place - 1) * SPOOL_ALIGNMENT;
-        if (!spool_read(&map->spool, &position, &map->record, error))
+        uint64_t position = (uint64_t)(slot->place - 1) * SCRATCH_ALIGNMENT;
+        if (!scratch_read(&map->scratch, &position, &map->record, error))
             return NULL;
         if (strcmp(map->record.data, key) == 0)
             break;
@@ -67,10 +67,10 @@ static struct spool_slot *find(struct spool_map *map, const char *key, struct er
     return slot;
 }
 
-bool spool_map_get(struct spool_map *map, const char *key, struct buffer *value,
-                   struct error *error)
+bool scratch_map_get(struct scratch_map *map, const char *key, struct buffer *value,
+                     struct error *error)
 {
-    const struct spool_slot *slot = find(map, key, error);
+    const struct scratch_slot *slot = find(map, key, error);
     size_t key_size = strlen(key) + 1;
     buffer_clear(value);
     if (slot && slot->place)
@@ -78,27 +78,27 @@ bool spool_map_get(struct spool_map *map, const char *key, struct buffer *value,
     return slot != NULL;
 }
 
-bool spool_map_put(struct spool_map *map, const char *key, const void *value, size_t length,
-                   struct error *error)
+bool scratch_map_put(struct scratch_map *map, const char *key, const void *value, size_t length,
+                     struct error *error)
 {
-    uint64_t place = spool_end(&map->spool) / SPOOL_ALIGNMENT + 1;
+    uint64_t place = scratch_end(&map->scratch) / SCRATCH_ALIGNMENT + 1;
     if (place > UINT32_MAX)
         return error_set(error, "over 32 GiB of ids to compare; split the input");
-    struct spool_slot *slot = find(map, key, error);
+    struct scratch_slot *slot = find(map, key, error);
     if (!slot)
         return false;
     map->count += !slot->place;
-    *slot = (struct spool_slot){hash_of(key), (uint32_t)place};
+    *slot = (struct scratch_slot){hash_of(key), (uint32_t)place};
     buffer_clear(&map->record);
     buffer_add(&map->record, key, strlen(key) + 1);
     buffer_add(&map->record, value, length);
-    return spool_add(&map->spool, map->record.data, map->record.length, error);
+    return scratch_add(&map->scratch, map->record.data, map->record.length, error);
 }
 
-void spool_map_free(struct spool_map *map)
+void scratch_map_free(struct scratch_map *map)
 {
-    spool_free(&map->spool);
+    scratch_free(&map->scratch);
     buffer_free(&map->record);
     free(map->slots);
-    *map = (struct spool_map){0};
+    *map = (struct scratch_map){0};
 }

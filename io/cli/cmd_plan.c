@@ -1,0 +1,297 @@
+#include <stdlib.h>
+
+#include "core/file_reader.h"
+#include "io/billing/forecast.h"
+#include "io/billing/source.h"
+#include "io/cli/cli.h"
+#include "io/cli/output.h"
+#include "io/clock.h"
+#include "io/ledger/ledger.h"
+
+struct options {
+    const char *run;
+    int64_t top;
+    bool json;
+};
+
+struct plan {
+    const struct settings *settings;
+    const struct options *options;
+    const char *path; /* NULL for the backlog */
+    PGconn *db;       /* NULL when there is no ledger yet */
+    struct forecast forecast;
+    int64_t tombstones;
+    char *ignored_columns;
+};
+
+/* A plan comes before the first run too, and must not create the ledger. */
+static bool open_ledger(struct plan *plan, struct error *error)
+{
+    int version = 0;
+    plan->db = db_connect(plan->settings->database, error);
+    if (!plan->db || !ledger_read_version(plan->db, &version, error))
+        return false;
+    if (version > 0)
+        return ledger_check(plan->db, plan->settings, error);
+    PQfinish(plan->db);
+    plan->db = NULL;
+    return true;
+}
+
+static bool gather(struct plan *plan, struct error *error)
+{
+    if (!open_ledger(plan, error) ||
+        !forecast_begin(&plan->forecast, plan->db, plan->options->run, error))
+        return false;
+    struct preview *preview = preview_create(plan->db, plan->path ? PREVIEW_FILE : PREVIEW_TOPIC,
+                                             forecast_add, &plan->forecast);
+    bool ok = plan->path ? source_read_file(plan->settings, plan->path, plan->options->run, preview,
+                                            &plan->ignored_columns, error)
+                         : source_read_backlog(plan->settings, preview, &plan->tombstones, error);
+    preview_destroy(preview);
+    return ok;
+}
+
+static int64_t count_requests(const struct plan *plan)
+{
+    bool reads_customers = plan->settings->stripe_api == STRIPE_PAYMENT_INTENTS;
+    return plan->forecast.fresh[GATE_OPEN].count +
+           (reads_customers ? plan->forecast.customer_reads : 0);
+}
+
+/* Negative when the rate is unlimited. */
+static int64_t duration_ms(const struct plan *plan)
+{
+    int64_t rate = plan->settings->stripe_rate;
+    return rate > 0 ? (count_requests(plan) * 1000 + rate - 1) / rate : -1;
+}
+
+static const char *gate_name(int gate)
+{
+    static const char *const names[] = {[GATE_OPEN] = "new",
+                                        [GATE_RUN_CANCELED] = "run_canceled",
+                                        [GATE_RUN_PAUSED] = "run_paused",
+                                        [GATE_TOO_OLD] = "too_old"};
+    return gate < GATE_CAP ? names[gate] : cap_name((enum cap)(gate - GATE_CAP));
+}
+
+static json_t *totals_to_json(const struct totals *totals)
+{
+    json_t *amounts = json_object();
+    for (size_t i = 0; i < totals->currency_count; i++)
+        json_object_set_new(amounts, totals->currencies[i].currency,
+                            json_integer(totals->currencies[i].amount));
+    return json_pack("{s:I, s:o}", "count", (json_int_t)totals->count, "amounts", amounts);
+}
+
+static void print_json(const struct plan *plan)
+{
+    const struct forecast *forecast = &plan->forecast;
+    json_t *held = json_object();
+    json_t *known = json_object();
+    for (int gate = GATE_OPEN + 1; gate < GATE_COUNT; gate++)
+        if (forecast->fresh[gate].count > 0)
+            json_object_set_new(held, gate_name(gate), totals_to_json(&forecast->fresh[gate]));
+    for (enum state state = 0; state <= STATE_IMPORTED; state++)
+        if (forecast->known[state].count > 0)
+            json_object_set_new(known, state_name(state), totals_to_json(&forecast->known[state]));
+    json_t *report = json_pack(
+        "{s:I, s:o, s:o, s:o, s:o, s:o, s:I, s:I}", "commands", (json_int_t)forecast->commands,
+        "new", totals_to_json(&forecast->fresh[GATE_OPEN]), "held", held, "known", known, "repeats",
+        totals_to_json(&forecast->repeats), "conflicts", totals_to_json(&forecast->conflicts),
+        "invalid", (json_int_t)forecast->invalid, "tombstones", (json_int_t)plan->tombstones);
+    json_object_update_new(
+        report,
+        json_pack("{s:O, s:O, s:{s:I, s:O}, s:b, s:I, s:o?}", "problems", forecast->problems,
+                  "largest", forecast->largest, "lookalikes", "count",
+                  (json_int_t)forecast->lookalike_count, "payments", forecast->lookalikes, "paused",
+                  forecast->gates.all_paused, "requests", (json_int_t)count_requests(plan),
+                  "duration_ms", duration_ms(plan) < 0 ? NULL : json_integer(duration_ms(plan))));
+    output_json(report);
+}
+
+static void add_totals(struct table *table, const char *label, const char *detail,
+                       const struct totals *totals)
+{
+    char text[64];
+    snprintf(text, sizeof text, "%s%s", label, detail);
+    for (size_t i = 0; i < totals->currency_count; i++) {
+        const struct total *total = &totals->currencies[i];
+        TABLE_ROW(table, i == 0 ? text : NULL, output_count(total->count).text,
+                  output_money(total->amount, total->currency).text);
+    }
+}
+
+static void print_totals(const struct plan *plan)
+{
+    const struct forecast *forecast = &plan->forecast;
+    struct table table = {.align = "lrr", .indent = 2};
+    if (forecast->fresh[GATE_OPEN].count == 0)
+        TABLE_ROW(&table, "New, to charge", "0");
+    add_totals(&table, "New, to charge", "", &forecast->fresh[GATE_OPEN]);
+    add_totals(&table, "New, in a canceled run", "", &forecast->fresh[GATE_RUN_CANCELED]);
+    for (int gate = GATE_RUN_PAUSED; gate < GATE_COUNT; gate++)
+        add_totals(&table, "New, to hold: ", gate_name(gate), &forecast->fresh[gate]);
+    add_totals(&table, "Already paid", "", &forecast->known[STATE_SUCCEEDED]);
+    for (enum state state = 0; state <= STATE_IMPORTED; state++)
+        if (state != STATE_SUCCEEDED)
+            add_totals(&table, "Already ", state_name(state), &forecast->known[state]);
+    add_totals(&table, "Repeated", "", &forecast->repeats);
+    add_totals(&table, "Conflicting", "", &forecast->conflicts);
+    if (forecast->invalid > 0)
+        TABLE_ROW(&table, "Invalid", output_count(forecast->invalid).text);
+    if (plan->tombstones > 0)
+        TABLE_ROW(&table, "Tombstones", output_count(plan->tombstones).text);
+    table_print(&table, stdout);
+    table_free(&table);
+}
+
+static const char *text_of(const json_t *object, const char *name)
+{
+    return json_string_value(json_object_get(object, name));
+}
+
+static void add_payments(struct table *table, const json_t *payments)
+{
+    for (size_t i = 0; i < json_array_size(payments); i++) {
+        const json_t *payment = json_array_get(payments, i);
+        int64_t amount = json_integer_value(json_object_get(payment, "amount"));
+        const char *same_as = text_of(payment, "same_as");
+        TABLE_ROW(table, output_money(amount, text_of(payment, "currency")).text,
+                  text_of(payment, "customer"), text_of(payment, "id"), text_of(payment, "place"),
+                  same_as ? "like" : NULL, same_as);
+    }
+}
+
+/* Frees the table. `count` is how many rows there would be without --top. */
+static void print_list(const char *title, struct table *table, int64_t count)
+{
+    int64_t shown = (int64_t)table_row_count(table);
+    if (shown > 0)
+        printf("\n%s\n", title);
+    table_print(table, stdout);
+    if (count > shown)
+        printf("  and %s more\n", output_count(count - shown).text);
+    table_free(table);
+}
+
+static void print_lists(const struct forecast *forecast)
+{
+    struct table largest = {.align = "rlllll", .indent = 2};
+    struct table lookalikes = largest;
+    struct table problems = {.align = "ll", .indent = 2};
+    const char *currency;
+    json_t *item;
+    json_object_foreach (forecast->largest, currency, item)
+        add_payments(&largest, item);
+    add_payments(&lookalikes, forecast->lookalikes);
+    size_t index;
+    json_array_foreach (forecast->problems, index, item)
+        TABLE_ROW(&problems, text_of(item, "place"), text_of(item, "reason"));
+    print_list("Largest new payments", &largest, 0);
+    print_list("Same customer and amount under different ids", &lookalikes,
+               forecast->lookalike_count);
+    print_list("Invalid or conflicting", &problems, forecast->invalid + forecast->conflicts.count);
+}
+
+static bool has_bad_commands(const struct forecast *forecast)
+{
+    return forecast->invalid + forecast->conflicts.count > 0;
+}
+
+static void print_remarks(const struct plan *plan)
+{
+    if (plan->ignored_columns)
+        output_line("Ignored columns: %s", plan->ignored_columns);
+    if (!plan->db)
+        output_line("The database holds no ledger yet, so nothing counts as paid.");
+    if (plan->forecast.gates.all_paused)
+        output_line("The workers are paused; `status` says why.");
+    if (has_bad_commands(&plan->forecast))
+        output_line(plan->path ? "`send` refuses a file with invalid or conflicting rows."
+                               : "Invalid and conflicting records become dead letters.");
+    if (duration_ms(plan) < 0)
+        output_line("Requests to Stripe: %s, with no limit on their rate.",
+                    output_count(count_requests(plan)).text);
+    else
+        output_line("Requests to Stripe: %s, which take %s at %s a second and would end at %s.",
+                    output_count(count_requests(plan)).text,
+                    output_duration(duration_ms(plan)).text,
+                    output_count(plan->settings->stripe_rate).text,
+                    output_time(clock_unix_ms() + duration_ms(plan)).text);
+}
+
+static void print_text(const struct plan *plan)
+{
+    if (plan->path)
+        output_line("Plan for %s. Nothing was changed.", source_name(plan->path));
+    else
+        output_line("Plan for the backlog of group %s. Nothing was changed.",
+                    plan->settings->group);
+    print_totals(plan);
+    print_lists(&plan->forecast);
+    putchar('\n');
+    print_remarks(plan);
+}
+
+static bool needs_attention(const struct forecast *forecast)
+{
+    for (int gate = GATE_OPEN + 1; gate < GATE_COUNT; gate++)
+        if (forecast->fresh[gate].count > 0)
+            return true;
+    return has_bad_commands(forecast);
+}
+
+static bool read_usage(struct plan *plan, struct error *error)
+{
+    const char *run = plan->options->run;
+    if (run && !plan->path)
+        return error_set(error, "--run names the run of a FILE; the backlog is planned as a whole");
+    if (plan->settings->max_age_ms > 0)
+        plan->forecast.gates.oldest_ms = clock_unix_ms() - plan->settings->max_age_ms;
+    plan->forecast.top = (size_t)plan->options->top;
+    return (!run || file_reader_check_run(run, error)) &&
+           caps_parse(plan->settings, &plan->forecast.gates.caps, error);
+}
+
+static enum exit_status run_plan(const struct cli_call *call)
+{
+    struct plan plan = {
+        .settings = call->settings,
+        .options = call->options,
+        .path = call->argument_count > 0 ? call->arguments[0] : NULL,
+    };
+    struct error error;
+    if (!read_usage(&plan, &error))
+        return cli_misuse("%s", error.message);
+    bool gathered = gather(&plan, &error);
+    if (gathered)
+        (plan.options->json ? print_json : print_text)(&plan);
+    enum exit_status status = needs_attention(&plan.forecast) ? EXIT_ATTENTION : EXIT_DONE;
+    forecast_free(&plan.forecast);
+    free(plan.ignored_columns);
+    PQfinish(plan.db);
+    return gathered ? status : cli_fail(&error);
+}
+
+static const struct setting option_table[] = {
+    {"run", SETTING_TEXT, offsetof(struct options, run), "ID",
+     .help = "The run that the file would be sent under."},
+    {"top", SETTING_NUMBER, offsetof(struct options, top), "N", "5", 1, 10000,
+     "How many of the largest, the alike and the bad to list."},
+    {"json", SETTING_SWITCH, offsetof(struct options, json), .help = "Print JSON."},
+    {0},
+};
+
+const struct cli_command cmd_plan = {
+    .name = "plan",
+    .group = CLI_LOOK,
+    .usage = "[FILE]",
+    .summary = "Say what a file, or the topic's backlog, would charge.",
+    .description = "It charges nothing, writes nothing and moves no offset. FILE may be - for "
+                   "standard input. The exit status is 3 if anything would be held or refused.",
+    .options = option_table,
+    .options_size = sizeof(struct options),
+    .arguments_max = 1,
+    .run = run_plan,
+};
