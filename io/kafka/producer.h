@@ -12,6 +12,7 @@ enum publication {
 
 /* Earlier names, until io/relay/pump.c has the ones above. */
 #define delivery publication
+#define DELIVERY_PENDING PUBLICATION_PENDING
 #define DELIVERY_DONE PUBLICATION_DONE
 #define DELIVERY_REFUSED PUBLICATION_REFUSED
 #define DELIVERY_FAILED PUBLICATION_FAILED
