@@ -7,7 +7,6 @@
 
 #include "io/clock.h"
 #include "io/kafka/producer.h"
-#include "io/ledger/db.h"
 #include "io/log.h"
 
 enum {
@@ -28,7 +27,7 @@ struct pump {
     int stop_fd;
     PGconn *db;
     struct producer *producer;
-    enum delivery *deliveries; /* of each row of the batch; pending where it was set aside */
+    enum publication *publications; /* of each row of the batch; pending where it was set aside */
     struct buffer record;
     int64_t prune_at_ms;
     int64_t published;
@@ -46,7 +45,7 @@ struct pump *pump_create(const struct settings *settings, const struct pump_sour
 {
     struct pump *pump = must_alloc(1, sizeof *pump);
     *pump = (struct pump){.settings = settings, .source = source, .stop_fd = stop_fd};
-    pump->deliveries = must_alloc((size_t)settings->batch_size, sizeof *pump->deliveries);
+    pump->publications = must_alloc((size_t)settings->batch_size, sizeof *pump->publications);
     return pump;
 }
 
@@ -62,7 +61,7 @@ void pump_destroy(struct pump *pump)
 {
     disconnect(pump);
     buffer_free(&pump->record);
-    free(pump->deliveries);
+    free(pump->publications);
     free(pump);
 }
 
@@ -78,9 +77,9 @@ bool pump_connect(struct pump *pump, struct error *error)
     return false;
 }
 
-bool pump_is_connected(const struct pump *pump)
+PGconn *pump_database(const struct pump *pump)
 {
-    return pump->db != NULL;
+    return pump->db;
 }
 
 int64_t pump_published(const struct pump *pump)
@@ -92,7 +91,7 @@ static bool set_aside(struct pump *pump, const PGresult *rows, int row, const ch
                       struct error *error)
 {
     const char *number = db_text(rows, row, COLUMN_NUMBER);
-    pump->deliveries[row] = DELIVERY_PENDING;
+    pump->publications[row] = PUBLICATION_PENDING;
     if (!pump->source->set_aside_sql)
         return error_set(error, "%s", problem);
     log_line(LEVEL_WARN, "relay_set_aside", "%s row %s is set aside: %s", pump->source->name,
@@ -115,7 +114,7 @@ static bool queue_row(struct pump *pump, const PGresult *rows, int row, struct e
         .key = db_text(rows, row, COLUMN_KEY),
         .value = pump->record.data,
         .length = pump->record.length,
-        .delivery = &pump->deliveries[row],
+        .delivery = &pump->publications[row],
     };
     producer_publish(pump->producer, &message);
     return true;
@@ -127,7 +126,7 @@ static bool retry_alone(struct pump *pump, const PGresult *rows, int row, struct
     if (!queue_row(pump, rows, row, error))
         return false;
     return producer_flush(pump->producer, error) ||
-           (pump->deliveries[row] == DELIVERY_REFUSED &&
+           (pump->publications[row] == PUBLICATION_REFUSED &&
             set_aside(pump, rows, row, error->message, error));
 }
 
@@ -140,10 +139,10 @@ static bool publish(struct pump *pump, const PGresult *rows, struct error *error
     if (producer_flush(pump->producer, error))
         return true;
     for (int row = 0; row < count; row++)
-        if (pump->deliveries[row] == DELIVERY_FAILED)
+        if (pump->publications[row] == PUBLICATION_FAILED)
             return false;
     for (int row = 0; row < count; row++)
-        if (pump->deliveries[row] == DELIVERY_REFUSED && !retry_alone(pump, rows, row, error))
+        if (pump->publications[row] == PUBLICATION_REFUSED && !retry_alone(pump, rows, row, error))
             return false;
     return true;
 }
@@ -163,7 +162,7 @@ static bool move_batch(struct pump *pump, bool *more, struct error *error)
         query_with_number(pump->db, pump->source->take_sql, pump->settings->batch_size, error);
     bool ok = rows && publish(pump, rows, error) && db_script(pump->db, "COMMIT", error);
     for (int row = 0; ok && row < PQntuples(rows); row++)
-        pump->published += pump->deliveries[row] == DELIVERY_DONE;
+        pump->published += pump->publications[row] == PUBLICATION_DONE;
     *more = PQntuples(rows) == pump->settings->batch_size;
     PQclear(rows);
     return ok;
@@ -219,8 +218,7 @@ void pump_run(struct pump *pump)
     for (int64_t wait_ms = 0; pump_wait(pump, wait_ms);) {
         struct error error;
         bool more = false;
-        if ((pump_is_connected(pump) || pump_connect(pump, &error)) &&
-            pump_step(pump, &more, &error)) {
+        if ((pump->db || pump_connect(pump, &error)) && pump_step(pump, &more, &error)) {
             if (retry_ms > 0)
                 log_line(LEVEL_INFO, "relay_recovered", "publishing %s again", pump->source->name);
             retry_ms = 0;

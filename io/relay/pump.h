@@ -5,8 +5,7 @@
  * commits late, behind newer ones, is found like any other. */
 #pragma once
 
-#include "core/buffer.h"
-#include "core/settings.h"
+#include "io/ledger/db.h"
 
 struct pump_source {
     const char *name; /* for the log */
@@ -15,7 +14,7 @@ struct pump_source {
     /* Takes up to $1 rows, and returns each one's number, key and value, in order. */
     const char *take_sql;
     const char *listen_sql; /* may be NULL */
-    int64_t poll_ms;        /* a transaction pooler loses notifications, so there is always a poll */
+    int64_t poll_ms; /* a transaction pooler loses notifications, so there is always a poll */
 
     /* The rest is for a table whose rows may be unusable, and may be NULL. */
     /* Makes the record from a row's value, or says why it cannot. */
@@ -32,7 +31,9 @@ struct pump *pump_create(const struct settings *settings, const struct pump_sour
 void pump_destroy(struct pump *pump);
 
 MUST_USE bool pump_connect(struct pump *pump, struct error *error);
-bool pump_is_connected(const struct pump *pump);
+
+/* The pump's connection, idle between steps. NULL while it is disconnected. */
+PGconn *pump_database(const struct pump *pump);
 
 /* Publishes one batch, and prunes when that is due. `more` tells whether to go on at once.
  * After a failure, the batch is back in the table and the pump is disconnected. */

@@ -39,7 +39,7 @@ static void finish(struct pump *pump)
 {
     struct error error;
     int64_t deadline_ms = clock_steady_ms() + FINISH_MS;
-    bool ok = pump_is_connected(pump) || pump_connect(pump, &error);
+    bool ok = pump_database(pump) || pump_connect(pump, &error);
     bool more = true;
     while (ok && more && clock_steady_ms() < deadline_ms)
         ok = pump_step(pump, &more, &error);
