@@ -1,0 +1,24 @@
+-- Carries out pg_temp.import_plan. $1 is the actor, $2 the note and $3 the usual endpoint.
+-- An unknown row gets no request and no key_sent_at, so no worker ever sends it.
+INSERT INTO chargeonce.payments AS known
+    (id, state, customer_id, amount, currency, idempotency_key, stripe_id, endpoint,
+     first_sent_at, last_sent_at, due_at, reason, detail, actor, note)
+SELECT id, state, customer_id, amount, currency, idempotency_key, stripe_id,
+       CASE WHEN starts_with(stripe_id, 'pi_') THEN 'payment_intents'
+            WHEN stripe_id IS NOT NULL THEN 'charges'
+            WHEN state <> 'imported' THEN $3 END,
+       doubted_at, doubted_at, doubted_at, 'imported', detail, $1, $2
+FROM pg_temp.import_plan, LATERAL (SELECT CASE state WHEN 'unknown' THEN now() END) t (doubted_at)
+WHERE action IN ('insert', 'replace') ORDER BY id
+ON CONFLICT (id) DO UPDATE
+SET version = known.version + 1, state = excluded.state,
+    customer_id = coalesce(excluded.customer_id, known.customer_id),
+    amount = coalesce(excluded.amount, known.amount),
+    currency = coalesce(excluded.currency, known.currency),
+    idempotency_key = coalesce(known.idempotency_key, excluded.idempotency_key),
+    stripe_id = excluded.stripe_id, endpoint = coalesce(excluded.endpoint, known.endpoint),
+    first_sent_at = coalesce(known.first_sent_at, excluded.first_sent_at),
+    last_sent_at = coalesce(excluded.last_sent_at, known.last_sent_at),
+    request = NULL, request_id = NULL, key_sent_at = NULL, owner = NULL, checks = 0,
+    due_at = excluded.due_at, reason = excluded.reason, detail = excluded.detail,
+    actor = excluded.actor, note = excluded.note
