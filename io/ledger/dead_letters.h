@@ -1,0 +1,50 @@
+/* Reading and closing the records that workers could not use. */
+#pragma once
+
+#include "io/ledger/db.h"
+
+/* A part that is NULL or 0 leaves nothing out. */
+struct letter_filter {
+    const char *ids; /* an SQL array */
+    const char *code;
+    const char *run_id;
+    int64_t limit;
+    bool closed_too;
+};
+
+/* Borrowed for the length of the visit. */
+struct letter {
+    int64_t id;
+    const char *topic;
+    int64_t partition;
+    int64_t offset;
+    int64_t created_ms;
+    const char *code;
+    const char *reason;
+    const char *closed_as; /* NULL while it is open */
+    const char *value;     /* any bytes */
+    size_t length;
+    /* Of a conflict: the payment, and its terms in the ledger. */
+    const char *payment_id;
+    const char *run_id;
+    struct terms recorded;
+};
+
+typedef bool letter_visitor(void *context, const struct letter *letter, struct error *error);
+
+/* Oldest first, in constant memory. The visitor may not use the connection. */
+MUST_USE bool dead_letters_visit(PGconn *db, const struct letter_filter *filter,
+                                 letter_visitor *visit, void *context, struct error *error);
+
+/* Rows of code, count and the number still open, the commonest first, whatever the limit. */
+PGresult *dead_letters_count(PGconn *db, const struct letter_filter *filter, struct error *error);
+
+/* Starts a transaction in which no one else closes a dead letter. */
+MUST_USE bool dead_letters_begin(PGconn *db, struct error *error);
+
+/* `ids` is an SQL array, and `closed_as` is "redriven" or "dismissed". */
+MUST_USE bool dead_letters_close(PGconn *db, const char *ids, const char *closed_as,
+                                 struct error *error);
+
+/* Fails, naming it, if one of the SQL array `ids` is no dead letter's. */
+MUST_USE bool dead_letters_check_ids(PGconn *db, const char *ids, struct error *error);
