@@ -10,13 +10,6 @@ enum publication {
     PUBLICATION_FAILED,  /* it may or may not be in the topic */
 };
 
-/* Earlier names, until io/relay/pump.c has the ones above. */
-#define delivery publication
-#define DELIVERY_PENDING PUBLICATION_PENDING
-#define DELIVERY_DONE PUBLICATION_DONE
-#define DELIVERY_REFUSED PUBLICATION_REFUSED
-#define DELIVERY_FAILED PUBLICATION_FAILED
-
 /* The bytes are copied. */
 struct message {
     const char *topic;
