@@ -7,6 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "core/caps.h"
+
 enum {
     NAME_BYTES_MAX = 64,
     LEDGER_NAME_BYTES_MAX = 100,
@@ -328,7 +330,10 @@ bool settings_check(const struct settings *settings, struct error *error)
                          "--ledger-name takes up to %d letters, digits, '.', '_' and '-', "
                          "not \"%s\"",
                          LEDGER_NAME_BYTES_MAX, settings->ledger_name);
-    return check_topics(settings, error);
+    struct command_rules rules = settings_command_rules(settings);
+    struct caps caps;
+    return check_topics(settings, error) && command_rules_check(&rules, error) &&
+           caps_parse(settings, &caps, error);
 }
 
 struct command_rules settings_command_rules(const struct settings *settings)

@@ -140,8 +140,7 @@ static bool check_no_secret(const struct setting *setting, const char *text, str
     if (strstr(setting->name, "database") && holds_database_password(text))
         return error_set(error,
                          "--%s holds a password, which the process list would show; use PGPASSWORD "
-                         "or ~/.pgpass, or give the ledger's URI in CHARGEONCE_DATABASE or the "
-                         "--config file",
+                         "or ~/.pgpass, or set it in a CHARGEONCE_* variable or the --config file",
                          setting->name);
     if (text_equal(setting->name, "kafka") && is_secret_property(text))
         return error_set(error,

@@ -63,6 +63,15 @@ void table_free(struct table *table)
     table->cell_count = 0;
 }
 
+void table_print_section(struct table *table)
+{
+    if (table_row_count(table) > 1) {
+        putchar('\n');
+        table_print(table, stdout);
+    }
+    table_free(table);
+}
+
 static struct short_text with_separators(const char *number)
 {
     struct short_text result = {0};

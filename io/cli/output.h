@@ -30,6 +30,9 @@ size_t table_row_count(const struct table *table);
 void table_print(const struct table *table, FILE *out);
 void table_free(struct table *table);
 
+/* After a blank line, if it has more than a heading; frees it either way. */
+void table_print_section(struct table *table);
+
 /* Returned by value: `.text` lasts until the end of the statement that makes the call. */
 struct short_text {
     char text[80];

@@ -16,9 +16,14 @@ enum {
     CONNECT_TIMEOUT_MS = 10000,
 };
 
+static bool starts_like_key(const char *text)
+{
+    return strncmp(text, "sk_", 3) == 0 || strncmp(text, "rk_", 3) == 0;
+}
+
 static bool read_key_file(const char *path, char text[KEY_FILE_SIZE], struct error *error)
 {
-    if (strncmp(path, "sk_", 3) == 0 && access(path, F_OK) != 0)
+    if (starts_like_key(path) && access(path, F_OK) != 0)
         return error_set(error, "--stripe-key-file takes the name of a file, not the key");
     FILE *file = fopen(path, "re");
     if (!file)
@@ -47,8 +52,7 @@ static bool accept_key(struct stripe_access *access, const char *text, const cha
     if (strncmp(text, "pk_", 3) == 0)
         return error_set(error, "%s holds a publishable key; use a secret or restricted one",
                          origin);
-    bool prefixed = strncmp(text, "sk_", 3) == 0 || strncmp(text, "rk_", 3) == 0;
-    if (!prefixed || text[length + strspn(text + length, blanks)])
+    if (!starts_like_key(text) || text[length + strspn(text + length, blanks)])
         return error_set(error, "%s must hold only a Stripe key, which starts with sk_ or rk_",
                          origin);
     access->live = strncmp(text + 3, "test_", 5) != 0;

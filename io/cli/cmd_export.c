@@ -1,0 +1,228 @@
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/money.h"
+#include "core/state.h"
+#include "generated/sql.h"
+#include "io/cli/cli.h"
+#include "io/cli/output.h"
+#include "io/clock.h"
+#include "io/ledger/ledger.h"
+#include "io/log.h"
+#include "io/report/csv_cell.h"
+
+enum export_format {
+    EXPORT_CSV,
+    EXPORT_JSONL
+};
+
+struct export_options {
+    const char *run;
+    struct text_list states;
+    const char *since;
+    const char *until;
+    bool never_received;
+    int format;
+    bool json;
+};
+
+#define AT(field) offsetof(struct export_options, field)
+static const struct setting export_flags[] = {
+    {"run", SETTING_TEXT, AT(run), "ID", .help = "Only this billing run."},
+    {"state", SETTING_NAMES, AT(states), "STATE,...",
+     .help = "Only these states; `open` stands for all that are no outcome yet."},
+    {"since", SETTING_TEXT, AT(since), "TIME",
+     .help = "Last changed at or after 2026-12-01, 2026-12-01T09:30:00Z or 24h ago."},
+    {"until", SETTING_TEXT, AT(until), "TIME", .help = "Last changed before this."},
+    {"never-received", SETTING_SWITCH, AT(never_received),
+     .help = "What the files of --run list and the ledger lacks, instead."},
+    {"format", SETTING_CHOICE, AT(format), "csv|jsonl", "csv", .help = "CSV or JSON Lines."},
+    {"json", SETTING_SWITCH, AT(json), .help = "The same as --format jsonl."},
+    {0},
+};
+
+/* In the order of export.sql. */
+static const char *const columns[] = {
+    "id",          "state",      "amount_cents", "amount_decimal", "currency", "customer_id",
+    "run_id",      "stripe_id",  "reason",       "detail",         "attempt",  "event_id",
+    "description", "created_at", "last_sent_at", "updated_at",
+};
+enum {
+    COLUMN_CENTS = 2,
+    COLUMN_DECIMAL = 3,
+    COLUMN_CURRENCY = 4,
+    COLUMN_ATTEMPT = 10,
+    COLUMN_COUNT = COUNT_OF(columns),
+};
+
+struct exporter {
+    PGconn *db;
+    bool json;
+    bool to_terminal;
+    int64_t rows;
+    struct buffer line;
+};
+
+static void print_csv(struct exporter *exporter, const char *const *cells)
+{
+    struct buffer *line = &exporter->line;
+    buffer_clear(line);
+    for (int column = 0; column < COLUMN_COUNT; column++) {
+        if (column > 0)
+            buffer_add(line, ",", 1);
+        if (cells[column])
+            csv_cell_add(line, cells[column]);
+    }
+    if (exporter->to_terminal)
+        output_line("%s", line->data);
+    else
+        puts(line->data);
+}
+
+static void print_json(const PGresult *row, const char *const *cells)
+{
+    json_t *object = json_object();
+    for (int column = 0; column < COLUMN_COUNT; column++) {
+        bool number = column == COLUMN_CENTS || column == COLUMN_ATTEMPT;
+        json_t *value = json_null();
+        if (cells[column])
+            value = number ? json_integer(db_integer(row, 0, column)) : json_string(cells[column]);
+        json_object_set_new_nocheck(object, columns[column], value);
+    }
+    output_json_line(object);
+}
+
+/* Otherwise the server would go on sending every row that nobody reads. */
+static void cancel_query(PGconn *db)
+{
+    char ignored[256];
+    PGcancel *cancel = PQgetCancel(db);
+    PQcancel(cancel, ignored, sizeof ignored);
+    PQfreeCancel(cancel);
+}
+
+static bool print_row(void *context, const PGresult *row, struct error *error)
+{
+    struct exporter *exporter = context;
+    const char *cells[COLUMN_COUNT];
+    char decimal[MONEY_TEXT_SIZE];
+    for (int column = 0; column < COLUMN_COUNT; column++)
+        cells[column] = db_text(row, 0, column);
+    if (cells[COLUMN_CENTS] && cells[COLUMN_CURRENCY])
+        cells[COLUMN_DECIMAL] =
+            money_format(db_integer(row, 0, COLUMN_CENTS), cells[COLUMN_CURRENCY], decimal);
+    if (exporter->json)
+        print_json(row, cells);
+    else
+        print_csv(exporter, cells);
+    exporter->rows++;
+    if (!ferror(stdout))
+        return true;
+    error_format(error, "cannot write to standard output: %s", strerror(errno));
+    cancel_query(exporter->db);
+    return false;
+}
+
+struct filter {
+    struct buffer states;
+    char *since;
+    char *until;
+};
+
+static bool add_states(struct buffer *array, const char *name, struct error *error)
+{
+    size_t before = array->length;
+    for (enum state state = 0; (int)state < STATE_COUNT; state++)
+        if (text_equal(name, state_name(state)) ||
+            (text_equal(name, "open") && state_is_open(state)))
+            db_array_add(array, state_name(state));
+    return array->length > before ||
+           error_set(error,
+                     "--state takes held, queued, sending, unknown, processing, succeeded, "
+                     "declined, rejected, canceled, imported or open, not \"%s\"",
+                     name);
+}
+
+static bool read_bound(const char *flag, const char *text, char **bound, struct error *error)
+{
+    int64_t unix_ms;
+    if (!text)
+        return true;
+    if (!output_parse_time(flag, text, clock_unix_ms(), &unix_ms, error))
+        return false;
+    *bound = must_format("%.19s.%03dZ", output_time(unix_ms).text, (int)(unix_ms % 1000));
+    return true;
+}
+
+static bool read_filter(const struct export_options *options, struct filter *filter,
+                        struct error *error)
+{
+    if (options->never_received &&
+        (!options->run || options->states.count > 0 || options->since || options->until))
+        return error_set(error, "--never-received needs --run and takes no other filter");
+    for (size_t i = 0; i < options->states.count; i++)
+        if (!add_states(&filter->states, options->states.items[i], error))
+            return false;
+    if (!read_bound("--since", options->since, &filter->since, error) ||
+        !read_bound("--until", options->until, &filter->until, error))
+        return false;
+    return !filter->since || !filter->until || strcmp(filter->since, filter->until) < 0 ||
+           error_set(error, "--since (%s) must be before --until (%s)", filter->since,
+                     filter->until);
+}
+
+static bool stream(const struct cli_call *call, const struct filter *filter, struct error *error)
+{
+    const struct export_options *options = call->options;
+    struct exporter exporter = {
+        .db = ledger_open(call->settings, LEDGER_EXISTING, error),
+        .json = options->json || options->format == EXPORT_JSONL,
+        .to_terminal = isatty(STDOUT_FILENO),
+    };
+    if (!exporter.db)
+        return false;
+    if (!exporter.json)
+        print_csv(&exporter, columns);
+    bool ok = options->never_received
+                  ? db_stream(exporter.db, sql_export_never_received, DB_PARAMS(options->run),
+                              print_row, &exporter, error)
+                  : db_stream(exporter.db, sql_export,
+                              DB_PARAMS(options->run, db_array_text(&filter->states), filter->since,
+                                        filter->until),
+                              print_row, &exporter, error);
+    if (ok && exporter.rows == 0)
+        log_line(LEVEL_WARN, "export_empty", "no payment matches");
+    buffer_free(&exporter.line);
+    PQfinish(exporter.db);
+    return ok;
+}
+
+static enum exit_status export_payments(const struct cli_call *call)
+{
+    struct error error;
+    struct filter filter = {0};
+    enum exit_status status = EXIT_DONE;
+    if (!read_filter(call->options, &filter, &error))
+        status = cli_misuse("%s", error.message);
+    else if (!stream(call, &filter, &error))
+        status = cli_fail(&error);
+    buffer_free(&filter.states);
+    free(filter.since);
+    free(filter.until);
+    return status;
+}
+
+const struct cli_command cmd_export = {
+    .name = "export",
+    .group = CLI_LOOK,
+    .summary = "Write payments as CSV or JSON Lines.",
+    .description =
+        "Streams one snapshot of the ledger to standard output, in the order of the ids. "
+        "In CSV, text that a spreadsheet could run as a formula gets an apostrophe in "
+        "front; JSON Lines keeps every text as it is.",
+    .options = export_flags,
+    .options_size = sizeof(struct export_options),
+    .run = export_payments,
+};

@@ -1,0 +1,141 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "generated/sql.h"
+#include "io/cli/cli.h"
+#include "io/cli/output.h"
+#include "io/ledger/ledger.h"
+#include "io/report/document.h"
+
+struct show_options {
+    bool json;
+};
+
+static const struct setting show_flags[] = {
+    {"json", SETTING_SWITCH, offsetof(struct show_options, json), .help = "Print JSON."},
+    {0},
+};
+
+static void print_fields(const json_t *payment)
+{
+    static const char *const fields[][2] = {
+        {"Reason", "reason"},
+        {"Detail", "detail"},
+        {"Customer", "customer_id"},
+        {"Payment method", "payment_method"},
+        {"Run", "run_id"},
+        {"Event", "event_id"},
+        {"Description", "description"},
+        {"Stripe id", "stripe_id"},
+        {"Stripe request", "request_id"},
+        {"Idempotency key", "idempotency_key"},
+        {"Last sent", "last_sent_at"},
+        {"Next turn", "due_at"},
+    };
+    const char *currency = document_text(payment, "currency");
+    struct table table = {.align = "ll"};
+    TABLE_ROW(&table, "Payment", document_text(payment, "id"));
+    TABLE_ROW(&table, "State", document_text(payment, "state"));
+    TABLE_ROW(&table, "Amount",
+              currency ? output_money(document_integer(payment, "amount"), currency).text
+                       : "no command yet");
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (document_text(payment, fields[i][1]))
+            TABLE_ROW(&table, fields[i][0], document_text(payment, fields[i][1]));
+    const char *name;
+    json_t *value;
+    json_object_foreach (json_object_get(payment, "metadata"), name, value) {
+        char *pair = must_format("%s = %s", name, json_string_value(value));
+        TABLE_ROW(&table, "Metadata", pair);
+        free(pair);
+    }
+    table_print(&table, stdout);
+    table_free(&table);
+}
+
+enum {
+    COLUMNS_MAX = 7
+};
+
+static const struct section {
+    const char *list;
+    const char *align;
+    const char *headings[COLUMNS_MAX];
+    const char *members[COLUMNS_MAX];
+} sections[] = {
+    {"history",
+     "llrllll",
+     {"History", "State", "Attempt", "Stripe id", "Reason", "By", "Note"},
+     {"at", "state", "attempt", "stripe_id", "reason", "actor", "note"}},
+    {"decisions",
+     "lllrll",
+     {"Decision", "Action", "On", "Payments", "By", "Note"},
+     {"at", "action", "subject", "payments", "actor", "note"}},
+    {"mismatches",
+     "llll",
+     {"Mismatch", "Stripe id", "Closed", "Detail"},
+     {"at", "stripe_id", "closed_at", "detail"}},
+    {"conflicts",
+     "lrll",
+     {"Conflict", "Dead letter", "Closed as", "Reason"},
+     {"at", "dead_letter", "closed_as", "reason"}},
+};
+
+static void print_section(const json_t *payment, const struct section *section)
+{
+    struct table table = {.align = section->align};
+    size_t columns = strlen(section->align);
+    table_add_row(&table, section->headings, columns);
+    size_t i;
+    json_t *row;
+    json_array_foreach (json_object_get(payment, section->list), i, row) {
+        struct short_text numbers[COLUMNS_MAX];
+        const char *cells[COLUMNS_MAX];
+        for (size_t column = 0; column < columns; column++) {
+            json_t *cell = json_object_get(row, section->members[column]);
+            numbers[column] = output_count(json_integer_value(cell));
+            cells[column] = json_is_integer(cell) ? numbers[column].text : json_string_value(cell);
+        }
+        table_add_row(&table, cells, columns);
+    }
+    table_print_section(&table);
+}
+
+static enum exit_status show(const struct cli_call *call)
+{
+    const struct show_options *options = call->options;
+    const char *id = call->arguments[0];
+    struct error error;
+    PGconn *db = ledger_open(call->settings, LEDGER_EXISTING, &error);
+    json_t *payment = db ? document_query(db, sql_payment, DB_PARAMS(id), &error) : NULL;
+    PQfinish(db);
+    if (json_is_null(payment))
+        error_format(&error, "the ledger has no payment \"%s\"; %s", id,
+                     call->settings->id_scope == ID_SCOPE_CUSTOMER
+                         ? "its ids are written CUSTOMER|ORDER"
+                         : "its command may be unread or a dead letter");
+    if (!json_is_object(payment))
+        return cli_fail(&error);
+    if (options->json) {
+        output_json(payment);
+        return EXIT_DONE;
+    }
+    print_fields(payment);
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        print_section(payment, &sections[i]);
+    json_decref(payment);
+    return EXIT_DONE;
+}
+
+const struct cli_command cmd_show = {
+    .name = "show",
+    .group = CLI_LOOK,
+    .usage = "ID",
+    .summary = "Show one payment, its history and the decisions about it.",
+    .description = "Exits 1 when the ledger has no such payment.",
+    .options = show_flags,
+    .options_size = sizeof(struct show_options),
+    .arguments_min = 1,
+    .arguments_max = 1,
+    .run = show,
+};

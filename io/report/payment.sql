@@ -1,0 +1,51 @@
+-- The payment $1 with everything that the ledger knows about it; no row when there is none.
+WITH payment AS (
+    SELECT * FROM chargeonce.payments WHERE id = $1
+), versions AS (
+    SELECT version, at, state, attempt, stripe_id, request_id, reason, detail, actor, note
+    FROM chargeonce.history WHERE payment_id = $1
+    UNION ALL
+    SELECT version, updated_at, state, attempt, stripe_id, request_id, reason, detail, actor, note
+    FROM payment
+), history AS (
+    SELECT * FROM versions
+    UNION ALL
+    -- The usual payment goes from `sending` to its end without writing any history.
+    SELECT 1, first_sent_at, 'sending', 1, NULL, NULL, NULL, NULL, NULL, NULL
+    FROM payment, (SELECT * FROM versions ORDER BY version LIMIT 1) earliest
+    WHERE earliest.version > 1 AND earliest.state IN ('succeeded', 'declined', 'rejected')
+      AND first_sent_at IS NOT NULL
+)
+SELECT json_build_object(
+    'id', id, 'state', state, 'amount', amount, 'currency', currency, 'customer_id', customer_id,
+    'run_id', run_id, 'event_id', event_id, 'payment_method', payment_method,
+    'description', description, 'metadata', metadata::json, 'attempt', attempt,
+    'idempotency_key', idempotency_key || CASE WHEN attempt > 1 THEN '-' || attempt ELSE '' END,
+    'endpoint', endpoint, 'stripe_id', stripe_id, 'request_id', request_id,
+    'reason', reason, 'detail', detail,
+    'created_at', chargeonce.utc_text(created_at), 'updated_at', chargeonce.utc_text(updated_at),
+    'first_sent_at', chargeonce.utc_text(first_sent_at),
+    'last_sent_at', chargeonce.utc_text(last_sent_at), 'due_at', chargeonce.utc_text(due_at),
+    'history', (
+        SELECT json_agg(h ORDER BY version)
+        FROM (SELECT version, chargeonce.utc_text(at) AS at, state, attempt, stripe_id, request_id,
+                     reason, detail, actor, note FROM history) h),
+    -- A subject is a list of ids, or "run ID" and perhaps a comma and more.
+    'decisions', (
+        SELECT coalesce(json_agg(d ORDER BY at), '[]')
+        FROM (SELECT chargeonce.utc_text(at) AS at, action, subject, payments, actor, note
+              FROM chargeonce.decisions
+              WHERE CASE WHEN starts_with(subject, 'run ')
+                         THEN starts_with(subject || ',', 'run ' || p.run_id || ',')
+                         ELSE strpos(' ' || subject || ' ', ' ' || p.id || ' ') > 0 END
+                 OR (at, actor) IN (SELECT at, actor FROM history)) d),
+    'mismatches', (
+        SELECT coalesce(json_agg(m ORDER BY at), '[]')
+        FROM (SELECT chargeonce.utc_text(found_at) AS at, stripe_id, detail,
+                     chargeonce.utc_text(closed_at) AS closed_at
+              FROM chargeonce.mismatches WHERE payment_id = p.id) m),
+    'conflicts', (
+        SELECT coalesce(json_agg(c ORDER BY dead_letter), '[]')
+        FROM (SELECT id AS dead_letter, chargeonce.utc_text(created_at) AS at, reason, closed_as
+              FROM chargeonce.dead_letters WHERE payment_id = p.id) c))
+FROM payment p
