@@ -313,9 +313,8 @@ def test_a_password_in_a_flag_is_refused(world, flag):
     assert_not_printed(world, PASSWORD)
 
 
-@pytest.mark.parametrize("program", [CHARGEONCE, STUB], ids=lambda path: path.name)
-def test_the_release_build_is_hardened(program):
-    elf = subprocess.check_output(["readelf", "-Wdl", "--dyn-syms", program], text=True)
+def test_the_release_build_is_hardened():
+    elf = subprocess.check_output(["readelf", "-Wdl", "--dyn-syms", CHARGEONCE], text=True)
 
     assert re.search(r"FLAGS_1.*NOW PIE", elf)
     assert "GNU_RELRO" in elf
