@@ -208,6 +208,7 @@ def test_the_documented_role_suffices_and_cannot_erase_payments(role, world):
             "TRUNCATE chargeonce.payments",
             "UPDATE chargeonce.history SET note = ''",
             "DELETE FROM chargeonce.decisions",
+            "UPDATE chargeonce.decisions SET actor = ''",
             "DELETE FROM chargeonce.moves",
             "ALTER TABLE chargeonce.payments DISABLE TRIGGER ALL",
         ):
