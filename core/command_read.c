@@ -89,6 +89,14 @@ static bool read_short_text(struct reading *reading, enum command_field field, i
            refuse_length(reading, field, bytes_max, "bytes");
 }
 
+static const char *digits_of(struct reading *reading, enum command_field field,
+                             const json_t *integer)
+{
+    snprintf(reading->digits[field], sizeof reading->digits[field], "%" JSON_INTEGER_FORMAT,
+             json_integer_value(integer));
+    return reading->digits[field];
+}
+
 static bool read_id(struct reading *reading, enum command_field field, const char **id)
 {
     const json_t *value = value_of(reading, field);
@@ -96,9 +104,7 @@ static bool read_id(struct reading *reading, enum command_field field, const cha
         return read_short_text(reading, field, COMMAND_ID_BYTES_MAX, id);
     if (!json_is_integer(value))
         return refuse_value(reading, field, "type", "is neither a string nor an integer");
-    snprintf(reading->digits[field], sizeof reading->digits[field], "%" JSON_INTEGER_FORMAT,
-             json_integer_value(value));
-    *id = reading->digits[field];
+    *id = digits_of(reading, field, value);
     return true;
 }
 
@@ -169,9 +175,10 @@ static bool read_amount(struct reading *reading)
     reading->command.amount = json_integer_value(value);
     if (reading->command.amount > 0 && reading->command.amount <= MONEY_AMOUNT_MAX)
         return true;
-    const char *text = json_string_value(value);
-    if (!text && !read_id(reading, FIELD_AMOUNT_CENTS, &text))
-        return false;
+    if (!json_is_string(value) && !json_is_integer(value))
+        return refuse_value(reading, FIELD_AMOUNT_CENTS, "type", "is not an integer");
+    const char *text = json_is_string(value) ? json_string_value(value)
+                                             : digits_of(reading, FIELD_AMOUNT_CENTS, value);
     struct error error;
     return money_parse_minor(text, &reading->command.amount, &error) ||
            refuse_value(reading, FIELD_AMOUNT_CENTS, amount_fault_kind(text), error.message);

@@ -124,7 +124,7 @@ static enum verdict error_verdict(const struct stripe_reply *reply,
         return VERDICT_BUSY;
     if (strcmp(error->type, "idempotency_error") == 0)
         return VERDICT_KEY_TAKEN;
-    if (!is_refusal(reply, error))
+    if (!is_refusal(reply, error) || (reply->replayed && is_unknown_url(reply, error)))
         return reply->replayed ? VERDICT_STUCK : VERDICT_UNCLEAR;
     if (reply->replayed || reply->status == 402 || has_live_intent(error))
         return VERDICT_OUTCOME;

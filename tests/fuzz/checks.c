@@ -1,0 +1,115 @@
+#include "tests/fuzz/checks.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <jansson.h>
+
+#include "core/key.h"
+#include "core/money.h"
+#include "core/stripe_request.h"
+
+#define LOWER "abcdefghijklmnopqrstuvwxyz"
+#define WORD LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+
+static bool is_made_of(const char *text, const char *characters)
+{
+    return text[strspn(text, characters)] == '\0';
+}
+
+static size_t count_of(const char *text, char wanted)
+{
+    size_t count = 0;
+    for (; *text != '\0'; text++)
+        count += *text == wanted;
+    return count;
+}
+
+void check_text(const char *text, size_t size)
+{
+    INVARIANT(strnlen(text, size) < size);
+    json_t *string = json_string(text);
+    INVARIANT(string != NULL);
+    json_decref(string);
+}
+
+void check_refusal(const struct refusal *refusal)
+{
+    CHECK_TEXT(refusal->code);
+    CHECK_TEXT(refusal->reason);
+    INVARIANT(refusal->code[0] != '\0' && is_made_of(refusal->code, WORD "."));
+    INVARIANT(refusal->reason[0] != '\0' && !strpbrk(refusal->reason, "\r\n\x1B"));
+}
+
+bool commands_equal(const struct command *a, const struct command *b)
+{
+    return text_equal(a->order_id, b->order_id) && text_equal(a->event_id, b->event_id) &&
+           text_equal(a->customer_id, b->customer_id) && a->amount == b->amount &&
+           text_equal(a->currency, b->currency) &&
+           text_equal(a->payment_method, b->payment_method) &&
+           text_equal(a->idempotency_key, b->idempotency_key) && text_equal(a->run_id, b->run_id) &&
+           text_equal(a->description, b->description) && text_equal(a->metadata, b->metadata);
+}
+
+static void check_round_trip(const struct command *command)
+{
+    static const struct command_rules plain = {0};
+    struct refusal refusal;
+    char *json = command_to_json(command);
+    struct command *again = command_parse(&plain, json, strlen(json), &refusal);
+    INVARIANT(again && commands_equal(command, again));
+    free(again);
+    free(json);
+}
+
+static void check_key(const struct command *command)
+{
+    static struct key_hasher *hasher;
+    hasher = hasher ? hasher : key_hasher_create();
+    char key[KEY_SIZE];
+    char last[KEY_SIZE];
+    key_derive(hasher, command, key);
+    key_for_attempt(key, INT32_MAX, last);
+    INVARIANT(key[0] > ' ' && key[strlen(key) - 1] > ' ');
+    for (const char *at = last; *at != '\0'; at++)
+        INVARIANT(*at >= ' ' && *at <= '~');
+}
+
+/* No text of the producer's adds a parameter, or takes one away. */
+static void check_body(const struct command *command)
+{
+    json_t *metadata = json_loads(command->metadata ? command->metadata : "{}", 0, NULL);
+    size_t pairs = 3 + json_object_size(metadata);
+    size_t parameters = 5 + pairs + !!command->payment_method + !!command->description;
+    char *body = stripe_charge_body(STRIPE_PAYMENT_INTENTS, command, NULL, 1, "default");
+    INVARIANT(pairs <= 50 && count_of(body, '[') == pairs);
+    INVARIANT(count_of(body, '=') == parameters && count_of(body, '&') == parameters - 1);
+    INVARIANT(is_made_of(body, WORD "%&=[]"));
+    free(body);
+    json_decref(metadata);
+}
+
+void check_command(const struct command *command)
+{
+    check_text(command->id, COMMAND_SCOPED_ID_BYTES_MAX + 1);
+    check_text(command->order_id, COMMAND_ID_BYTES_MAX + 1);
+    check_text(command->customer_id, COMMAND_ID_BYTES_MAX + 1);
+    INVARIANT(*command->order_id && *command->customer_id && !strchr(command->customer_id, '|'));
+    INVARIANT(command->amount > 0 && command->amount <= MONEY_AMOUNT_MAX);
+    INVARIANT(strspn(command->currency, LOWER) == 3);
+    check_round_trip(command);
+    check_key(command);
+    check_body(command);
+}
+
+struct command *checked_parse(const struct command_rules *rules, const void *bytes, size_t length,
+                              struct refusal *refusal)
+{
+    *refusal = (struct refusal){0};
+    struct command *command = command_parse(rules, bytes, length, refusal);
+    if (command)
+        check_command(command);
+    else
+        check_refusal(refusal);
+    return command;
+}

@@ -1,0 +1,52 @@
+#include <criterion/criterion.h>
+
+#include "core/state.h"
+
+Test(state, names_read_back)
+{
+    enum state read;
+    for (int state = 0; state < STATE_COUNT; state++)
+        cr_expect(state_parse(state_name(state), &read) && (int)read == state);
+    cr_expect(!state_parse("", &read) && !state_parse("Succeeded", &read));
+}
+
+Test(state, a_paid_canceled_or_imported_payment_never_moves)
+{
+    for (int to = 0; to < STATE_COUNT; to++) {
+        cr_expect_eq(state_may_move(STATE_SUCCEEDED, to), to == STATE_SUCCEEDED);
+        cr_expect_eq(state_may_move(STATE_CANCELED, to), to == STATE_CANCELED);
+        cr_expect_eq(state_may_move(STATE_IMPORTED, to), to == STATE_IMPORTED);
+    }
+}
+
+Test(state, money_in_doubt_never_counts_as_unsent)
+{
+    static const enum state unsent[] = {STATE_HELD, STATE_QUEUED, STATE_CANCELED};
+    for (size_t i = 0; i < COUNT_OF(unsent); i++) {
+        cr_expect_not(state_may_move(STATE_UNKNOWN, unsent[i]));
+        cr_expect_not(state_may_move(STATE_PROCESSING, unsent[i]));
+        cr_expect_not(state_may_move(unsent[i], STATE_SUCCEEDED));
+    }
+    cr_expect_not(state_may_move(STATE_SENDING, STATE_CANCELED));
+}
+
+Test(state, only_a_queued_payment_is_sent)
+{
+    for (int from = 0; from < STATE_COUNT; from++)
+        cr_expect_eq(state_may_move(from, STATE_SENDING),
+                     from == STATE_QUEUED || from == STATE_SENDING, "%s", state_name(from));
+}
+
+Test(state, five_states_are_open_and_each_can_close)
+{
+    int open = 0;
+    for (int from = 0; from < STATE_COUNT; from++) {
+        bool closes = false;
+        for (int to = 0; to < STATE_COUNT; to++)
+            closes |= state_may_move(from, to) && !state_is_open(to);
+        cr_expect(closes, "%s", state_name(from));
+        open += state_is_open(from);
+    }
+    cr_expect_eq(open, 5);
+    cr_expect(state_is_open(STATE_UNKNOWN) && state_is_open(STATE_PROCESSING));
+}

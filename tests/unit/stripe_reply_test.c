@@ -1,0 +1,289 @@
+#include <criterion/criterion.h>
+
+#include "core/stripe_reply.h"
+#include "tests/unit/quotes.h"
+
+#define INTENT(status, more) "{'id':'pi_1','object':'payment_intent','status':'" status "'" more "}"
+#define CHARGE(status, more) "{'id':'ch_1','object':'charge','status':'" status "'" more "}"
+#define ERROR(type, more) "{'error':{'type':'" type "'" more "}}"
+#define INVALID(code) ERROR("invalid_request_error", ",'code':'" code "'")
+#define NO_CODE ERROR("invalid_request_error", "")
+#define DECLINE ERROR("card_error", ",'code':'card_declined','decline_code':'insufficient_funds'")
+#define LAST_ERROR ",'last_payment_error':{'code':'expired_card'}"
+#define PAGE "<html><h1>Error</h1></html>"
+#define LIST(items, has_more) "{'object':'list','data':[" items "],'has_more':" has_more "}"
+
+static struct stripe_reply reply;
+static struct charge_answer answer;
+static struct error error;
+
+static struct stripe_reply *answered(int status, const char *body)
+{
+    reply = (struct stripe_reply){.delivery = DELIVERY_ANSWERED,
+                                  .status = status,
+                                  .body = requote(body),
+                                  .body_length = strlen(body)};
+    return &reply;
+}
+
+static enum verdict judge(int status, const char *body, bool replayed, bool resent)
+{
+    answered(status, body);
+    reply.replayed = replayed;
+    reply.resent = resent;
+    stripe_charge_judge(&reply, &answer);
+    return answer.verdict;
+}
+
+Test(stripe_reply, the_verdict_table)
+{
+    static const struct {
+        int status;
+        const char *body;
+        enum verdict fresh, replayed, resent;
+    } table[] = {
+        {200, INTENT("succeeded", ""), VERDICT_OUTCOME, VERDICT_OUTCOME, VERDICT_OUTCOME},
+        {200, PAGE, VERDICT_UNCLEAR, VERDICT_UNCLEAR, VERDICT_UNCLEAR},
+        {200, DECLINE, VERDICT_UNCLEAR, VERDICT_UNCLEAR, VERDICT_UNCLEAR},
+        {200, "{'id':'1','status':'succeeded'}", VERDICT_UNCLEAR, VERDICT_UNCLEAR, VERDICT_UNCLEAR},
+        {307, NO_CODE, VERDICT_UNCLEAR, VERDICT_STUCK, VERDICT_UNCLEAR},
+        {400, INVALID("amount_too_small"), VERDICT_INVALID, VERDICT_OUTCOME, VERDICT_UNCLEAR},
+        {400, NO_CODE, VERDICT_INVALID, VERDICT_OUTCOME, VERDICT_UNCLEAR},
+        {400, INVALID("rate_limit"), VERDICT_THROTTLED, VERDICT_OUTCOME, VERDICT_UNCLEAR},
+        {400, INVALID("account_invalid"), VERDICT_FORBIDDEN, VERDICT_OUTCOME, VERDICT_UNCLEAR},
+        {400, ERROR("idempotency_error", ""), VERDICT_KEY_TAKEN, VERDICT_KEY_TAKEN,
+         VERDICT_KEY_TAKEN},
+        {400, ERROR("api_error", ""), VERDICT_UNCLEAR, VERDICT_STUCK, VERDICT_UNCLEAR},
+        {401, NO_CODE, VERDICT_FORBIDDEN, VERDICT_OUTCOME, VERDICT_UNCLEAR},
+        {402, DECLINE, VERDICT_OUTCOME, VERDICT_OUTCOME, VERDICT_OUTCOME},
+        {403, NO_CODE, VERDICT_FORBIDDEN, VERDICT_OUTCOME, VERDICT_UNCLEAR},
+        {404, INVALID("resource_missing"), VERDICT_INVALID, VERDICT_OUTCOME, VERDICT_UNCLEAR},
+        {404, NO_CODE, VERDICT_FORBIDDEN, VERDICT_STUCK, VERDICT_UNCLEAR},
+        {409, INVALID("idempotency_key_in_use"), VERDICT_BUSY, VERDICT_BUSY, VERDICT_BUSY},
+        {409, ERROR("idempotency_error", ""), VERDICT_BUSY, VERDICT_KEY_TAKEN, VERDICT_BUSY},
+        {424, NO_CODE, VERDICT_UNCLEAR, VERDICT_STUCK, VERDICT_UNCLEAR},
+        {429, INVALID("lock_timeout"), VERDICT_THROTTLED, VERDICT_OUTCOME, VERDICT_UNCLEAR},
+        {500, ERROR("api_error", ""), VERDICT_UNCLEAR, VERDICT_STUCK, VERDICT_UNCLEAR},
+        {500, DECLINE, VERDICT_UNCLEAR, VERDICT_STUCK, VERDICT_UNCLEAR},
+        {504, PAGE, VERDICT_UNCLEAR, VERDICT_STUCK, VERDICT_UNCLEAR},
+    };
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        int status = table[i].status;
+        const char *body = table[i].body;
+        cr_expect_eq(judge(status, body, false, false), table[i].fresh, "%d %s", status, body);
+        cr_expect_eq(judge(status, body, true, false), table[i].replayed, "%d %s", status, body);
+        cr_expect_eq(judge(status, body, false, true), table[i].resent, "%d %s", status, body);
+    }
+}
+
+Test(stripe_reply, a_body_that_is_not_stripes_leaves_doubt_under_any_status)
+{
+    static const char *const bodies[] = {
+        "",
+        PAGE,
+        "{}",
+        "null",
+        "[" DECLINE "]",
+        "{'error':'Not Found'}",
+        ERROR("not_found", ""),
+        "{'type':'card_error'}",
+        "{'error':{'error':{'type':'card_error'}}}",
+        DECLINE "x",
+    };
+    for (int status = 100; status < 600; status++) {
+        for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+            if (judge(status, bodies[i], false, false) < VERDICT_UNCLEAR ||
+                judge(status, bodies[i], true, false) < VERDICT_UNCLEAR)
+                cr_assert_fail("%d %s", status, bodies[i]);
+        }
+    }
+    judge(404, PAGE, false, false);
+    cr_expect_str_eq(answer.reason, "http_404");
+    cr_expect(strstr(answer.detail, "--stripe-url"));
+}
+
+Test(stripe_reply, a_body_cut_anywhere_is_unclear)
+{
+    static const char *const bodies[] = {INTENT("succeeded", ",'amount':50"), DECLINE};
+    for (int i = 0; i < 2; i++) {
+        answered(i ? 402 : 200, bodies[i]);
+        while (reply.body_length-- > 0) {
+            stripe_charge_judge(&reply, &answer);
+            cr_assert_eq(answer.verdict, VERDICT_UNCLEAR, "%zu bytes", reply.body_length);
+        }
+    }
+}
+
+Test(stripe_reply, only_a_request_that_never_left_is_unsent)
+{
+    stripe_charge_judge(&(struct stripe_reply){DELIVERY_UNSENT, .failure = "refused"}, &answer);
+    cr_expect_eq(answer.verdict, VERDICT_UNSENT);
+    cr_expect_str_eq(answer.detail, "refused");
+    stripe_charge_judge(&(struct stripe_reply){DELIVERY_UNSENT, .resent = true}, &answer);
+    cr_expect_eq(answer.verdict, VERDICT_UNCLEAR);
+    answered(402, DECLINE)->delivery = DELIVERY_LOST;
+    stripe_charge_judge(&reply, &answer);
+    cr_expect_eq(answer.verdict, VERDICT_UNCLEAR);
+}
+
+Test(stripe_reply, an_outcome_has_its_state_id_and_reason)
+{
+    static const struct {
+        int status;
+        enum state state;
+        const char *stripe_id, *reason, *body;
+    } cases[] = {
+        {200, STATE_SUCCEEDED, "pi_1", "", INTENT("succeeded", LAST_ERROR)},
+        {200, STATE_PROCESSING, "pi_1", "processing", INTENT("processing", "")},
+        {200, STATE_PROCESSING, "pi_1", "brand_new", INTENT("brand_new", LAST_ERROR)},
+        {200, STATE_PROCESSING, "pi_1", "requires_payment_method",
+         INTENT("requires_payment_method", ",'last_payment_error':null")},
+        {200, STATE_DECLINED, "pi_1", "expired_card",
+         INTENT("requires_payment_method", LAST_ERROR)},
+        {200, STATE_DECLINED, "pi_1", "canceled", INTENT("canceled", "")},
+        {200, STATE_PROCESSING, "ch_1", "pending", CHARGE("pending", "")},
+        {200, STATE_DECLINED, "ch_1", "no_account",
+         CHARGE("failed", ",'failure_code':'no_account'")},
+        {200, STATE_PROCESSING, "pi_1", "processing",
+         INTENT("processing", ",'latest_charge':" CHARGE(
+                                  "succeeded", "") ",'x':['succeeded'],"
+                                                   "'metadata':{'id':'a','status':'succeeded'}")},
+        {402, STATE_DECLINED, "", "insufficient_funds", DECLINE},
+        {402, STATE_DECLINED, "ch_1", "http_402", ERROR("card_error", ",'charge':'ch_1'")},
+        {402, STATE_DECLINED, "pi_1", "authentication_required",
+         ERROR("card_error",
+               ",'code':'authentication_required','payment_method':{'id':'pm_1',"
+               "'type':'card'},'payment_intent':" INTENT("requires_payment_method", LAST_ERROR))},
+        {402, STATE_PROCESSING, "pi_1", "requires_action",
+         ERROR("card_error", ",'payment_intent':" INTENT("requires_action", ""))},
+        {400, STATE_SUCCEEDED, "pi_1", "",
+         ERROR("invalid_request_error", ",'payment_intent':" INTENT("succeeded", ""))},
+        {400, STATE_REJECTED, "", "amount_too_small", INVALID("amount_too_small")},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        cr_expect_eq(judge(cases[i].status, cases[i].body, true, false), VERDICT_OUTCOME);
+        cr_expect_eq(answer.state, cases[i].state, "%s", cases[i].body);
+        cr_expect_str_eq(answer.stripe_id, cases[i].stripe_id);
+        cr_expect_str_eq(answer.reason, cases[i].reason);
+    }
+}
+
+#define SAYING(message) ERROR("card_error", ",'message':'" message "'")
+
+Test(stripe_reply, a_message_carries_no_secret_and_no_unfit_byte)
+{
+    static const char *const cases[][2] = {
+        {SAYING("Declined.','advice_code':'do_not_try_again"),
+         "Declined. (advice: do_not_try_again)"},
+        {SAYING("No sk_live_51Ab, rk_test_x."), "No sk_live_****, rk_test_*."},
+        {SAYING("pi_1_secret_AbC d"), "pi_1_secret_*** d"},
+        {SAYING("a\\u0000b\\r\\n\\u001bé"), "a?b   é"},
+        {SAYING("caf\xE9"), "caf?"},
+        {SAYING("\\udc00"), "???"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        judge(402, cases[i][0], false, false);
+        cr_expect_str_eq(answer.detail, cases[i][1]);
+    }
+    for (int status = 401; status <= 403; status += 2) {
+        judge(status, SAYING("The key ending in Zq9x"), false, false);
+        cr_expect(strstr(answer.detail, "API key") && !strstr(answer.detail, "Zq9x"));
+        cr_expect(stripe_read_judge(&reply, &error) == READ_FORBIDDEN &&
+                  !strstr(error.message, "Zq9x"));
+    }
+}
+
+Test(stripe_reply, only_stripe_can_say_that_something_is_missing)
+{
+    cr_expect_eq(stripe_read_judge(answered(404, INVALID("resource_missing")), &error),
+                 READ_MISSING);
+    cr_expect_eq(stripe_read_judge(answered(400, INVALID("resource_missing")), &error),
+                 READ_MISSING);
+    cr_expect_eq(stripe_read_judge(answered(500, INVALID("resource_missing")), &error),
+                 READ_FAILED);
+    cr_expect_eq(stripe_read_judge(answered(404, NO_CODE), &error), READ_FAILED);
+    cr_expect_eq(stripe_read_judge(answered(404, PAGE), &error), READ_FAILED);
+    cr_expect_eq(stripe_read_judge(answered(429, PAGE), &error), READ_THROTTLED);
+    cr_expect_eq(stripe_read_judge(&(struct stripe_reply){.delivery = DELIVERY_LOST}, &error),
+                 READ_FAILED);
+}
+
+static const char *method_of(enum stripe_api api, const char *body)
+{
+    static char method[256];
+    enum read_verdict verdict = stripe_customer_read(answered(200, body), api, method, &error);
+    return verdict == READ_OK ? method : verdict == READ_MISSING ? "missing" : "failed";
+}
+
+#define CUSTOMER(source, method)                                                                   \
+    "{'object':'customer','default_source':" source                                                \
+    ",'invoice_settings':{'default_payment_method':" method "}}"
+
+Test(stripe_reply, a_customers_method_depends_on_the_api)
+{
+    cr_expect_str_eq(method_of(STRIPE_PAYMENT_INTENTS, CUSTOMER("'card_1'", "'pm_1'")), "pm_1");
+    cr_expect_str_eq(method_of(STRIPE_PAYMENT_INTENTS, CUSTOMER("'card_1'", "null")), "card_1");
+    cr_expect_str_eq(method_of(STRIPE_CHARGES, CUSTOMER("'card_1'", "'pm_1'")), "card_1");
+    cr_expect_str_eq(method_of(STRIPE_CHARGES, CUSTOMER("null", "'pm_1'")), "");
+    cr_expect_str_eq(method_of(STRIPE_CHARGES, "{'object':'customer','deleted':true}"), "missing");
+    cr_expect_str_eq(method_of(STRIPE_CHARGES, "{}"), "failed");
+}
+
+static struct stripe_payment seen[2];
+
+static void keep(void *count, const struct stripe_payment *payment)
+{
+    seen[(*(size_t *)count)++ % COUNT_OF(seen)] = *payment;
+}
+
+Test(stripe_reply, a_page_gives_each_payment_its_own_fields)
+{
+    static const char body[] =
+        LIST(INTENT("succeeded",
+                    ",'amount':999999999999,'currency':'usd','customer':'cus_1','created':17,"
+                    "'metadata':{'chargeonce_id':'o\\r\\né','chargeonce_attempt':'2',"
+                    "'chargeonce_ledger':'eu','order':'A7'},'charges':" LIST(
+                        CHARGE("failed", ""), "false")) "," CHARGE("pending",
+                                                                   ",'payment_intent':'pi_2'"),
+             "true");
+    size_t count = 0;
+    struct stripe_page page = {.extra_key = "order", .visit = keep, .context = &count};
+    cr_assert_eq(stripe_page_read(answered(200, body), &page, &error), READ_OK);
+    cr_expect(count == 2 && page.has_more && text_equal(page.last_id, "ch_1"));
+    cr_expect(seen[0].amount == 999999999999 && seen[0].created_s == 17 && seen[0].attempt == 2);
+    cr_expect(text_equal(seen[0].currency, "usd") && text_equal(seen[0].customer_id, "cus_1"));
+    cr_expect(text_equal(seen[0].payment_id, "o\r\né") && text_equal(seen[0].ledger_name, "eu"));
+    cr_expect(text_equal(seen[0].extra, "A7") && text_equal(seen[1].payment_intent, "pi_2"));
+    cr_expect(seen[1].attempt == 0 && !seen[1].payment_id[0] && !seen[1].extra[0]);
+}
+
+Test(stripe_reply, a_page_of_the_wrong_shape_is_not_an_empty_list)
+{
+    static const char *const bodies[] = {
+        "{}",
+        PAGE,
+        "{'object':'list','has_more':false}",
+        "{'object':'list','data':[]}",
+        "{'object':'list','data':{},'has_more':false}",
+        LIST("", "true"),
+        LIST("null", "false"),
+        LIST("[]", "false"),
+        LIST("{'id':'pi_1'}", "false"),
+    };
+    struct stripe_page page = {.last_id = "pi_0"};
+    for (size_t i = 0; i < COUNT_OF(bodies); i++)
+        cr_expect_eq(stripe_page_read(answered(200, bodies[i]), &page, &error), READ_FAILED, "%s",
+                     bodies[i]);
+    cr_expect_str_eq(page.last_id, "pi_0");
+    cr_expect_eq(stripe_page_read(answered(200, LIST("", "false")), &page, &error), READ_OK);
+}
+
+Test(stripe_reply, one_payment_is_read_like_an_item)
+{
+    struct stripe_payment payment;
+    cr_assert_eq(stripe_payment_read(answered(200, CHARGE("failed", "")), &payment, &error),
+                 READ_OK);
+    cr_expect(payment.state == STATE_DECLINED && text_equal(payment.id, "ch_1"));
+    cr_expect_eq(stripe_payment_read(answered(200, LIST("", "false")), &payment, &error),
+                 READ_FAILED);
+}
