@@ -57,7 +57,7 @@ static enum exit_status report(PGconn *db, const struct options *options,
     bool needs_person = json_integer_value(json_object_get(summary, "mismatches")) > 0 ||
                         adoption->held + adoption->unknown > 0;
     json_decref(summary);
-    if (!ok)
+    if (!ok || !db_script(db, "COMMIT", error))
         return EXIT_FAILED;
     return needs_person ? EXIT_ATTENTION : EXIT_DONE;
 }

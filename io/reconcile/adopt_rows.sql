@@ -2,6 +2,12 @@
 SET LOCAL chargeonce.repair = 'on';
 LOCK chargeonce.payments IN SHARE ROW EXCLUSIVE MODE;
 
+-- A payment that an operator has closed as a mismatch, as after a refund, pays nothing.
+UPDATE listed l SET state = 'declined', reason = 'mismatch_closed'
+FROM chargeonce.mismatches m JOIN chargeonce.payments p ON p.id = m.payment_id
+WHERE (m.payment_id, m.stripe_id) = (l.payment_id, l.stripe_id) AND closed_at IS NOT NULL
+  AND p.state <> 'succeeded';
+
 -- Stripe's word on each id: its first success, else what still moves, else the last decline. The
 -- attempt is the highest seen, so that a later `retry` takes a key that was never used.
 CREATE TEMPORARY TABLE word ON COMMIT DROP AS
@@ -50,6 +56,10 @@ FROM listed l JOIN word w ON w.id = l.payment_id
      LATERAL (SELECT coalesce(intent_id, p.stripe_id, w.stripe_id) AS stripe_id) kept
 WHERE l.state = 'succeeded' AND l.stripe_id <> kept.stripe_id
 ON CONFLICT DO NOTHING;
+
+UPDATE chargeonce.mismatches m SET closed_at = now() FROM chargeonce.payments p
+WHERE (p.id, p.stripe_id) = (m.payment_id, m.stripe_id) AND p.state = 'succeeded'
+  AND closed_at IS NULL;
 
 -- An unsent row may have been canceled since.
 WITH changed AS (

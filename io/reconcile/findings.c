@@ -13,6 +13,7 @@ const struct finding_kind finding_kinds[] = {
     {"possible_double", false,
      "Same customer and amount close together, under different ids or none"},
     {"import_not_found", false, "Imported as paid, but not found at Stripe"},
+    {"closed", false, "Mismatches that an operator has closed"},
     {0},
 };
 

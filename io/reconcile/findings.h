@@ -14,8 +14,8 @@ struct finding_kind {
 /* Mismatches first. Ends with a NULL name. */
 extern const struct finding_kind finding_kinds[];
 
-/* Compares the two sides, and gives the counts and totals of docs/reconcile.md. NULL on failure;
- * else the caller releases it. */
+/* Compares the two sides, adds to chargeonce.mismatches and gives the counts and totals of
+ * docs/reconcile.md. NULL on failure; else the caller releases it. */
 json_t *findings_compute(PGconn *db, struct error *error);
 
 /* Lends each finding of a kind to `visit`, in the order of ids and in constant memory.

@@ -32,6 +32,15 @@ CREATE TEMPORARY TABLE findings (
     currency    text COLLATE "C"
 ) ON COMMIT DROP;
 
+-- A refund leaves a payment succeeded, so only an operator can say that a surplus one is dealt with.
+WITH closed AS (
+    DELETE FROM compared c USING chargeonce.mismatches m
+    WHERE (m.payment_id, m.stripe_id) = (c.payment_id, c.stripe_id) AND closed_at IS NOT NULL
+      AND (row_state <> 'succeeded' OR row_stripe_id IS NOT NULL)
+    RETURNING c.*)
+INSERT INTO findings
+SELECT 'closed', payment_id, ARRAY[stripe_id], state, customer_id, amount, currency FROM closed;
+
 INSERT INTO findings
 SELECT kind, payment_id, ARRAY[stripe_id], state, customer_id, amount, currency
 FROM compared, unnest(ARRAY[
@@ -83,3 +92,14 @@ WHERE gap_s <= close_within_s AND created_s >= since_s
   AND (scope.run_id IS NULL OR scope.run_id IN (
       SELECT run_id FROM chargeonce.payments WHERE id IN (payment_id, previous_payment_id)));
 ANALYZE findings;
+
+-- Money that contradicts an end state stays on the books until `resolve` closes it.
+INSERT INTO chargeonce.mismatches (payment_id, stripe_id, detail)
+SELECT payment_id, c.stripe_id,
+       CASE kind WHEN 'paid_twice' THEN 'paid twice: the ledger records ' || row_stripe_id
+                 ELSE 'paid at Stripe, and ' || row_state || ' in the ledger' END
+FROM findings JOIN compared c USING (payment_id)
+WHERE c.state = 'succeeded'
+  AND ((kind = 'paid_twice' AND row_stripe_id IS NOT NULL)
+       OR (kind = 'not_recorded' AND row_state IN ('declined', 'rejected', 'canceled', 'imported')))
+ON CONFLICT DO NOTHING;

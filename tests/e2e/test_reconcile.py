@@ -124,6 +124,23 @@ def test_every_kind_of_mismatch_is_named(ledger):
     assert stub.summary()["creates"] == 0
 
 
+def test_money_that_contradicts_an_end_stays_on_the_books_until_it_is_closed(ledger):
+    pay(ledger, "twice")
+    second = ledger.stub.insert("cus_twice", 1000, metadata=ours("twice"))
+    refunded = pay(ledger, "refunded", state="rejected")
+    late = pay(ledger, "late", state="rejected")
+    assert len(found(ledger, expect=3)) == 3
+    still_open = "SELECT stripe_id FROM chargeonce.mismatches WHERE closed_at IS NULL ORDER BY 1"
+    assert ledger.sql(still_open) == [(second,), (refunded,), (late,)]
+
+    ledger.run("resolve", "twice", "--close-mismatch", second)
+    ledger.run("resolve", "refunded", "--close-mismatch", refunded)
+    ledger.run("reconcile", "--adopt")
+    assert found(ledger, expect=0) == [("closed", "refunded"), ("closed", "twice")]
+    assert ledger.sql(still_open) == []
+    assert ledger.states() == {"succeeded": 2, "rejected": 1}
+
+
 def test_somebody_elses_double_charge_is_a_warning(ledger):
     stub, now = ledger.stub, int(time.time())
     stub.insert("cus_monthly", 900, created=now - 30 * DAY_S)
