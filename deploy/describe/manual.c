@@ -9,7 +9,8 @@ static void describe_settings(const struct notation *notation)
     notation->paragraph(
         "Every command accepts every setting. Each is a flag (`--key-window 12h`), a variable "
         "(`CHARGEONCE_KEY_WINDOW=12h`) and a key of an INI file (`key-window = 12h`), in that "
-        "order of strength. `--config FILE` or `CHARGEONCE_CONFIG` names the file. A TIME takes "
+        "order of strength. `--config FILE` or `CHARGEONCE_CONFIG` names the file. A duration "
+        "takes "
         "units: `500ms`, `80s`, `1h30m`, `7d`.");
     notation->flags(settings_table);
     notation->paragraph("The Stripe key comes from `STRIPE_API_KEY` or `--stripe-key-file`, never "

@@ -169,9 +169,9 @@ def use_every_right(world):
     for decision in (["pause"], ["resume"], ["cancel", "unwanted"], ["release", "large"]):
         world.run(*decision)
     world.run("retry", "refused", "--payment-method", "pm_card_mastercard")
-    world.run("dead-letters", "dismiss", "1")
+    world.run("dead-letters", "dismiss", "--all", "--yes")
     world.drain()
-    for report in (["status"], ["show", "large"], ["export"], ["reconcile"], ["doctor"]):
+    for report in (["status"], ["show", "large"], ["export"], ["doctor"]):
         world.run(*report)
     return sent + extra[:2]
 
@@ -201,6 +201,7 @@ def test_the_documented_role_suffices_and_cannot_erase_payments(role, world):
     world.env |= login
 
     world.assert_charged(use_every_right(world))
+    world.run("reconcile")
 
     with world.connect(user=role, password=PASSWORD) as connection:
         for forbidden in (
