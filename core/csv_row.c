@@ -118,17 +118,39 @@ static bool add_cells(struct draft *draft, const struct csv_header *header,
            json_object_set(draft->fields, "metadata", draft->metadata) == 0;
 }
 
+static bool has(const struct draft *draft, enum column column)
+{
+    return json_object_get(draft->fields, csv_column_field(column)) != NULL;
+}
+
+/* The advice for a record that lacks a field would not fit a cell that is empty. */
+static bool check_filled(const struct draft *draft, const struct command_rules *rules)
+{
+    enum column empty = COLUMN_IGNORED;
+    if (!has(draft, COLUMN_ORDER) && !has(draft, COLUMN_EVENT))
+        empty = COLUMN_ORDER;
+    else if (!has(draft, COLUMN_CUSTOMER))
+        empty = COLUMN_CUSTOMER;
+    else if (!has(draft, COLUMN_MINOR_AMOUNT) && !has(draft, COLUMN_MAJOR_AMOUNT))
+        empty = COLUMN_MAJOR_AMOUNT;
+    else if (!has(draft, COLUMN_CURRENCY) && !rules->currency)
+        empty = COLUMN_CURRENCY;
+    return empty == COLUMN_IGNORED ||
+           refuse(draft->refusal, csv_column_field(empty), "missing",
+                  "%s is empty; fill it in, or remove the row if it holds totals or a remark",
+                  csv_column_field(empty));
+}
+
 static bool convert_amount(struct draft *draft, const struct command_rules *rules)
 {
     if (!draft->major_amount)
-        return json_object_get(draft->fields, "amountCents") ||
-               refuse(draft->refusal, "amount", "missing", "the amount is empty");
+        return true;
     const char *given = json_string_value(json_object_get(draft->fields, "currency"));
     given = given ? given : rules->currency;
     char currency[4];
-    int64_t amount = 1; /* without a currency, the row is refused for that */
+    int64_t amount = 1; /* with a bad currency, the row is refused for that */
     struct error error;
-    if (given && money_parse_currency(given, currency) &&
+    if (money_parse_currency(given, currency) &&
         !money_parse_major(draft->major_amount, currency, &amount, &error))
         return refuse(draft->refusal, "amount", "unreadable", "amount %s %s",
                       refusal_show_text(draft->major_amount).text, error.message);
@@ -139,14 +161,15 @@ struct command *csv_row_read(const struct csv_header *header, const struct comma
                              const struct cell *cells, size_t count, struct refusal *refusal)
 {
     if (count != header->count) {
-        refusal_format(refusal, "row", "width", "%zu cells where the header has %zu%s", count,
-                       header->count,
+        refusal_format(refusal, "row", "width", "the header has %zu cells and this row %zu%s",
+                       header->count, count,
                        count > header->count ? "; put a value that holds the separator in quotes"
                                              : "; the row is cut short, or is no payment");
         return NULL;
     }
     struct draft draft = {json_object(), json_object(), NULL, refusal};
-    bool complete = add_cells(&draft, header, cells) && convert_amount(&draft, rules);
+    bool complete = add_cells(&draft, header, cells) && check_filled(&draft, rules) &&
+                    convert_amount(&draft, rules);
     struct command_rules own_names = *rules;
     own_names.field_count = 0;
     struct command *command =

@@ -1,0 +1,124 @@
+#!/usr/bin/env python3
+"""Measures the time and peak memory of plan, send and export on a file of ROWS payments.
+
+It needs CHARGEONCE_BROKERS and the PG* variables, makes a database and a topic of its own there,
+and removes them. Nothing is charged. Allow 1 KB of disk for each row.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
+
+BINARY = Path(__file__).resolve().parents[1] / "build" / "chargeonce"
+PARTITIONS = 8
+# Every cap is set and none is reached, so that plan keeps all the totals that it can keep.
+CAPS = [f"--cap-{cap}=usd=9999999999" for cap in ("charge", "customer-day", "run", "day")]
+PAY_ALL = """
+    INSERT INTO chargeonce.payments (id, customer_id, amount, currency, run_id, state, stripe_id)
+    SELECT id, customer_id, amount, currency, run_id, 'succeeded', 'pi_' || id
+    FROM chargeonce.expected_payments
+"""
+
+
+def write_file(path: Path, rows: int) -> int:
+    """Each row has its own id and customer, which costs the most memory. Returns the total."""
+    total = 0
+    with path.open("w") as file:
+        file.write("Order ID,Customer ID,Amount,Currency\n")
+        for n in range(rows):
+            cents = 100 + n * 7919 % 9900
+            total += cents
+            file.write(f"inv_{n:09},cus_{n:014},{cents // 100}.{cents % 100:02},USD\n")
+    return total
+
+
+@contextmanager
+def database_and_topic() -> Iterator[str]:
+    name = f"scale_{uuid.uuid4().hex[:12]}"
+    admin = AdminClient({"bootstrap.servers": os.environ["CHARGEONCE_BROKERS"]})
+    with psycopg.connect(autocommit=True) as server:
+        server.execute(f"CREATE DATABASE {name}")
+        try:
+            admin.create_topics([NewTopic(name, PARTITIONS)])[name].result()
+            try:
+                yield name
+            finally:
+                admin.delete_topics([name])[name].result()
+        finally:
+            server.execute(f"DROP DATABASE {name} (FORCE)")
+
+
+class Meter:
+    def __init__(self, binary: Path, name: str, rows: int, output: Path) -> None:
+        self.binary, self.rows, self.output = binary, rows, output
+        self.env = os.environ | dict.fromkeys(
+            ("PGDATABASE", "CHARGEONCE_TOPIC", "CHARGEONCE_GROUP"), name
+        )
+        self.env["CHARGEONCE_STRIPE_URL"] = "http://127.0.0.1:9"
+
+    def run(self, label: str, *arguments: str) -> Path:
+        """Prints a row of the table, and returns the file that holds the command's output."""
+        start = time.monotonic()
+        with self.output.open("wb") as output:
+            process = subprocess.Popen([self.binary, *arguments], env=self.env, stdout=output)
+            _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        elapsed = time.monotonic() - start
+        expect(f"the exit status of {label}", process.returncode, 0)
+        cpu = usage.ru_utime + usage.ru_stime
+        print(
+            f"| {label} | {self.rows:,} | {elapsed:.1f} | {cpu:.1f} "
+            f"| {cpu / self.rows * 1e6:.1f} | {usage.ru_maxrss * 1024 / 1e6:.0f} |",
+            flush=True,
+        )
+        return self.output
+
+
+def expect(what: str, found: object, wanted: object) -> None:
+    if found != wanted:
+        raise SystemExit(f"{what} is {found}, not {wanted}")
+
+
+def measure(binary: Path, rows: int, name: str, directory: Path) -> None:
+    file = directory / "payments.csv"
+    total = write_file(file, rows)
+    everything = {"count": rows, "amounts": {"usd": total}}
+    meter = Meter(binary, name, rows, directory / "output")
+    print("| Command | Rows | Seconds | CPU seconds | CPU µs a row | Peak MB |")
+    print("|---|--:|--:|--:|--:|--:|")
+
+    plan = meter.run("plan FILE, every cap set", "plan", str(file), "--run=r", "--json", *CAPS)
+    expect("the file's plan", json.loads(plan.read_text())["new"], everything)
+    meter.run("send", "send", str(file), "--run=r")
+    plan = meter.run("plan of the backlog", "plan", "--json")
+    expect("the backlog's plan", json.loads(plan.read_text())["new"], everything)
+
+    with psycopg.connect(dbname=name, autocommit=True) as ledger:
+        expected = ledger.execute("SELECT count, amount FROM chargeonce.run_expectations")
+        expect("the run's expectation", expected.fetchall(), [(rows, total)])
+        ledger.execute(PAY_ALL)
+    with meter.run("export", "export", "--run=r").open("rb") as lines:
+        expect("the number of exported rows", sum(1 for _ in lines) - 1, rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", type=int, metavar="ROWS")
+    parser.add_argument("--binary", type=Path, default=BINARY)
+    options = parser.parse_args()
+    with database_and_topic() as name, tempfile.TemporaryDirectory() as directory:
+        measure(options.binary, options.rows, name, Path(directory))
+
+
+if __name__ == "__main__":
+    main()

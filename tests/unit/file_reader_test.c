@@ -1,0 +1,216 @@
+#include <criterion/criterion.h>
+#include <criterion/new/assert.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/buffer.h"
+#include "core/file_reader.h"
+
+#define HEADER "orderId,customerId,amount,currency\n"
+#define CLEAN "a cus_1 7999 usd;b cus_2 123450 eur;"
+
+static struct command_rules rules;
+static const char *run_id;
+static bool whole_commands;
+static struct buffer seen;
+
+static void tear_down(void)
+{
+    buffer_free(&seen);
+}
+
+TestSuite(file_reader, .fini = tear_down);
+
+static bool note(void *context, const struct file_row *row, struct error *error)
+{
+    (void)context;
+    (void)error;
+    const struct command *command = row->command;
+    char *json = command ? command_to_json(command) : NULL;
+    if (!command)
+        buffer_format(&seen, "line %" PRId64 ": %s;", row->line, row->refusal.reason);
+    else if (whole_commands)
+        buffer_add_text(&seen, json);
+    else
+        buffer_format(&seen, "%s %s %" PRId64 " %s;", command->id, command->customer_id,
+                      command->amount, command->currency);
+    free(json);
+    free(row->command);
+    return true;
+}
+
+/* Each row and then any fault, as text. */
+static char *read_in_pieces(const char *bytes, size_t length, size_t piece)
+{
+    buffer_clear(&seen);
+    struct error error;
+    struct file_reader *reader = file_reader_create(&rules, run_id, note, NULL);
+    bool ok = true;
+    for (size_t at = 0; ok && at < length; at += piece)
+        ok =
+            file_reader_feed(reader, bytes + at, length - at < piece ? length - at : piece, &error);
+    if (!ok || !file_reader_finish(reader, &error))
+        buffer_format(&seen, "FAULT %s", error.message);
+    file_reader_destroy(reader);
+    return seen.data;
+}
+
+/* Every test also shows that it does not matter where the input is cut. */
+static char *read_text(const char *text)
+{
+    char *by_byte = must_copy(read_in_pieces(text, strlen(text), 1));
+    cr_expect(eq(str, read_in_pieces(text, strlen(text), 7), by_byte));
+    cr_expect(eq(str, read_in_pieces(text, strlen(text), SIZE_MAX / 2), by_byte));
+    free(by_byte);
+    return seen.data;
+}
+
+static void expect_within(const char *found, const char *wanted)
+{
+    cr_expect(strstr(found, wanted) != NULL, "\"%s\" is not in \"%s\"", wanted, found);
+}
+
+static void expect_causes(const char *const (*cases)[2], size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        expect_within(read_text(cases[i][0]), cases[i][1]);
+}
+
+Test(file_reader, files_as_people_save_them_give_the_same_payments)
+{
+    static const char *const files[] = {
+        HEADER "a,cus_1,79.99,usd\nb,cus_2,1234.50,eur\n",
+        "\uFEFF" HEADER "a,cus_1,79.99,usd\r\nb,cus_2,1234.5,eur",
+        "orderId,customerId,amount,currency\ra,cus_1,79.99,usd\rb,cus_2,1234.50,eur\r",
+        "sep=;\r\nOrder ID;Customer ID;Amount;Currency\r\na;cus_1;79,99;USD\r\n"
+        "b;cus_2;1.234,50 €;EUR\r\n;;;\r\n",
+        "note\tORDER_ID\tcustomer-id\tAmount (cents)\tcurrency\n\ta\tcus_1\t7999\tusd\n"
+        "\tb\tcus_2\t123450\teur\n",
+        "\"December, all; 5\" plans\nCurrency,mixed\n\n" HEADER "\na,cus_1,79.99,usd\n  \n"
+        "b,cus_2,\"1,234.50\",eur\n\n",
+        "\"currency\", \"amount\", \"customerId\", \"orderId\",\n"
+        "\"usd\", \"$79.99\", \" cus_1\", \"a\u00A0\",\n eur , 1234.50 , cus_2 , b ,\n",
+        "order id|customer id|amount|currency|\"Internal\nnote\"\na|cus_1|79.99|usd|caf\xE9\n"
+        "b|cus_2|1234.50|eur|\"one\n\ntwo\"\n",
+        "\uFEFF{\"orderId\":\"a\",\"customerId\":\"cus_1\",\"amountCents\":7999,"
+        "\"currency\":\"usd\"}\r\n\r\n {\"eventId\":\"b\",\"customerId\":\"cus_2\","
+        "\"amountCents\":\"123450\",\"currency\":\"EUR\"}",
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        cr_expect(eq(str, read_text(files[i]), CLEAN), "file %zu", i);
+}
+
+Test(file_reader, major_units_follow_each_row_s_currency_and_cents_are_never_rescaled)
+{
+    rules.currency = "USD";
+    cr_expect(eq(str, read_text(HEADER "a,c,500,jpy\nb,c,500,isk\nc,c,1.250,kwd\nd,c,500,\n"),
+                 "a c 500 jpy;b c 50000 isk;c c 1250 kwd;d c 50000 usd;"));
+    cr_expect(eq(str, read_text("orderId,customerId,amountCents,currency\na,c,500,isk\n"),
+                 "a c 500 isk;"));
+}
+
+Test(file_reader, every_column_reaches_the_command)
+{
+    whole_commands = true;
+    cr_expect(
+        eq(str,
+           read_text("order id,event id,customer id,amount,currency,payment method id,"
+                     "idempotency key,run id,description,metadata,metadata.b,Metadata[c]\r\n"
+                     "007,e,c,1,usd,pm,k,r,\"x \"\"é\"\",\r\ny\",\"{\"\"a\"\":\"\"1\"\"}\",2,3"),
+           "{\"orderId\":\"007\",\"eventId\":\"e\",\"customerId\":\"c\",\"amountCents\":100,"
+           "\"currency\":\"usd\",\"paymentMethodId\":\"pm\",\"idempotencyKey\":\"k\","
+           "\"runId\":\"r\",\"description\":\"x \\\"é\\\",\\ny\","
+           "\"metadata\":{\"a\":\"1\",\"b\":\"2\",\"c\":\"3\"}}"));
+}
+
+Test(file_reader, a_row_that_would_take_a_guess_is_refused_with_its_line_and_cause)
+{
+    static const char *const cases[][2] = {
+        {HEADER "a,c,\"1,234\",usd", "line 2: amount \"1,234\" could be read two ways"},
+        {HEADER "a,c,1.2E+3,usd", "line 2: amount \"1.2E+3\" is in scientific notation"},
+        {HEADER "a,c,1079.999,usd", "has more decimals than usd"},
+        {HEADER "a,c,$5,eur", "is not an amount in eur"},
+        {HEADER "a,c,79,99,usd", "the header has 4 cells and this row 5"},
+        {HEADER "a,c,79.9", "the header has 4 cells and this row 3"},
+        {"orderId,customerId,currency,amount,\na,c,usd,79,99", "\"99\" stands under no name"},
+        {HEADER "1.2E+11,c,5,usd", "orderId \"1.2E+11\" is a number that a spreadsheet"},
+        {HEADER "1E+11,c,5,usd", "has reformatted"},
+        {HEADER "1001.0,c,5,usd", "has reformatted"},
+        {HEADER "\"1,001\",c,5,usd", "has reformatted"},
+        {HEADER "a,#N/A,5,usd", "customerId \"#N/A\" is a spreadsheet's formula or error"},
+        {HEADER "#REF!,c,5,usd", "formula or error"},
+        {HEADER "a,c,5,usd\nTotal:,1 customer,5,usd", "line 3: this is a row of totals"},
+        {HEADER "a,c,5,usd\n,,5,", "line 3: orderId is empty"},
+        {HEADER "a,c,,usd", "amount is empty"},
+        {HEADER "a,c,5,", "currency is empty"},
+        {HEADER "caf\xE9,c,5,usd", "orderId is not UTF-8"},
+        {HEADER "a,c|d,5,usd", "line 2: customerId"},
+        {"a,c,5,usd\n" HEADER "b,c,6,usd", "line 1: a payment stands above the header"},
+        {"orderId,customerId,amountCents,currency\na,c,79.99,usd", "is not a whole number"},
+        {"orderId,customerId,amount,currency,x\r\na,c,5,usd,\"\r\n\"\r\n\r\nb,c,0,usd,",
+         "line 5: "},
+        {"// December\n{}", "line 1: the JSON has a syntax error"},
+    };
+    expect_causes(cases, COUNT_OF(cases));
+}
+
+Test(file_reader, ids_that_only_look_like_damage_are_kept)
+{
+    cr_expect(eq(str, read_text(HEADER "12e45,c,1,usd\n2026.10,c,1,usd\n#1001,c,1,usd\n"),
+                 "12e45 c 100 usd;2026.10 c 100 usd;#1001 c 100 usd;"));
+}
+
+Test(file_reader, a_file_that_cannot_be_read_on_fails_with_its_cause)
+{
+    static const char *const cases[][2] = {
+        {"", "FAULT it holds no payment"},
+        {HEADER ",,,\n", "FAULT it holds no payment"},
+        {"a,c,5,usd\n", "FAULT no header names the columns"},
+        {"[\n  {\"orderId\": 1}\n]", "FAULT this is a JSON array"},
+        {"orderId,customerId,amount,amountCents,currency", "both \"amount\" and \"amountCents\""},
+        {"orderId,Order ID,customerId,amount,currency", "both stand for orderId"},
+        {"x\ninvoice,customerId,amount,currency", "FAULT line 2: no column is orderId"},
+        {"orderId,customerId,total,currency", "the unused columns are total"},
+        {"orderId,customerId,amount", "pass --currency"},
+        {HEADER "a,c,5,\"usd\nb,c,6,usd\n", "FAULT line 2: a quote is never closed"},
+        {HEADER "a,\"c,5,usd\nb,\"d\",6,usd\n", "FAULT line 2: a quote is out of place"},
+    };
+    expect_causes(cases, COUNT_OF(cases));
+    expect_within(read_in_pieces("\xFF\xFEo\0r\0", 6, 6), "UTF-16");
+}
+
+Test(file_reader, input_past_the_limit_is_refused_before_its_end)
+{
+    struct buffer text = {0};
+    buffer_add_text(&text, HEADER "a,c,5,\"");
+    while (text.length < 2 * COMMAND_BYTES_MAX)
+        buffer_add_text(&text, "b,c,6,usd\n");
+    expect_within(read_in_pieces(text.data, text.length, 4096), "line 2: the row has over 256 KiB");
+    memset(text.data, 'x', text.length);
+    expect_within(read_in_pieces(text.data, text.length, 4096), "line 1 is over 256 KiB");
+    buffer_free(&text);
+}
+
+Test(file_reader, field_names_a_column_in_place_of_the_usual_one)
+{
+    rules.fields = (const char *[]){"orderId=invoice no", "amount=Total", "customerId=/who/id"};
+    rules.field_count = 3;
+    cr_expect(eq(str,
+                 read_text("orderId,Invoice No.,customerId,amountCents,total,currency\n"
+                           "x,a,c,1,79.99,usd"),
+                 "a c 7999 usd;"));
+    expect_within(read_text("orderId,customerId,total,currency\nx,c,1,usd"),
+                  "there is no column for --field orderId=invoice no");
+}
+
+Test(file_reader, the_run_is_given_to_rows_without_one_and_never_overrules_another)
+{
+    run_id = "dec";
+    whole_commands = true;
+    const char *found = read_text("orderId,customerId,amount,currency,runId\n"
+                                  "a,c,1,usd,\nb,c,2,usd,dec\nc,c,3,usd,nov");
+    expect_within(found, "100,\"currency\":\"usd\",\"runId\":\"dec\"");
+    expect_within(found, "200,\"currency\":\"usd\",\"runId\":\"dec\"");
+    expect_within(found, "line 4: runId is \"nov\" but --run is \"dec\"");
+}
