@@ -46,7 +46,7 @@ Test(record_writer, names_that_workers_could_read_as_another_payment_are_refused
                                          "orderId=/currency/id"};
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         struct command_rules rules = {.fields = &fields[i], .field_count = 1};
-        cr_expect(!record_write(&rules, &command, &value, &refusal), "%s", fields[i]);
+        cr_expect(not(record_write(&rules, &command, &value, &refusal)), "%s", fields[i]);
         cr_expect(eq(str, refusal.code, "record.unwritable"));
     }
 }
