@@ -107,6 +107,9 @@ static bool parse_config(struct source *source, const char *path, char *text, si
         return error_set(error, "%s is UTF-16 or not text; save it as UTF-8", path);
     for (char *at = text; (at = strchr(at, '\r')); at++)
         *at = at[1] == '\n' ? ' ' : '\n';
+    /* A no-break space, pasted from a web page, would become part of a group's name. */
+    for (char *at = text; (at = strstr(at, u8"\u00A0"));)
+        at[0] = at[1] = ' ';
     ini_max_line = CONFIG_BYTES_MAX + 3;
     ini_allow_multiline = false;
     ini_allow_inline_comments = false;

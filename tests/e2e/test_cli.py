@@ -73,6 +73,7 @@ def test_files_as_people_save_them(ledger, tmp_path):
         clean,
         "\ufeff" + clean.replace("\n", "\r\n"),
         clean.replace("\n", "\r"),
+        clean.replace(" = ", "\u00a0=\u00a0"),
         f"# ledger\n[chargeonce]\n\n  LEDGER_NAME: right  ; ours\n\tDatabase='{database}' # long",
         f'[ledger]\nname = "right"\n[kafka]\nclient.id = a\n[other]\ndatabase={database}\n',
     ):
