@@ -28,8 +28,10 @@ static const struct {
     {CONSUMERS, "isolation.level", "read_committed"},
     {CONSUMERS, "fetch.wait.max.ms", "100"},
     /* A full queue stalls fetching for a second, so it holds two seconds at the highest rate. */
-    {CONSUMERS, "queued.min.messages", "40000"},
-    {CONSUMERS, "queued.max.messages.kbytes", "16384"},
+    {WORKER, "queued.min.messages", "40000"},
+    {WORKER, "queued.max.messages.kbytes", "16384"},
+    {READER, "queued.min.messages", "300000"},
+    {READER, "queued.max.messages.kbytes", "49152"},
     {CONSUMERS, "fetch.max.bytes", "1048576"},
     {WORKER, "enable.auto.commit", "true"},
     {WORKER, "auto.commit.interval.ms", "1000"},

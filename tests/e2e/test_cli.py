@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -176,7 +177,7 @@ def test_a_missing_service_is_one_line(world, tmp_path):
 
 
 def test_output_that_cannot_be_written_is_a_failure():
-    with open("/dev/full", "wb") as full:
+    with Path("/dev/full").open("wb") as full:
         result = subprocess.run(
             [CHARGEONCE, "--version"], stdout=full, stderr=subprocess.PIPE, check=False
         )

@@ -18,7 +18,8 @@ def insert_payments(world, count, run_id):
         """
         INSERT INTO chargeonce.payments (id, state, reason, amount, currency, customer_id, run_id,
                                          stripe_id, created_at, updated_at, last_sent_at)
-        SELECT md5(%s || n), (CASE WHEN declined THEN 'declined' ELSE 'succeeded' END)::chargeonce.state,
+        SELECT md5(%s || n),
+               (CASE WHEN declined THEN 'declined' ELSE 'succeeded' END)::chargeonce.state,
                CASE WHEN declined THEN 'insufficient_funds' END, 1000 + mod(n, 100), 'usd',
                'cus_' || n, %s, 'pi_' || n, at, at, at
         FROM generate_series(1, %s::int) n,
