@@ -60,7 +60,8 @@ CREATE TABLE chargeonce.payments (
     note            text
 ) WITH (fillfactor = 50);
 
-CREATE INDEX payments_due ON chargeonce.payments (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX payments_due ON chargeonce.payments ((first_sent_at IS NULL), due_at)
+WHERE due_at IS NOT NULL;
 CREATE INDEX payments_run ON chargeonce.payments (run_id) WHERE run_id IS NOT NULL;
 
 -- What a payment was before each change. With its row, this is its whole history, except that a

@@ -1,0 +1,48 @@
+/* A worker's membership of the consumer group, from joining to leaving.
+ *
+ * Records come on a queue of their own, apart from the group's events. So back-pressure is simply
+ * not reading it: the prefetch limit stops the fetching, and rebalances are still served. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "batching/pipeline.h"
+#include "io/kafka/client.h"
+#include "io/ledger/db.h"
+
+struct consumer;
+
+/* Blocks. Borrows the settings for its life. Does not join yet. */
+struct consumer *consumer_open(const struct settings *settings, struct error *error);
+rd_kafka_t *consumer_client(const struct consumer *consumer);
+
+/* Commits what was stored and leaves the group. Blocks, for `timeout_ms` at most; false when it
+ * goes on in the background. The consumer must be detached. NULL is allowed. */
+bool consumer_close(struct consumer *consumer, int64_t timeout_ms);
+
+/* Joins the group, unless it has, and wakes the loop when there is something to poll. */
+void consumer_attach(struct consumer *consumer, struct event_base *base, struct pipeline *pipeline);
+void consumer_detach(struct consumer *consumer);
+
+enum poll_result {
+    POLL_DONE,
+    POLL_MORE,  /* a full batch: poll again without waiting */
+    POLL_FATAL, /* the worker cannot go on */
+};
+
+/* Serves the group's events, and gives the pipeline one batch if it has room. */
+enum poll_result consumer_poll(struct consumer *consumer, struct error *error);
+
+/* An assignment waits for consumer_admit, and then for consumer_accept. */
+bool consumer_has_offer(const struct consumer *consumer);
+
+/* Blocks, and no poll may run meanwhile. Asks the Kafka witness, and finds where the offered
+ * partitions start. `paused` tells that the ledger has a pause, so that none may be read. */
+MUST_USE bool consumer_admit(struct consumer *consumer, PGconn *db, bool *paused,
+                             struct error *error);
+void consumer_accept(struct consumer *consumer);
+
+void consumer_store(struct consumer *consumer, const struct checkpoint *checkpoint);
+
+/* Records of its partitions that are not finished; negative when that is not known. */
+int64_t consumer_lag(const struct consumer *consumer);

@@ -1,0 +1,89 @@
+#include "io/ledger/lanes.h"
+
+#include <stdlib.h>
+
+#include "io/clock.h"
+
+/* A server that hangs closes no connection. */
+enum {
+    BEAT_TIMEOUT_MS = 30000
+};
+
+struct lane_link {
+    struct lanes *lanes;
+    struct link *link;
+    struct statements statements;
+    struct ledger_op *op; /* NULL while idle */
+    int64_t started_at_ms;
+};
+
+struct lanes {
+    const struct ledger_user *user;
+    struct pipeline *pipeline;
+    struct lane_link each[LANE_COUNT];
+    int64_t heard_at_ms;
+    struct error failure;
+};
+
+static void on_done(void *context, const struct error *error)
+{
+    struct lane_link *lane = context;
+    struct lanes *lanes = lane->lanes;
+    if (error) {
+        if (!lanes->failure.message[0])
+            lanes->failure = *error;
+        return;
+    }
+    struct ledger_op *op = lane->op;
+    int64_t now_ms = clock_steady_ms();
+    lane->op = NULL;
+    if (op->kind == OP_BEAT)
+        lanes->heard_at_ms = now_ms;
+    struct op_result result = statements_read(&lane->statements, lane->link, op);
+    pipeline_op_done(lanes->pipeline, op, &result, now_ms);
+}
+
+struct lanes *lanes_create(struct event_base *base, PGconn *connections[LANE_COUNT],
+                           const struct ledger_user *user, struct pipeline *pipeline)
+{
+    struct lanes *lanes = must_alloc(1, sizeof *lanes);
+    lanes->user = user;
+    lanes->pipeline = pipeline;
+    for (int i = 0; i < LANE_COUNT; i++) {
+        lanes->each[i].lanes = lanes;
+        lanes->each[i].link = link_create(base, connections[i], on_done, &lanes->each[i]);
+        connections[i] = NULL;
+    }
+    return lanes;
+}
+
+void lanes_destroy(struct lanes *lanes)
+{
+    for (int i = 0; i < LANE_COUNT; i++) {
+        link_destroy(lanes->each[i].link);
+        statements_free(&lanes->each[i].statements);
+    }
+    free(lanes);
+}
+
+void lanes_start(struct lanes *lanes, struct ledger_op *op)
+{
+    struct lane_link *lane = &lanes->each[op->lane];
+    lane->op = op;
+    lane->started_at_ms = clock_steady_ms();
+    statements_send(&lane->statements, lane->link, lanes->user, op);
+}
+
+const char *lanes_failure(struct lanes *lanes)
+{
+    const struct lane_link *beat = &lanes->each[LANE_BEAT];
+    if (beat->op && clock_steady_ms() - beat->started_at_ms > BEAT_TIMEOUT_MS)
+        error_format(&lanes->failure, "PostgreSQL has not answered for %d s",
+                     BEAT_TIMEOUT_MS / 1000);
+    return lanes->failure.message[0] ? lanes->failure.message : NULL;
+}
+
+int64_t lanes_heard_at_ms(const struct lanes *lanes)
+{
+    return lanes->heard_at_ms;
+}

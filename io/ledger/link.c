@@ -1,0 +1,126 @@
+#include "io/ledger/link.h"
+
+#include <stdlib.h>
+
+enum {
+    STATEMENTS_MAX = 10
+};
+
+struct link {
+    PGconn *db;
+    struct event *readable;
+    struct event *writable;
+    link_done *done;
+    void *context;
+    bool broken;
+    int sent;
+    int received;
+    PGresult *results[STATEMENTS_MAX];
+};
+
+static void clear_results(struct link *link)
+{
+    while (link->received > 0)
+        PQclear(link->results[--link->received]);
+    link->sent = 0;
+}
+
+static void fail(struct link *link, const PGresult *result)
+{
+    struct error error;
+    db_explain(link->db, result, &error);
+    /* The only foreign key is that of a claim to its worker. */
+    if (text_equal(PQresultErrorField(result, PG_DIAG_SQLSTATE), "23503"))
+        error_format(&error, "this worker was silent for too long and was given up for dead");
+    event_del(link->readable);
+    event_del(link->writable);
+    link->done(link->context, &error);
+}
+
+static void flush(struct link *link)
+{
+    int left = link->broken ? -1 : PQflush(link->db);
+    link->broken = left < 0;
+    if (link->broken)
+        event_active(link->readable, EV_READ, 0);
+    else if (left > 0)
+        event_add(link->writable, NULL);
+}
+
+static void on_writable(evutil_socket_t socket, short events, void *context)
+{
+    (void)socket, (void)events;
+    flush(context);
+}
+
+static void on_readable(evutil_socket_t socket, short events, void *context)
+{
+    (void)socket, (void)events;
+    struct link *link = context;
+    if (link->broken || !PQconsumeInput(link->db)) {
+        fail(link, NULL);
+        return;
+    }
+    /* A NULL stands between two statements' results, and two in a row mean that none is left. */
+    for (int nulls = 0; nulls < 2 && !PQisBusy(link->db);) {
+        PGresult *result = PQgetResult(link->db);
+        nulls = result ? 0 : nulls + 1;
+        if (!result)
+            continue;
+        INVARIANT(link->received < STATEMENTS_MAX);
+        link->results[link->received++] = result;
+        ExecStatusType status = PQresultStatus(result);
+        if (status == PGRES_PIPELINE_SYNC) {
+            link->done(link->context, NULL);
+            clear_results(link);
+        } else if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK) {
+            fail(link, result);
+            return;
+        }
+    }
+}
+
+struct link *link_create(struct event_base *base, PGconn *db, link_done *done, void *context)
+{
+    struct link *link = must_alloc(1, sizeof *link);
+    *link = (struct link){.db = db, .done = done, .context = context};
+    link->readable = event_new(base, PQsocket(db), EV_READ | EV_PERSIST, on_readable, link);
+    link->writable = event_new(base, PQsocket(db), EV_WRITE, on_writable, link);
+    INVARIANT(link->readable && link->writable);
+    link->broken = PQsetnonblocking(db, 1) != 0 || !PQenterPipelineMode(db);
+    event_add(link->readable, NULL);
+    return link;
+}
+
+void link_destroy(struct link *link)
+{
+    clear_results(link);
+    event_free(link->readable);
+    event_free(link->writable);
+    PQfinish(link->db);
+    free(link);
+}
+
+int link_add(struct link *link, const char *sql, struct db_params params)
+{
+    link->broken = link->broken || !PQsendQueryParams(link->db, sql, params.count, NULL,
+                                                      params.values, NULL, NULL, 0);
+    return link->sent++;
+}
+
+void link_begin(struct link *link)
+{
+    link_add(link, "BEGIN ISOLATION LEVEL READ COMMITTED", DB_NO_PARAMS);
+}
+
+void link_commit(struct link *link)
+{
+    link_add(link, "COMMIT", DB_NO_PARAMS);
+    link->broken = link->broken || !PQpipelineSync(link->db);
+    flush(link);
+}
+
+const PGresult *link_result(const struct link *link, int place)
+{
+    return place < 0 ? NULL : link->results[place];
+}

@@ -1,0 +1,26 @@
+/* One connection used without blocking: a transaction goes out whole, in one round trip, and comes
+ * back whole once it has committed. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "io/ledger/db.h"
+
+struct link;
+
+/* `error` is NULL after a commit. Otherwise the link is of no more use, and the transaction may or
+ * may not have committed. Never called from within a link_ function. */
+typedef void link_done(void *context, const struct error *error);
+
+/* Takes the connection. */
+struct link *link_create(struct event_base *base, PGconn *db, link_done *done, void *context);
+void link_destroy(struct link *link);
+
+void link_begin(struct link *link);
+
+/* Copies the parameters, and returns the statement's place for link_result. */
+int link_add(struct link *link, const char *sql, struct db_params params);
+void link_commit(struct link *link);
+
+/* Valid during `done`. NULL for a negative place, which libpq reads as no rows. */
+const PGresult *link_result(const struct link *link, int place);

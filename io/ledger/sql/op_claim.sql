@@ -1,0 +1,22 @@
+-- The primary key is the guard. Key order keeps two workers' claims from deadlocking.
+WITH inserted AS (
+    INSERT INTO chargeonce.payments (
+        id, state, customer_id, amount, currency, run_id, event_id, payment_method, description,
+        metadata, idempotency_key, request, reason, endpoint, api_version,
+        first_sent_at, last_sent_at, key_sent_at, owner)
+    SELECT c.*, s.endpoint, s.api_version, s.at, s.at, s.at,
+           CASE WHEN c.state IN ('queued', 'sending') THEN $14::bigint END
+    FROM ROWS FROM (unnest($1::text[]), unnest($2::chargeonce.state[]), unnest($3::text[]),
+                    unnest($4::bigint[]), unnest($5::text[]), unnest($6::text[]),
+                    unnest($7::text[]), unnest($8::text[]), unnest($9::text[]),
+                    unnest($10::text[]), unnest($11::text[]), unnest($12::text[]),
+                    unnest($13::text[])) c (id, state)
+    LEFT JOIN (VALUES ($16::text, $17::text, now())) s (endpoint, api_version, at)
+           ON c.state = 'sending'
+    ORDER BY c.id COLLATE "C"
+    ON CONFLICT (id) DO NOTHING
+    RETURNING id
+), claim AS (
+    INSERT INTO chargeonce.claims SELECT $14, $15, array_agg(id) FROM inserted HAVING count(*) > 0
+)
+SELECT id FROM inserted

@@ -1,0 +1,41 @@
+/* The pipeline's ledger ops as SQL statements, and their results as it wants them. */
+#pragma once
+
+#include "batching/ledger_op.h"
+#include "io/ledger/link.h"
+
+enum {
+    COLUMNS_MAX = 13
+};
+
+/* What the statements need to know of their worker. The strings are borrowed. */
+struct ledger_user {
+    char worker[24];
+    const char *group;
+    const char *caps; /* NULL: none */
+    int64_t stripe_rate;
+    int64_t lag; /* negative: not known */
+};
+
+/* One lane's op between sending and reading, and memory that the next op uses again. Starts as {0}.
+ */
+struct statements {
+    struct buffer columns[COLUMNS_MAX];
+    size_t lengths[COLUMNS_MAX];
+    size_t row_count;
+    /* Places of results on the link; negative when there is no such statement. */
+    int main_place;
+    int fill_place;
+    int letters_place;
+    struct ledger_row *rows;
+    struct run_pause *run_pauses;
+};
+
+void statements_send(struct statements *statements, struct link *link,
+                     const struct ledger_user *user, const struct ledger_op *op);
+
+/* The result borrows from the link and from `statements`. */
+struct op_result statements_read(struct statements *statements, const struct link *link,
+                                 struct ledger_op *op);
+
+void statements_free(struct statements *statements);

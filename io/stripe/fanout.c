@@ -1,0 +1,253 @@
+#include "io/stripe/fanout.h"
+
+#include <stdlib.h>
+
+#include "io/clock.h"
+
+/* libcurl's cost for a request grows with the connections of its multi handle. */
+enum {
+    GROUP_SIZE = 32
+};
+
+enum {
+    HEADER_AUTHORIZATION,
+    HEADER_VERSION,
+    HEADER_KEY,
+    HEADER_COUNT
+};
+
+struct transfer {
+    struct group *group;
+    struct transfer *next_free;
+    CURL *easy;
+    struct call *call;
+    int sends;
+    int64_t started_at_ms;
+    struct buffer url;
+    struct buffer version;
+    struct buffer key;
+    struct curl_slist headers[HEADER_COUNT];
+    struct buffer body;
+    char failure[CURL_ERROR_SIZE];
+};
+
+struct group {
+    struct fanout *fanout;
+    struct group *next;
+    CURLM *multi;
+    struct event *timer;
+    struct transfer transfers[GROUP_SIZE];
+    int transfer_count;
+};
+
+struct fanout {
+    struct event_base *base;
+    const struct stripe_access *access;
+    struct fanout_listener listener;
+    struct group *groups;  /* the newest first */
+    struct transfer *free; /* the last used first, so that warm connections do the work */
+};
+
+static const char *reply_header(CURL *easy, const char *name)
+{
+    struct curl_header *header = NULL;
+    return curl_easy_header(easy, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value
+                                                                                   : NULL;
+}
+
+/* A request id goes into the ledger, which takes only valid text. */
+static void copy_request_id(const char *header, char id[64])
+{
+    size_t length = 0;
+    for (; header && length < 63 && header[length] > ' ' && header[length] < 127; length++)
+        id[length] = header[length];
+    id[length] = '\0';
+}
+
+static void finish(struct transfer *transfer, CURLcode code)
+{
+    struct fanout *fanout = transfer->group->fanout;
+    struct stripe_reply reply = {.resent = transfer->sends > 1};
+    char request_id[64];
+    if (code == CURLE_OK) {
+        long status = 0;
+        curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
+        copy_request_id(reply_header(transfer->easy, "Request-Id"), request_id);
+        reply.delivery = DELIVERY_ANSWERED;
+        reply.status = (int)status;
+        reply.replayed = text_equal(reply_header(transfer->easy, "Idempotent-Replayed"), "true");
+        reply.request_id = request_id;
+        reply.body = transfer->body.data;
+        reply.body_length = transfer->body.length;
+    } else {
+        reply.delivery = transfer->sends > 0 ? DELIVERY_LOST : DELIVERY_UNSENT;
+        reply.failure = transfer->failure[0] ? transfer->failure : curl_easy_strerror(code);
+    }
+    curl_multi_remove_handle(transfer->group->multi, transfer->easy);
+    fanout->listener.done(fanout->listener.context, transfer->call, &reply,
+                          clock_steady_ms() - transfer->started_at_ms);
+    /* A page of a listing is hundreds of times larger than a charge's reply. */
+    if (transfer->body.capacity > 16 * 1024)
+        buffer_free(&transfer->body);
+    transfer->next_free = fanout->free;
+    fanout->free = transfer;
+}
+
+static void act(struct group *group, curl_socket_t socket, int flags)
+{
+    int count = 0;
+    curl_multi_socket_action(group->multi, socket, flags, &count);
+    for (CURLMsg *message; (message = curl_multi_info_read(group->multi, &count));) {
+        char *transfer = NULL;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
+        finish((struct transfer *)transfer, message->data.result);
+    }
+}
+
+static void on_event(evutil_socket_t socket, short events, void *group)
+{
+    int flags =
+        (events & EV_READ ? CURL_CSELECT_IN : 0) | (events & EV_WRITE ? CURL_CSELECT_OUT : 0);
+    act(group, events & EV_TIMEOUT ? CURL_SOCKET_TIMEOUT : socket, flags);
+}
+
+static int watch_socket(CURL *easy, curl_socket_t socket, int what, void *context, void *watcher)
+{
+    (void)easy;
+    struct group *group = context;
+    if (watcher)
+        event_free(watcher);
+    if (what == CURL_POLL_REMOVE)
+        return 0;
+    int events = (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0);
+    watcher = event_new(group->fanout->base, socket, (short)(events | EV_PERSIST), on_event, group);
+    INVARIANT(watcher);
+    event_add(watcher, NULL);
+    curl_multi_assign(group->multi, socket, watcher);
+    return 0;
+}
+
+static int set_timer(CURLM *multi, long timeout_ms, void *context)
+{
+    (void)multi;
+    struct group *group = context;
+    if (timeout_ms < 0)
+        event_del(group->timer);
+    else
+        event_add(group->timer, &(struct timeval){timeout_ms / 1000, timeout_ms % 1000 * 1000});
+    return 0;
+}
+
+/* libcurl comes here again when it repeats a request on a fresh connection, which is how we know.
+ */
+static int before_send(void *context, char *server, char *client, int server_port, int client_port)
+{
+    (void)server, (void)client, (void)server_port, (void)client_port;
+    struct transfer *transfer = context;
+    const struct fanout_listener *listener = &transfer->group->fanout->listener;
+    if (!listener->may_leave(listener->context, transfer->call))
+        return CURL_PREREQFUNC_ABORT;
+    transfer->sends++;
+    return CURL_PREREQFUNC_OK;
+}
+
+static void add_group(struct fanout *fanout)
+{
+    struct group *group = must_alloc(1, sizeof *group);
+    group->fanout = fanout;
+    group->next = fanout->groups;
+    group->multi = curl_multi_init();
+    group->timer = evtimer_new(fanout->base, on_event, group);
+    INVARIANT(group->multi && group->timer);
+    curl_multi_setopt(group->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(group->multi, CURLMOPT_SOCKETDATA, group);
+    curl_multi_setopt(group->multi, CURLMOPT_TIMERFUNCTION, set_timer);
+    curl_multi_setopt(group->multi, CURLMOPT_TIMERDATA, group);
+    curl_multi_setopt(group->multi, CURLMOPT_MAXCONNECTS, (long)GROUP_SIZE);
+    fanout->groups = group;
+}
+
+static struct transfer *add_transfer(struct fanout *fanout)
+{
+    if (!fanout->groups || fanout->groups->transfer_count == GROUP_SIZE)
+        add_group(fanout);
+    struct transfer *transfer = &fanout->groups->transfers[fanout->groups->transfer_count++];
+    transfer->group = fanout->groups;
+    transfer->easy = stripe_access_handle(fanout->access, &transfer->body);
+    curl_easy_setopt(transfer->easy, CURLOPT_PRIVATE, transfer);
+    curl_easy_setopt(transfer->easy, CURLOPT_ERRORBUFFER, transfer->failure);
+    curl_easy_setopt(transfer->easy, CURLOPT_PREREQFUNCTION, before_send);
+    curl_easy_setopt(transfer->easy, CURLOPT_PREREQDATA, transfer);
+    curl_easy_setopt(transfer->easy, CURLOPT_HTTPHEADER, transfer->headers);
+    /* Each handle keeps a buffer to read into and, while it sends, one to write from. */
+    curl_easy_setopt(transfer->easy, CURLOPT_BUFFERSIZE, 4096L);
+    curl_easy_setopt(transfer->easy, CURLOPT_UPLOAD_BUFFERSIZE, 16384L);
+    return transfer;
+}
+
+static char *join(struct buffer *buffer, const char *first, const char *second)
+{
+    buffer_clear(buffer);
+    buffer_add_text(buffer, first);
+    buffer_add_text(buffer, second);
+    return buffer->data;
+}
+
+void fanout_start(struct fanout *fanout, struct call *call)
+{
+    struct transfer *transfer = fanout->free ? fanout->free : add_transfer(fanout);
+    fanout->free = transfer->next_free;
+    transfer->call = call;
+    transfer->sends = 0;
+    transfer->started_at_ms = clock_steady_ms();
+    buffer_clear(&transfer->body);
+
+    struct curl_slist *headers = transfer->headers;
+    headers[HEADER_AUTHORIZATION] =
+        (struct curl_slist){fanout->access->authorization, &headers[HEADER_VERSION]};
+    headers[HEADER_VERSION] =
+        (struct curl_slist){join(&transfer->version, "Stripe-Version: ", call->api_version),
+                            call->body ? &headers[HEADER_KEY] : NULL};
+    curl_easy_setopt(transfer->easy, CURLOPT_URL,
+                     join(&transfer->url, fanout->access->url, call->path));
+    if (call->body) {
+        headers[HEADER_KEY].data = join(&transfer->key, "Idempotency-Key: ", call->key);
+        curl_easy_setopt(transfer->easy, CURLOPT_POSTFIELDS, call->body);
+    } else {
+        curl_easy_setopt(transfer->easy, CURLOPT_HTTPGET, 1L);
+    }
+    INVARIANT(curl_multi_add_handle(transfer->group->multi, transfer->easy) == CURLM_OK);
+}
+
+struct fanout *fanout_create(struct event_base *base, const struct stripe_access *access,
+                             const struct fanout_listener *listener)
+{
+    struct fanout *fanout = must_alloc(1, sizeof *fanout);
+    *fanout = (struct fanout){.base = base, .access = access, .listener = *listener};
+    return fanout;
+}
+
+static void destroy_group(struct group *group)
+{
+    for (int i = 0; i < group->transfer_count; i++) {
+        struct transfer *transfer = &group->transfers[i];
+        curl_multi_remove_handle(group->multi, transfer->easy);
+        curl_easy_cleanup(transfer->easy);
+        buffer_free(&transfer->url);
+        buffer_free(&transfer->version);
+        buffer_free(&transfer->key);
+        buffer_free(&transfer->body);
+    }
+    curl_multi_cleanup(group->multi);
+    event_free(group->timer);
+    free(group);
+}
+
+void fanout_destroy(struct fanout *fanout)
+{
+    for (struct group *group; (group = fanout->groups);) {
+        fanout->groups = group->next;
+        destroy_group(group);
+    }
+    free(fanout);
+}

@@ -1,0 +1,36 @@
+/* All that must hold before a worker sends anything: the ledger is writable and bound to this
+ * Stripe account, both witnesses are heard, and the worker has an identity. Every call blocks. */
+#pragma once
+
+#include "batching/ledger_op.h"
+#include "io/kafka/consumer.h"
+#include "io/stripe/client.h"
+
+struct session_plan {
+    const struct settings *settings;
+    struct stripe_client *stripe;
+    bool record_only;     /* to write the outcomes in hand: no witnesses and no consumer */
+    bool recheck_open;    /* make every unknown and processing row due */
+    const char *retiring; /* an earlier identity that holds nothing; may be NULL */
+};
+
+/* The caller takes what is in it. */
+struct session {
+    PGconn *connections[LANE_COUNT];
+    char worker[24];
+    char *caps;
+    struct consumer *consumer;
+};
+
+enum session_result {
+    SESSION_OPEN,
+    SESSION_FAILED,
+    SESSION_STRIPE_DOWN, /* an outage, which no setting would cure */
+};
+
+enum session_result session_open(const struct session_plan *plan, struct session *session,
+                                 struct error *error);
+void session_free(struct session *session);
+
+/* Ends an identity, and hands whatever it still owns to the resolver. */
+MUST_USE bool session_retire(PGconn *db, const char *worker, struct error *error);
