@@ -73,7 +73,7 @@ static bool adopt(PGconn *db, struct survey *survey, const struct cli_call *call
         return false;
     log_line(LEVEL_WARN, "decisions_may_be_lost",
              "Stripe knows nothing of cancellations, pauses of runs or other decisions made after "
-             "the backup; repeat them before you release any held payment");
+             "the backup; repeat them before you resume");
     return survey_add_adopted(survey, db, error);
 }
 

@@ -1,10 +1,12 @@
 """`reconcile`: the ledger against Stripe, in both directions."""
 
 import time
+from datetime import UTC, datetime
 
 import pytest
 
-from harness import command, commands, wait_until
+from harness import commands, wait_until
+from harness.ledger import insert_payment
 
 DAY_S = 24 * 60 * 60
 
@@ -19,22 +21,10 @@ def ours(payment_id, attempt=1, ledger="default"):
 
 def record(world, payment_id, stripe_id, amount=1000, customer="cus_1", *, age_s=0, **columns):
     """Writes a row as a worker leaves it, whatever Stripe holds."""
-    row = {
-        "id": payment_id,
-        "state": "succeeded",
-        "stripe_id": stripe_id,
-        "amount": amount,
-        "customer_id": customer,
-        "currency": "usd",
-        "endpoint": "payment_intents",
-        "api_version": "any",
-    } | columns
-    world.sql(
-        f"INSERT INTO chargeonce.payments ({', '.join(row)}, first_sent_at, last_sent_at)"
-        f" SELECT {'%s, ' * len(row)} at, at FROM to_timestamp(%s) at",
-        *row.values(),
-        time.time() - age_s,
-    )
+    sent_at = datetime.fromtimestamp(time.time() - age_s, UTC)
+    sent = {"endpoint": "payment_intents", "api_version": "any", "first_sent_at": sent_at}
+    terms = {"stripe_id": stripe_id, "amount": amount, "customer_id": customer}
+    insert_payment(world, payment_id, **(sent | terms | columns))
 
 
 def pay(world, payment_id, amount=1000, *, age_s=0, **columns):
@@ -235,18 +225,15 @@ def test_a_look_binds_no_account_and_another_account_is_refused(ledger):
     assert "acct_other" in ledger.run("reconcile", expect=1).stderr
 
 
-@pytest.mark.parametrize(
-    "flags",
-    ["--run a --since 1h", "--adopt --run a", "--since 01/02/2026", "--since 2999-01-01"],
-)
-def test_wrong_usage_sends_nothing(world, flags):
-    world.run("reconcile", *flags.split(), expect=2)
+def test_wrong_usage_sends_nothing(world):
+    for flags in ("--run a --since 1h", "--adopt --run a", "--since 1/2/26", "--since 2999-01-01"):
+        world.run("reconcile", *flags.split(), expect=2)
     assert world.stub.summary()["requests"] == 0
 
 
 def test_a_run_in_progress_gives_no_mismatch(world):
-    world.stub.configure(latency_ms=20, spread_ms=20, faults={"decline": 0.05, "429": 0.02})
-    world.publish(commands(20_000))
+    world.stub.configure(latency_ms=40, spread_ms=40, faults={"decline": 0.05, "429": 0.02})
+    world.publish(commands(10_000))
     world.start_worker("--concurrency", "16")
     world.wait_for_charges(300)
     reports = [world.run("reconcile", "--json").json() for _ in range(3)]
@@ -257,7 +244,7 @@ def test_a_run_in_progress_gives_no_mismatch(world):
 
 def test_the_listing_shares_the_rate_limit_with_a_worker(world):
     world.configure(stripe_rate=40)
-    world.publish([command(f"order_{n}") for n in range(2000)])
+    world.publish(commands(2000))
     world.start_worker()
     world.wait_for_charges(20)
     world.stub.insert("cus_shop_{n}", 1, count=3000)

@@ -42,7 +42,7 @@ def charge(world, sent, expect=0):
     world.drain(expect=expect)
 
 
-def assert_stopped(world, witness):
+def assert_stopped(world, witness=""):
     """A worker pauses, names the witness and sends nothing, and a plain `resume` is no way on."""
     creates = world.stub.summary()["creates"]
     assert f"behind {witness}" in world.drain(expect=3).stderr
@@ -75,7 +75,7 @@ def test_a_dump_taken_at_40_percent_is_restored_after_the_run(world):
     later = commands(10, "later")
     world.publish(later)
 
-    assert_stopped(world, "")
+    assert_stopped(world)
     for way in ("--reread", "--accept-offsets"):
         assert "reconcile --adopt" in world.run("resume", way, expect=1).stderr
     assert adopt(world) == {"added": 299, "corrected": 0, "held": 0, "unknown": 0}
@@ -150,7 +150,7 @@ def test_a_dump_with_payments_in_flight_declined_and_processing(world):
     worker.stop()
     restore(world, backup)
 
-    assert_stopped(world, "")
+    assert_stopped(world)
     assert adopt(world, expect=3) == {"added": 1, "corrected": 4, "held": 0, "unknown": 1}
     world.stub.settle("new_debit")
     world.run("resume", "--reread")
