@@ -1,0 +1,278 @@
+"""Our requests and our reading of replies, judged by what others wrote about Stripe's API.
+
+The slow tests install their mock with Go or npm on first use.
+"""
+
+import http.client
+import os
+import subprocess
+import threading
+import typing
+from contextlib import closing, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+import stripe
+from stripe import params
+
+from harness import command, commands, wait_until
+from harness.tls import free_port
+
+STRIPE_MOCK = "github.com/stripe/stripe-mock@v0.203.0"
+STATEFUL_MOCK = "stripe-stateful-mock@0.0.16"
+MOCKS = Path.home() / ".cache/chargeonce/mocks"
+APIS = ["payment-intents", "charges"]
+
+
+class Request(typing.NamedTuple):
+    method: str
+    target: str
+    body: bytes
+    headers: dict
+
+    @property
+    def route(self):
+        """Such as "GET customers/ID"."""
+        _, _, collection, *rest = urlsplit(self.target).path.split("/")
+        return f"{self.method} {collection}{'/ID' * len(rest)}"
+
+    @property
+    def names(self):
+        form = self.body.decode() or urlsplit(self.target).query
+        return {name for name, _ in parse_qsl(form, strict_parsing=True)}
+
+    def send(self, url):
+        with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)) as connection:
+            connection.request(self.method, self.target, self.body or None, self.headers)
+            reply = connection.getresponse()
+            return reply.status, dict(reply.headers), reply.read()
+
+
+@contextmanager
+def proxy(world, answer):
+    """Points the world at a server that answers with answer(request); yields what it saw."""
+    exchanges = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            request = Request(self.command, self.path, body, dict(self.headers))
+            status, headers, reply = answer(request)
+            exchanges.append((request, status))
+            self.send_response(status)
+            for name, value in headers.items():
+                if name.lower() == "idempotent-replayed":
+                    self.send_header(name, value)
+            self.send_header("Content-Length", str(len(reply)))
+            self.end_headers()
+            self.wfile.write(reply)
+
+        def do_POST(self):
+            self.do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        world.configure(stripe_url=f"http://127.0.0.1:{server.server_port}")
+        try:
+            yield exchanges
+        finally:
+            server.shutdown()
+
+
+def every_kind_of_request(world, api):
+    """Charges, reads a customer, looks up over two pages, polls, and reconciles."""
+    world.configure(stripe_api=api)
+    world.stub.customer("cus_full", "source_only")
+    world.stub.script("doubtful", {"do": "500_late", "ms": 1})
+    world.stub.script("debit", "processing")
+    world.stub.insert("cus_doubtful", 100, count=120, api=api.replace("-", "_"))
+    full = command("full", paymentMethodId=None, description="Café & co", metadata={"plan": "a"})
+    sent = [full, command("doubtful"), command("debit")]
+    world.publish(sent)
+    with proxy(world, lambda request: request.send(world.stub.url)) as exchanges:
+        world.drain(expect=(0, 3))
+        world.stub.settle("debit")
+        world.sql(
+            "UPDATE chargeonce.payments SET due_at = now(), version = version + 1"
+            " WHERE due_at IS NOT NULL"
+        )
+        worker = world.start_worker()
+        wait_until(lambda: world.states() == {"succeeded": 3})
+        worker.stop()
+        world.run("reconcile")
+    world.assert_charged(sent)
+
+    requests = [request for request, _ in exchanges]
+    collection = api.replace("-", "_")
+    routes = {f"POST {collection}", f"GET {collection}", f"GET {collection}/ID", "GET customers/ID"}
+    assert routes <= {request.route for request in requests}
+    names = set().union(*(request.names for request in requests))
+    assert {"description", "metadata[plan]", "created[gte]", "starting_after"} <= names
+    return requests
+
+
+SDK_TYPES = {
+    "POST payment_intents": "PaymentIntentCreateParams",
+    "POST charges": "ChargeCreateParams",
+    "GET payment_intents": "PaymentIntentListParams",
+    "GET charges": "ChargeListParams",
+    "GET payment_intents/ID": "PaymentIntentRetrieveParams",
+    "GET charges/ID": "ChargeRetrieveParams",
+    "GET customers/ID": "CustomerRetrieveParams",
+    "GET account": "AccountRetrieveCurrentParams",
+}
+
+
+def sdk_knows(route, name):
+    """Whether the `stripe` package's types have a parameter such as "created[gte]"."""
+    type_name = SDK_TYPES[route]
+    for part in name.replace("]", "").split("["):
+        if part not in getattr(params, type_name).__annotations__:
+            return False
+        if part == "metadata":
+            break
+        type_name += part.title()
+    return True
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_the_official_package_knows_every_parameter_and_our_api_version(world, api):
+    for request in every_kind_of_request(world, api):
+        assert [name for name in request.names if not sdk_knows(request.route, name)] == []
+        assert request.headers["Stripe-Version"] == stripe.api_version
+    assert not sdk_knows("POST charges", "payment_method")
+    assert not sdk_knows("GET charges", "created[since]")
+
+
+def test_a_proxys_error_page_fails_no_payment(world):
+    statuses = [400, 402, 403, 404]
+    sent = commands(len(statuses))
+    world.publish(sent)
+    pages = {f"[chargeonce_id]=order_{n}&".encode(): status for n, status in enumerate(statuses)}
+
+    def answer(request):
+        for marker in list(pages):
+            if marker in request.body:
+                return pages.pop(marker), {}, b"<html><h1>The request was not routed</h1></html>"
+        return request.send(world.stub.url)
+
+    with proxy(world, answer):
+        world.drain()
+
+    assert not pages
+    world.assert_charged(sent)
+
+
+@contextmanager
+def serving(argv, port, **options):
+    url = f"http://127.0.0.1:{port}"
+
+    def answers():
+        try:
+            return Request("GET", "/", b"", {}).send(url)
+        except ConnectionError:
+            return None
+
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, **options) as process:
+        try:
+            wait_until(answers, f"{argv[0]} to listen")
+            yield url
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def stripe_mock():
+    subprocess.run(["go", "install", STRIPE_MOCK], env=os.environ | {"GOBIN": MOCKS}, check=True)
+    port = free_port()
+    # Without an address for HTTPS too, it listens for that on every interface.
+    addresses = [f"-http-addr=127.0.0.1:{port}", "-https-addr=127.0.0.1:0"]
+    with serving([MOCKS / "stripe-mock", *addresses], port) as url:
+        yield url
+
+
+@pytest.fixture
+def stateful_mock():
+    install = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", MOCKS]
+    subprocess.run([*install, STATEFUL_MOCK], check=True)
+    port = free_port()
+    script = f"require('stripe-stateful-mock').createExpressApp().listen({port}, '127.0.0.1')"
+    with serving(["node", "-e", script], port, cwd=MOCKS) as url:
+        yield url
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("api", APIS)
+def test_stripe_mock_accepts_every_request(world, stripe_mock, api):
+    requests = every_kind_of_request(world, api)
+
+    for request in requests:
+        status, _, reply = request.send(stripe_mock)
+        assert status == 200, (request.target, reply)
+
+    create = next(request for request in requests if request.method == "POST")
+    misspelled = create._replace(body=create.body.replace(b"customer=", b"costumer="))
+    assert misspelled.send(stripe_mock)[0] == 400
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("api", APIS)
+def test_stripe_mocks_replies_are_read_as_outcomes(world, stripe_mock, api):
+    world.configure(stripe_url=stripe_mock, stripe_api=api)
+    world.publish([command("order_1")])
+
+    world.drain()
+
+    # Its status is a fixture's, so only the id means anything.
+    ((stripe_id,),) = world.sql("SELECT stripe_id FROM chargeonce.payments")
+    assert stripe_id.startswith("ch_" if api == "charges" else "pi_")
+
+
+@pytest.mark.slow
+def test_charges_against_a_stateful_mock_survive_a_lost_reply(world, stateful_mock):
+    client = stripe.StripeClient("sk_test_1", base_addresses={"api": stateful_mock}).v1
+    tokens = {"paid": "tok_visa", "lost": "tok_visa", "poor": "tok_chargeCustomerFail"}
+    customers = {
+        name: client.customers.create({"source": token}).id for name, token in tokens.items()
+    }
+    customers["gone"] = "cus_gone"
+    sent = [
+        command(name, 1000 + n, customer, paymentMethodId=None)
+        for n, (name, customer) in enumerate(customers.items())
+    ]
+    world.publish(sent + sent)
+    replays = []
+
+    def answer(request):
+        # A worker reads these as it starts, and the mock serves neither.
+        if request.route in ("GET account", "GET payment_intents"):
+            return request.send(world.stub.url)
+        status, headers, body = request.send(stateful_mock)
+        if b"[chargeonce_id]=lost" in request.body:
+            replays.append("idempotent-replayed" in headers)
+            if len(replays) == 1:
+                return 504, {}, b""
+        return status, headers, body
+
+    with proxy(world, answer):
+        world.drain("--stripe-api=charges")
+
+    assert replays == [False, True]
+    charges = client.charges.list({"limit": 100}).data
+    assert sorted((c.metadata["chargeonce_id"], c.amount, c.status) for c in charges) == [
+        ("lost", 1001, "succeeded"),
+        ("paid", 1000, "succeeded"),
+        ("poor", 1002, "failed"),
+    ]
+    ids = {charge.metadata["chargeonce_id"]: charge.id for charge in charges}
+    assert world.sql("SELECT id, state::text, stripe_id FROM chargeonce.payments ORDER BY 1") == [
+        ("gone", "rejected", None),
+        ("lost", "succeeded", ids["lost"]),
+        ("paid", "succeeded", ids["paid"]),
+        ("poor", "declined", ids["poor"]),
+    ]
