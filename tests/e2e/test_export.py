@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -102,8 +103,12 @@ def test_a_large_ledger_comes_out_whole(ledger):
     insert_payments(ledger, count, "dec")
     ledger.sql("ANALYZE chargeonce.payments")
     started = time.monotonic()
+    lines, peak = 0, None
     with start_export(ledger, stdout=subprocess.PIPE) as export:
-        lines = sum(piece.count(b"\n") for piece in iter(lambda: export.stdout.read(1 << 20), b""))
-        _, status, usage = os.wait4(export.pid, 0)
-    print(f"{count} rows: {time.monotonic() - started:.1f} s, {usage.ru_maxrss // 1024} MB at most")
-    assert (status, lines) == (0, count + 1)
+        while piece := export.stdout.read(1 << 20):
+            lines += piece.count(b"\n")
+            peak = (
+                re.search(r"VmHWM:\s*(.*)", Path(f"/proc/{export.pid}/status").read_text()) or peak
+            )
+    print(f"{count} rows: {time.monotonic() - started:.1f} s, {peak and peak[1]} at most")
+    assert (export.returncode, lines) == (0, count + 1)
