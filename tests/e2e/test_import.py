@@ -6,9 +6,9 @@ from harness import command, commands
 
 
 @pytest.fixture
-def old(world):
-    """A connection to the earlier consumer's database."""
-    database = world.create_database("_old")
+def old(world, request):
+    """The earlier consumer's connection: to the ledger's database, unless a test says "apart"."""
+    database = world.create_database("_old") if hasattr(request, "param") else world.database
     world.configure(source_database=f"dbname={database}", currency="usd")
     with world.postgres.connect(database) as connection:
         connection.execute("""
@@ -42,6 +42,7 @@ def snapshot(world):
     return world.sql("SELECT * FROM chargeonce.payments ORDER BY id")
 
 
+@pytest.mark.parametrize("old", ["apart"], indirect=True)
 def test_replaying_the_whole_topic_charges_only_what_is_new(world, old):
     add_events(old, "evt_1", "evt_2", "by_order")
     add_record(old, "paid", charge="ch_1")
@@ -186,26 +187,23 @@ def test_other_names_come_by_a_query(world, old):
     assert terms == [("a'b\"c\\", "cus_1", 500, "jpy")]
 
 
-@pytest.mark.parametrize(
-    ("query", "message"),
-    [
-        ("SELECT 'e' || 1 / (6000 - n) || n AS event_id FROM generate_series(1, 6000) n", "zero"),
-        ("SELECT 'evt_1' AS id", "no column event_id"),
-        ("DELETE FROM processed_events RETURNING event_id", "read-only"),
-    ],
-)
-def test_a_query_that_fails_imports_nothing(world, old, query, message):
+def test_a_query_that_fails_imports_nothing(world, old):
     add_events(old, "evt_1")
-    result = world.run("import", "processed_events", "--query", query, expect=1)
-    assert message in result.stderr
-    assert (result.stdout, world.states()) == ("", {})
+    for message, query in {
+        "by zero": "SELECT n + 1 / (6000 - n) AS event_id FROM generate_series(1, 6000) n",
+        "no column event_id": "SELECT 'evt_1' AS id",
+        "read-only": "DELETE FROM processed_events RETURNING event_id",
+    }.items():
+        result = world.run("import", "processed_events", "--query", query, expect=1)
+        assert message in result.stderr
+        assert (result.stdout, world.states()) == ("", {})
 
 
 def test_what_is_missing_is_named(world, old):
     add_record(old, "paid")
     assert "--currency" in world.run("import", env={"CHARGEONCE_CURRENCY": None}, expect=1).stderr
-    elsewhere = {"CHARGEONCE_SOURCE_DATABASE": None}
-    assert "--source-database" in world.run("import", env=elsewhere, expect=1).stderr
+    old.execute("DROP TABLE payment_records, processed_events")
+    assert "--source-database" in world.run("import", expect=1).stderr
     world.run("import", "bills", expect=2)
     world.run("import", "--query", "TABLE bills", expect=2)
 

@@ -21,10 +21,12 @@ COLUMNS = {
 
 
 @pytest.fixture
-def shop(world):
-    """A connection to the producer's own database, which has the outbox."""
-    database = world.create_database("_shop")
-    world.configure(source_database=f"dbname={database}")
+def shop(world, request):
+    """The producer's connection. Its outbox is beside the ledger, unless a test says "apart"."""
+    database = world.database
+    if hasattr(request, "param"):
+        database = world.create_database("_shop")
+        world.configure(source_database=f"dbname={database}")
     world.run("relay", "--install")
     with world.postgres.connect(database) as connection:
         yield connection
@@ -53,6 +55,7 @@ def published(topic):
     return sorted(json.loads(message.value())["orderId"] for message in topic.read())
 
 
+@pytest.mark.parametrize("shop", ["apart"], indirect=True)
 def test_only_committed_orders_are_charged_with_the_rows_key(world, shop):
     kept = command(
         "kept",
