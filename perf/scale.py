@@ -100,7 +100,7 @@ def measure(binary: Path, rows: int, name: str, directory: Path) -> None:
     plan = meter.run("plan FILE, every cap set", "plan", str(file), "--run=r", "--json", *CAPS)
     expect("the file's plan", json.loads(plan.read_text())["new"], everything)
     meter.run("send", "send", str(file), "--run=r")
-    plan = meter.run("plan of the backlog", "plan", "--json")
+    plan = meter.run("plan of the backlog, every cap set", "plan", "--json", *CAPS)
     expect("the backlog's plan", json.loads(plan.read_text())["new"], everything)
 
     with psycopg.connect(dbname=name, autocommit=True) as ledger:

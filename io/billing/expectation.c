@@ -4,8 +4,6 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "generated/sql.h"
-
 enum {
     BATCH_SIZE = 5000
 };
@@ -43,11 +41,9 @@ static bool write_batch(struct expectation *expectation, struct error *error)
 }
 
 bool expectation_add(struct expectation *expectation, const struct command *command,
-                     bool in_other_run, struct error *error)
+                     struct error *error)
 {
     name_run(expectation, command->run_id);
-    if (in_other_run)
-        return true;
     db_array_add(&expectation->columns[0], command->id);
     db_array_add(&expectation->columns[1], command->run_id);
     db_array_add(&expectation->columns[2], command->customer_id);
@@ -83,7 +79,11 @@ static PGresult *count_runs(PGconn *db, const char *runs, struct error *error)
     if (!db_run(db,
                 "DELETE FROM chargeonce.run_expectations WHERE run_id = ANY ($1) AND NOT stated",
                 DB_PARAMS(runs), error) ||
-        !db_run(db, sql_expectation_count, DB_PARAMS(runs), error))
+        !db_run(db,
+                "INSERT INTO chargeonce.run_expectations (run_id, currency, count, amount)"
+                " SELECT run_id, currency, count(*), sum(amount) FROM chargeonce.expected_payments"
+                " WHERE run_id = ANY ($1) GROUP BY 1, 2 ON CONFLICT DO NOTHING",
+                DB_PARAMS(runs), error))
         return NULL;
     return db_query(
         db,

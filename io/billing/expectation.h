@@ -15,10 +15,9 @@ struct expectation {
 /* Waits for any other writer of expectations. */
 MUST_USE bool expectation_begin(struct expectation *expectation, struct error *error);
 
-/* Expects the payment in the command's run, unless it is expected already. One that
- * `in_other_run` owns only has its run counted again. */
+/* Expects the payment in the command's run, unless it is expected there already. */
 MUST_USE bool expectation_add(struct expectation *expectation, const struct command *command,
-                              bool in_other_run, struct error *error);
+                              struct error *error);
 
 /* Sets a run's totals in these currencies, whatever its files add up to. A count of 0 takes such a
  * statement back. */

@@ -109,8 +109,8 @@ static void compare_with_ledger(struct entry *entry, const PGresult *known, int 
         previewed->finding = FINDING_CONFLICT;
     else if (state && state_parse(state, &previewed->state))
         previewed->finding = FINDING_KNOWN;
-    previewed->in_other_run =
-        terms.amount != 0 && !text_equal(db_text(known, row, KNOWN_RUN), entry->command->run_id);
+    previewed->in_other_run = !only_sent && terms.amount != 0 &&
+                              !text_equal(db_text(known, row, KNOWN_RUN), entry->command->run_id);
 }
 
 static bool remember(struct preview *preview, const struct entry *entry, struct error *error)
@@ -127,19 +127,29 @@ static bool remember(struct preview *preview, const struct entry *entry, struct 
                            preview->first.length, error);
 }
 
-static bool compare_with_stream(struct preview *preview, struct entry *entry,
-                                struct previewed *previewed, struct error *error)
+static enum finding compare_with_first(const struct preview *preview, struct entry *entry)
 {
-    if (!scratch_map_get(&preview->firsts, entry->command->id, &preview->first, error))
-        return false;
-    if (preview->first.length == 0)
-        return remember(preview, entry, error);
     struct first first;
     memcpy(&first, preview->first.data, sizeof first);
     struct terms terms = {preview->first.data + sizeof first, first.amount, first.currency};
     const char *place = terms.customer_id + strlen(terms.customer_id) + 1;
-    previewed->finding = conflicts(entry, &terms, place) ? FINDING_CONFLICT : FINDING_REPEAT;
-    return true;
+    return conflicts(entry, &terms, place) ? FINDING_CONFLICT : FINDING_REPEAT;
+}
+
+/* The stream comes first, because the ledger may already show what `send` noted of this very file.
+ * `row` is negative when the ledger has nothing. */
+static bool compare(struct preview *preview, struct entry *entry, const PGresult *known, int row,
+                    struct previewed *previewed, struct error *error)
+{
+    if (!scratch_map_get(&preview->firsts, entry->command->id, &preview->first, error))
+        return false;
+    if (preview->first.length > 0) {
+        previewed->finding = compare_with_first(preview, entry);
+        return true;
+    }
+    if (row >= 0)
+        compare_with_ledger(entry, known, row, previewed);
+    return previewed->finding == FINDING_CONFLICT || remember(preview, entry, error);
 }
 
 static bool visit_entries(struct preview *preview, const PGresult *known, struct error *error)
@@ -154,11 +164,9 @@ static bool visit_entries(struct preview *preview, const PGresult *known, struct
             .finding = entry->command ? FINDING_NEW : FINDING_INVALID,
             .refusal = &entry->refusal,
         };
-        if (entry->command && row < PQntuples(known) &&
-            db_integer(known, row, KNOWN_INDEX) == (int64_t)i)
-            compare_with_ledger(entry, known, row++, &previewed);
-        if (entry->command && previewed.finding != FINDING_CONFLICT &&
-            !compare_with_stream(preview, entry, &previewed, error))
+        bool is_known = row < PQntuples(known) && db_integer(known, row, KNOWN_INDEX) == (int64_t)i;
+        int own_row = is_known ? row++ : -1;
+        if (entry->command && !compare(preview, entry, known, own_row, &previewed, error))
             return false;
         if (!preview->visit(preview->context, &previewed, error))
             return false;

@@ -21,7 +21,7 @@ struct previewed {
     enum finding finding;
     const struct refusal *refusal; /* of a conflict or an invalid command */
     enum state state;              /* of a known payment */
-    bool in_other_run;             /* the payment already counts for another run, or for none */
+    bool in_other_run;             /* the ledger has it under another run, or under none */
 };
 
 /* Called in the order of the stream. False stops the preview, with the visitor's error. */

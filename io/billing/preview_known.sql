@@ -3,15 +3,14 @@
 SELECT given.place - 1, coalesce(known.state, imported.state),
        known.amount IS NULL AND sent.amount IS NOT NULL,
        coalesce(known.customer_id, sent.customer_id), coalesce(known.amount, sent.amount),
-       coalesce(known.currency, sent.currency),
-       CASE WHEN known.amount IS NULL THEN sent.run_id ELSE known.run_id END
+       coalesce(known.currency, sent.currency), known.run_id
 FROM unnest($1::text[], $2::text[]) WITH ORDINALITY given (id, event_id, place)
 LEFT JOIN LATERAL (SELECT state, customer_id, amount, currency, run_id FROM chargeonce.payments
                    WHERE id = given.id LIMIT 1) known ON true
 LEFT JOIN LATERAL (SELECT state FROM chargeonce.payments
                    WHERE given.event_id IS NOT NULL AND known.state IS NULL
                      AND id = given.event_id AND state = 'imported' LIMIT 1) imported ON true
-LEFT JOIN LATERAL (SELECT customer_id, amount, currency, run_id FROM chargeonce.expected_payments
+LEFT JOIN LATERAL (SELECT customer_id, amount, currency FROM chargeonce.expected_payments
                    WHERE $3 AND known.amount IS NULL AND id = given.id LIMIT 1) sent ON true
 WHERE coalesce(known.state, imported.state) IS NOT NULL OR sent.amount IS NOT NULL
 ORDER BY given.place

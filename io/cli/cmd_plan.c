@@ -54,9 +54,7 @@ static bool gather(struct plan *plan, struct error *error)
 
 static int64_t count_requests(const struct plan *plan)
 {
-    bool reads_customers = plan->settings->stripe_api == STRIPE_PAYMENT_INTENTS;
-    return plan->forecast.fresh[GATE_OPEN].count +
-           (reads_customers ? plan->forecast.customer_reads : 0);
+    return plan->forecast.fresh[GATE_OPEN].count + plan->forecast.customer_reads;
 }
 
 /* Negative when the rate is unlimited. */

@@ -70,7 +70,7 @@ static bool count_row(struct send *send, const struct previewed *row, struct err
     if (!command->run_id)
         return true;
     send->in_other_runs += row->in_other_run;
-    return expectation_add(&send->expectation, command, row->in_other_run, error);
+    return expectation_add(&send->expectation, command, error);
 }
 
 /* Duplicates are published too: whether a command is charged is decided by the workers alone. */
@@ -204,7 +204,7 @@ static void print_file(const struct send *send)
     if (send->known > 0)
         TABLE_ROW(&table, "Of these, already in the ledger", output_count(send->known).text);
     if (send->in_other_runs > 0)
-        TABLE_ROW(&table, "Of these, first sent outside the run",
+        TABLE_ROW(&table, "Of those, under another run or none",
                   output_count(send->in_other_runs).text);
     if (send->repeats > 0)
         TABLE_ROW(&table, "Rows that repeat a payment", output_count(send->repeats).text);

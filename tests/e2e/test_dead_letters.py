@@ -61,7 +61,7 @@ def test_a_corrected_command_replaces_a_record_but_never_a_payment(make_world):
     world.drain()
     world.assert_charged([command("a", 500), corrected])
     closed = letters(world, "--closed", expect=0)
-    assert [letter["closed_as"] for letter in closed] == ["dismissed", "redriven"]
+    assert {each["offset"]: each["closed_as"] for each in closed} == {1: "dismissed", 2: "redriven"}
 
 
 def test_any_bytes_are_shown_safely_and_stay_dismissed_through_a_replay(make_world):
@@ -69,7 +69,8 @@ def test_any_bytes_are_shown_safely_and_stay_dismissed_through_a_replay(make_wor
     binary = b"\x1b[2J\x00\xff"
     world.publish([binary, b"", *(f"junk {n}" for n in range(58))])
     world.drain(expect=3)
-    first, empty = letters(world, "--limit=2")
+    assert len(letters(world, "--limit=2")) == 2
+    first, empty, *_ = sorted(letters(world, "--all"), key=lambda letter: letter["offset"])
     assert (first["value"], first["value_hex"], empty["value"]) == (None, binary.hex(), "")
     whole = world.run("dead-letters", "list", first["id"], expect=3).stdout
     assert "\x1b" not in whole

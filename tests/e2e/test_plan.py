@@ -27,7 +27,7 @@ def test_a_first_plan_needs_no_ledger_or_broker_and_creates_none(world):
     assert "397.41 USD" in text
     assert "90,000 JPY" in text
     assert world.sql("SELECT to_regnamespace('chargeonce')") == [(None,)]
-    assert world.stub.requests() == []
+    assert not world.stub.requests()
 
 
 def test_every_row_of_a_file_falls_in_one_class(world):

@@ -1,6 +1,7 @@
 """`send`: a file is checked whole, published once in effect, and becomes its run's expectation."""
 
 import json
+import re
 
 import pytest
 
@@ -85,33 +86,23 @@ def test_a_large_file_arrives_whole_and_in_order_for_each_customer(world):
     assert expectations(world) == [("r", "usd", 12000, sum(range(100, 12100)))]
 
 
-def test_a_payment_counts_once_and_for_the_first_run_that_has_it(world):
+def test_overlapping_files_and_runs_count_each_payment_once_and_close_their_books(world):
     payments = commands(6)
     world.publish(payments[:1])
-    world.drain()
-    world.run("cancel", "order_5")
     send(world, payments[1:2], "--run", "nov")
-    overlap = send(world, payments[:4], "--run", "dec")
-    assert "first sent outside the run" in overlap.stdout
+    send(world, payments[:4], "--run", "dec")
+    world.run("cancel", "order_5")
     send(world, payments[3:], "--run", "dec")
-    assert expectations(world) == [("dec", "usd", 4, 4014), ("nov", "usd", 1, 1001)]
+    assert expectations(world) == [("dec", "usd", 6, 6015), ("nov", "usd", 1, 1001)]
 
     world.run("status", "--run", "dec", expect=3)
     world.drain()
     world.assert_charged(payments[:5])
-    world.run("status", "--run", "dec")
+    again = send(world, payments, "--run", "dec").stdout
+    assert re.search(r"already in the ledger +6\n.*under another run or none +2\n", again)
+    books = world.run("status", "--run", "dec", "--json").json()["books"]["usd"]
+    assert books["elsewhere"] == {"count": 2, "amount": 2001}
     world.run("status", "--run", "nov")
-
-
-def test_sending_again_mends_the_books_when_another_producer_came_first(world):
-    payments = commands(2)
-    world.publish(payments[:1])
-    send(world, payments, "--run", "r")
-    world.drain()
-    world.run("status", "--run", "r", expect=3)
-    send(world, payments, "--run", "r")
-    world.run("status", "--run", "r")
-    world.assert_charged(payments)
 
 
 def test_a_changed_amount_is_refused_before_and_after_the_workers_have_it(world):

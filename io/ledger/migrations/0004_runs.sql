@@ -1,11 +1,12 @@
--- Every payment that `send` published under a run. An id counts once, for the first run that names
--- it, however many files repeat it. One that has no row in payments was never received.
+-- Every payment that `send` published under a run, once however many of its files repeat it.
+-- The payment's own row may belong to another run, whose command came first.
 CREATE TABLE chargeonce.expected_payments (
     amount      bigint NOT NULL,
-    id          text COLLATE "C" PRIMARY KEY,
+    id          text COLLATE "C" NOT NULL,
     run_id      text COLLATE "C" NOT NULL,
     customer_id text COLLATE "C" NOT NULL,
-    currency    text COLLATE "C" NOT NULL
+    currency    text COLLATE "C" NOT NULL,
+    PRIMARY KEY (id, run_id)
 );
 
 CREATE INDEX expected_payments_run ON chargeonce.expected_payments (run_id);
