@@ -1,0 +1,190 @@
+"""Caps and --max-age hold payments and drop none."""
+
+import json
+import random
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import command, commands, wait_until
+
+
+@pytest.fixture
+def world(make_world):
+    """One partition, so that payments arrive in the order they are published."""
+    return make_world(partitions=1)
+
+
+def held(world):
+    return dict(world.sql("SELECT id, reason FROM chargeonce.payments WHERE state = 'held'"))
+
+
+def test_each_cap_holds_what_would_pass_it_and_lets_the_rest_go(world):
+    fitting = [
+        command("at_the_limit", 5000, "cus_a"),
+        command("fills_customer", 2000, "cus_a"),
+        command("run_1", 4000, runId="r"),
+        command("fills_run", 2000, runId="r"),
+        command("other_run", 4000, runId="s"),
+        command("fills_day", 3000),
+        command("uncapped", 900_000, currency="eur"),
+        command("yen", 500, currency="jpy"),
+    ]
+    over = {
+        "cap_charge": command("cap_charge", 5001),
+        "cap_customer_day": command("cap_customer_day", 2001, "cus_a"),
+        "cap_run": command("cap_run", 2001, runId="r"),
+        "cap_day": command("cap_day", 3001),
+    }
+    world.publish(
+        [
+            *(over["cap_charge"], fitting[0], over["cap_customer_day"], *fitting[1:3]),
+            *(over["cap_run"], *fitting[3:5], over["cap_day"], *fitting[5:]),
+            command("over_in_yen", 501, currency="jpy"),
+            command("barred", 50, currency="gbp"),
+        ]
+    )
+    world.configure(
+        cap_charge="usd=50.00\nJPY=500\ngbp=0",
+        cap_customer_day="usd=70",
+        cap_run="usd=60",
+        cap_day="usd=200",
+    )
+    world.drain(expect=3)
+    world.assert_charged(fitting)
+    assert held(world) == {name: name for name in over} | {
+        "over_in_yen": "cap_charge",
+        "barred": "cap_charge",
+    }
+    assert world.lag() == 0
+
+
+def test_a_release_waives_one_cap_at_a_time(world):
+    big = command("big", 9000)
+    world.configure(cap_charge="usd=50", cap_day="usd=60")
+    world.publish([big])
+    worker = world.start_worker()
+    wait_until(lambda: world.states() == {"held": 1})
+    world.run("release", "big")
+    wait_until(lambda: held(world) == {"big": "cap_day"})
+    world.assert_nothing_charged()
+    world.run("release", "big")
+    world.wait_for_charges(1)
+    worker.stop()
+    world.assert_charged([big])
+
+
+def test_usage_counts_earlier_and_unsettled_money_and_gives_back_declines(world):
+    world.stub.script("unknown", "500")
+    world.stub.script("processing", "processing")
+    world.stub.script("declined_before", "decline")
+    world.stub.script("declined_since", "decline")
+    paid = [command("yesterday"), command("paid")]
+    world.publish([*paid, *map(command, ["unknown", "processing", "declined_before"])])
+    world.drain(expect=3)
+    assert world.sql("SELECT tgname FROM pg_trigger WHERE tgname LIKE '%usage'") == []
+    world.sql(
+        "UPDATE chargeonce.payments SET version = version + 1,"
+        " last_sent_at = last_sent_at - interval '1 day' WHERE id = 'yesterday'"
+    )
+
+    world.publish([command("declined_since", 2000)])
+    world.drain("--cap-day", "usd=50", expect=3)
+    paid.append(command("by_a_worker_without_caps"))
+    world.publish(paid[-1:])
+    world.drain(expect=3)
+    paid.append(command("fits"))
+    world.publish([command("too_much", 1001), paid[-1]])
+    world.drain("--cap-day", "usd=50", expect=3)
+
+    world.assert_charged(paid)
+    assert held(world) == {"too_much": "cap_day"}
+
+
+def test_two_workers_never_pass_one_cap_together(make_world):
+    world = make_world()
+    world.stub.configure(latency_ms=10)
+    world.configure(cap_run="usd=10000", batch_size=20, concurrency=8)
+    workers = [world.start_worker() for _ in range(2)]
+    wait_until(lambda: [len(own) for own in world.topic.members(world.group)] == [2, 2])
+    world.publish(commands(2000, amount=1000, runId="r"))
+    wait_until(lambda: world.states() == {"succeeded": 1000, "held": 1000})
+    for worker in workers:
+        worker.stop()
+    summary = world.stub.summary()
+    assert (summary["amounts"], summary["distinct_ids"]) == ({"usd": 1_000_000}, 1000)
+
+
+def test_usage_stays_exact_under_concurrent_claims_outcomes_and_decisions(world):
+    world.run("migrate")
+    world.sql("SELECT chargeonce.count_cap_usage()")
+    world.sql(
+        "INSERT INTO chargeonce.payments (id, customer_id, amount, currency, run_id, state)"
+        " SELECT n, mod(n, 50), 100 + n, 'usd', mod(n, 3), 'queued' FROM generate_series(1, 3000) n"
+    )
+    caps = json.dumps({"usd": {"cap_customer_day": 30_000, "cap_run": 400_000}})
+    move = (
+        "UPDATE chargeonce.payments SET state = %s, version = version + 1, last_sent_at = now()"
+        " WHERE id = ANY (%s) AND version = %s"
+    )
+
+    def work(seed):
+        chance = random.Random(seed)
+        mine = [str(n) for n in range(seed + 1, 3001, 3)]
+        chance.shuffle(mine)
+        with world.connect(autocommit=True) as db:
+            for ids in (mine[n : n + 10] for n in range(0, len(mine), 10)):
+                with db.transaction():
+                    db.execute(
+                        "SELECT chargeonce.hold_over_cap(%s, %s::integer[], %s)",
+                        [ids, [1] * len(ids), caps],
+                    )
+                    db.execute(move, ["sending", ids, 1])
+                outcome = chance.choice(["succeeded", "unknown", "declined", "queued"])
+                db.execute(move + " AND state = 'sending'", [outcome, ids, 2])
+
+    with ThreadPoolExecutor() as pool:
+        done = pool.map(work, range(3))
+        world.run("cancel", "--run", "2", "--limit", "500", "--yes", expect=(0, 3))
+        list(done)
+
+    world.sql("SELECT chargeonce.lock_cap_usage()")
+    usage = world.sql("SELECT u::text FROM chargeonce.cap_usage u WHERE amount <> 0")
+    assert Counter(usage) == Counter(
+        world.sql("SELECT u::text FROM chargeonce.cap_usage_scanned u")
+    )
+    most = dict(world.sql("SELECT cap, max(amount) FROM chargeonce.cap_usage GROUP BY 1"))
+    assert 25_000 < most["cap_customer_day"] <= 30_000
+    assert 390_000 < most["cap_run"] <= 400_000
+
+
+def test_stale_commands_are_held_until_released(world):
+    stale, fresh = command("stale"), command("fresh")
+    producer = world.topic.producer()
+    two_days_ago_ms = int(time.time() - 2 * 86400) * 1000
+    producer.produce(world.topic.name, json.dumps(stale), timestamp=two_days_ago_ms)
+    world.publish([fresh], producer=producer)
+    world.configure(max_age="24h")
+    world.drain(expect=3)
+    world.assert_charged([fresh])
+    assert held(world) == {"stale": "too_old"}
+
+    world.run("release", "--all", "--only", "too_old", "--yes")
+    world.drain()
+    world.assert_charged([stale, fresh])
+
+
+def test_a_cap_that_cannot_be_read_stops_the_worker_before_any_charge(world):
+    world.publish(commands(1))
+    for cap, cause in [
+        ("500", "usd=500.00"),
+        ("usd=1,234", "1,234"),
+        ("usd=5,eur=5", "repeat the setting"),
+        ("usd=5\nUSD=6", "twice"),
+    ]:
+        refused = world.drain(env={"CHARGEONCE_CAP_DAY": cap}, expect=2)
+        assert "--cap-day" in refused.stderr
+        assert cause in refused.stderr
+    world.assert_nothing_charged()
