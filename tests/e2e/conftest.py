@@ -35,7 +35,9 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def postgres():
     """The PostgreSQL that all tests share. Never stop it."""
-    return Postgres(os.environ[SERVICES])
+    service = Postgres(os.environ[SERVICES])
+    yield service
+    service.finish_cleaning()
 
 
 @pytest.fixture(scope="session")

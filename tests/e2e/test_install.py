@@ -121,7 +121,7 @@ def test_the_package_runs_the_demo(tmp_path):
     output("dpkg-deb", "--extract", package, tmp_path / "root")
 
     depends = output("dpkg-deb", "--field", package, "Depends")
-    assert {"ca-certificates", "libpq5", "libmicrohttpd12"} <= set(re.split(r"[ ,\n]", depends))
+    assert {"ca-certificates", "libcsv3", "libmicrohttpd12"} <= set(re.split(r"[ ,\n]", depends))
     assert "succeeded" in run_demo(tmp_path / "root" / "usr", tmp_path)
 
 

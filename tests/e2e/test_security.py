@@ -188,7 +188,7 @@ def role(postgres):
     name = f"role_{uuid.uuid4().hex}"
     postgres.sql(f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'")
     yield name
-    postgres.sql(f"DROP ROLE {name}")
+    postgres.clean_up(f"DROP ROLE {name}")
 
 
 def test_the_documented_role_suffices_and_cannot_erase_payments(role, world):

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -64,6 +65,11 @@ class Service:
 class Postgres(Service):
     name = "postgres"
 
+    def __init__(self, directory):
+        super().__init__(directory)
+        self._sweeper = ThreadPoolExecutor(max_workers=1)
+        self._sweeps = []
+
     def configure(self, *lines):
         """Adds lines of postgresql.conf for the next start."""
         self._append("postgres.conf", lines)
@@ -83,6 +89,14 @@ class Postgres(Service):
         with self.connect(database) as connection:
             cursor = connection.execute(query, params or None)
             return cursor.fetchall() if cursor.description else None
+
+    def clean_up(self, statement):
+        """Runs a DROP in the background, in order: dropping a database waits for a checkpoint."""
+        self._sweeps.append(self._sweeper.submit(self.sql, statement))
+
+    def finish_cleaning(self):
+        while self._sweeps:
+            self._sweeps.pop().result()
 
 
 class Kafka(Service):

@@ -107,7 +107,8 @@ class World:
         name = self.name + suffix
         self.postgres.sql(f'CREATE DATABASE "{name}"')
         if self.postgres in self._shared:
-            self._cleanup.callback(self.postgres.sql, f'DROP DATABASE IF EXISTS "{name}" (FORCE)')
+            drop = f'DROP DATABASE IF EXISTS "{name}" (FORCE)'
+            self._cleanup.callback(self.postgres.clean_up, drop)
         return name
 
     def connect(self, **options):
