@@ -1,5 +1,6 @@
 #include "io/cli/confirm.h"
 #include "io/cli/decide.h"
+#include "io/ledger/ledger.h"
 #include "io/recovery/recovery.h"
 
 struct options {
@@ -51,16 +52,20 @@ static bool resume_ledger(struct decider *decider)
     return ok;
 }
 
-static bool recover(struct decider *decider)
+/* A group may be taken over before its ledger exists. */
+static enum exit_status recover(const struct settings *settings, const struct options *options)
 {
-    const struct options *options = decider->call->options;
-    const struct settings *settings = decider->call->settings;
-    if (!(options->reread ? recovery_reread(decider->db, settings, &decider->error)
-                          : recovery_accept_offsets(decider->db, settings, &decider->error)))
-        return false;
-    output_line(options->reread ? "Workers will read the missing records again."
-                                : "The group's offsets are accepted.");
-    return report_pauses(decider);
+    struct decider decider = {0};
+    struct error *error = &decider.error;
+    const char *note = options->decide.reason;
+    decider.db = ledger_open(settings, LEDGER_CREATE, error);
+    bool ok = decider.db &&
+              (options->reread ? recovery_reread(decider.db, settings, note, error)
+                               : recovery_accept_offsets(decider.db, settings, note, error));
+    if (ok)
+        output_line(options->reread ? "Workers will read the missing records again."
+                                    : "The group's offsets are accepted.");
+    return decide_end(&decider, ok && report_pauses(&decider));
 }
 
 static bool end_run_pause(struct decider *decider, const struct verb *verb)
@@ -120,7 +125,7 @@ static enum exit_status run(const struct cli_call *call)
     if (options->reread + options->accept_offsets + decide_has_target(call) > 1)
         return cli_misuse("--reread and --accept-offsets each stand alone");
     if (options->reread || options->accept_offsets)
-        return decide_run(call, "resume", false, recover);
+        return recover(call->settings, options);
     if (options->decide.run)
         return decide_run(call, "resume", false, resume_run);
     return decide_run(call, "resume", false,

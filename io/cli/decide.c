@@ -77,13 +77,18 @@ enum exit_status decide_run(const struct cli_call *call, const char *action, boo
     struct decider decider = {.call = call, .options = call->options};
     decider.decision = (struct decision){action, subject, .note = decider.options->reason};
     decider.db = ledger_open(call->settings, LEDGER_EXISTING, &decider.error);
-    bool ok = decider.db && steps(&decider);
-    selection_free(&decider.selection);
-    PQfinish(decider.db);
+    enum exit_status status = decide_end(&decider, decider.db && steps(&decider));
     free(subject);
+    return status;
+}
+
+enum exit_status decide_end(struct decider *decider, bool ok)
+{
+    selection_free(&decider->selection);
+    PQfinish(decider->db);
     if (!ok)
-        return cli_fail(&decider.error);
-    return decider.needs_person ? EXIT_ATTENTION : EXIT_DONE;
+        return cli_fail(&decider->error);
+    return decider->needs_person ? EXIT_ATTENTION : EXIT_DONE;
 }
 
 bool decide_log(struct decider *decider)

@@ -71,6 +71,9 @@ bool decide_has_target(const struct cli_call *call);
 enum exit_status decide_run(const struct cli_call *call, const char *action, bool needs_target,
                             bool (*steps)(struct decider *decider));
 
+/* Releases what the decider holds, prints its error unless `ok`, and gives the exit status. */
+enum exit_status decide_end(struct decider *decider, bool ok);
+
 /* The usual steps: select, show, ask unless it is about one named payment, and apply. */
 MUST_USE bool decide_on_payments(struct decider *decider, const struct verb *verb);
 

@@ -218,8 +218,10 @@ static bool move_group(const struct recovery *recovery, struct error *error)
     return true;
 }
 
-static bool end_pause(const struct recovery *recovery, struct error *error)
+static bool end_pause(struct recovery *recovery, const char *note, struct error *error)
 {
+    if (note)
+        buffer_format(&recovery->story, "%s%s", recovery->story.length ? "; " : "", note);
     struct decision decision = {
         .action = recovery->way->action, .subject = recovery->group, .note = recovery->story.data};
     return decision_log(recovery->db, &decision, error) &&
@@ -228,7 +230,7 @@ static bool end_pause(const struct recovery *recovery, struct error *error)
 }
 
 static bool recover(PGconn *db, const struct settings *settings, const struct way *way,
-                    struct error *error)
+                    const char *note, struct error *error)
 {
     if (!check_stripe(db, settings, way, error))
         return false;
@@ -240,19 +242,21 @@ static bool recover(PGconn *db, const struct settings *settings, const struct wa
         .moves = rd_kafka_topic_partition_list_new(0),
     };
     bool ok = recovery.kafka && prepare(&recovery, &settings->topics, error) &&
-              move_group(&recovery, error) && end_pause(&recovery, error);
+              move_group(&recovery, error) && end_pause(&recovery, note, error);
     buffer_free(&recovery.story);
     rd_kafka_topic_partition_list_destroy(recovery.moves);
     kafka_close(recovery.kafka);
     return ok;
 }
 
-bool recovery_reread(PGconn *db, const struct settings *settings, struct error *error)
+bool recovery_reread(PGconn *db, const struct settings *settings, const char *note,
+                     struct error *error)
 {
-    return recover(db, settings, &(struct way){"reread", true, plan_reread}, error);
+    return recover(db, settings, &(struct way){"reread", true, plan_reread}, note, error);
 }
 
-bool recovery_accept_offsets(PGconn *db, const struct settings *settings, struct error *error)
+bool recovery_accept_offsets(PGconn *db, const struct settings *settings, const char *note,
+                             struct error *error)
 {
-    return recover(db, settings, &(struct way){"accept-offsets", false, plan_accept}, error);
+    return recover(db, settings, &(struct way){"accept-offsets", false, plan_accept}, note, error);
 }
