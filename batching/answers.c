@@ -34,6 +34,18 @@ static void try_again(struct pipeline *pipeline, struct slot *slot)
         recording_park(pipeline, slot, true);
 }
 
+/* A refusal cannot speak for an earlier send, but one that persists makes resending pointless. Each
+ * resend would also restart the settle time that `resolve` waits for. */
+static void refused_in_doubt(struct pipeline *pipeline, struct slot *slot,
+                             const struct charge_answer *answer)
+{
+    if (calls_retry(pipeline, slot))
+        return;
+    slot_set(&slot->entry.detail, answer->detail);
+    slot->entry.forbid_resend = true;
+    resolver_search(pipeline, slot);
+}
+
 void answers_charge_done(struct pipeline *pipeline, struct slot *slot,
                          const struct stripe_reply *reply)
 {
@@ -54,10 +66,12 @@ void answers_charge_done(struct pipeline *pipeline, struct slot *slot,
         recording_conclude(pipeline, slot, answer.state);
         break;
     case VERDICT_INVALID:
-        if (slot->doubt)
-            try_again(pipeline, slot);
-        else
+        if (slot->doubt) {
+            refused_in_doubt(pipeline, slot, &answer);
+        } else {
+            slot_set(&slot->entry.stripe_id, answer.stripe_id);
             recording_conclude(pipeline, slot, STATE_REJECTED);
+        }
         break;
     case VERDICT_UNCLEAR:
     case VERDICT_BUSY:
