@@ -1,0 +1,225 @@
+/* From a seed to a run. Each seed turns on only some kinds of fault, at strengths of its own: a
+ * storm of everything at once would hide the rare paths behind the common ones. */
+#include "tests/sim/world.h"
+
+enum {
+    TICK_MS = 100,
+    CALM_TICK_MS = 1000,
+    /* Past the longest freeze and the waits that a storm can have widened, many times over. */
+    DRAIN_WITHIN_MS = 20 * 60 * 1000,
+    STOP_WITHIN_MS = 20 * 1000,
+};
+
+/* Chances at each tick, in thousandths. */
+struct storm {
+    int operator_acts;
+    int rebalance;
+    int stop;
+    int stripe_outage;
+    int ledger_outage;
+    int blackout;
+};
+
+static int some(struct world *world, int most)
+{
+    return world_chance(world, 500) ? (int)world_between(world, 1, most) : 0;
+}
+
+static enum card some_card(struct world *world, enum card last)
+{
+    return world_chance(world, 650) ? CARD_GOOD : (enum card)world_between(world, 0, last);
+}
+
+static void make_payments(struct world *world)
+{
+    workload_create(world, (int)world_between(world, 4, 40), (int)world_between(world, 1, 16),
+                    (int)world_between(world, 1, PARTITIONS_MAX));
+    for (int i = 0; i < world->customer_count; i++)
+        world->customers[i].card = some_card(world, CARD_DELETED);
+    int without_method = some(world, 600);
+    world->has_imports = world_chance(world, 200);
+    for (int i = 0; i < world->payment_count; i++) {
+        struct payment *payment = &world->payments[i];
+        payment->card =
+            world_chance(world, without_method) ? CARD_NONE : some_card(world, CARD_REFUSED);
+        payment->event_imported = world->has_imports && world_chance(world, 100);
+        payment->has_own_key = world_chance(world, 100);
+        if (world_chance(world, 5))
+            stripe_take_key(world, payment);
+        if (world_chance(world, 50))
+            stripe_add_namesake(world, payment);
+    }
+    for (int i = 0; i < world->partition_count; i++)
+        world->partitions[i].hold_below = world_chance(world, 100) ? 4 : 0;
+}
+
+static void add_workers(struct world *world)
+{
+    /* Stripe keeps a key for the window and for all that can delay a send which was in time. */
+    int64_t key_window_ms = 23 * HOUR_MS;
+    if (world_chance(world, 500)) {
+        key_window_ms = world_between(world, 50, 20 * SECOND_MS);
+        world->key_life_ms = key_window_ms + SEND_WITHIN_MS + TRANSIT_MAX_MS;
+    }
+    world->cap = world_chance(world, 200) ? 1030 : 0;
+    world->rate = world_chance(world, 300) ? (double)world_between(world, 3, 50) : 0;
+    world->cooperative = world_chance(world, 500);
+    world->page_size = (int)world_between(world, 2, 6);
+    for (int64_t n = world_between(world, 1, WORKERS_MAX); n > 0; n--) {
+        worker_add(world,
+                   (struct pipeline_config){
+                       .api = world_chance(world, 200) ? STRIPE_CHARGES : STRIPE_PAYMENT_INTENTS,
+                       .batch_size = world_between(world, 1, 12),
+                       .concurrency = world_between(world, 1, 20),
+                       .key_window_ms = key_window_ms,
+                       .max_age_ms = world_chance(world, 200) ? HOUR_MS : 0,
+                       .drain = world_chance(world, 250),
+                   });
+    }
+}
+
+static struct storm make_weather(struct world *world)
+{
+    struct weather *weather = &world->weather;
+    for (enum mishap mishap = MISHAP_UNSENT; mishap < MISHAP_COUNT; mishap++)
+        weather->mishaps[mishap] = some(world, mishap == MISHAP_FORBIDDEN ? 30 : 120);
+    weather->crash = some(world, 12);
+    weather->freeze = some(world, 8);
+    weather->slow_op = some(world, 40);
+    weather->failed_op = some(world, 60);
+    weather->repeat = some(world, 200);
+    weather->lost_commit = some(world, 500);
+    struct storm storm;
+    storm.operator_acts = some(world, 200);
+    storm.rebalance = some(world, 100);
+    storm.stop = some(world, 30);
+    storm.stripe_outage = some(world, 10);
+    storm.ledger_outage = some(world, 10);
+    storm.blackout = some(world, 10);
+    return storm;
+}
+
+static void publish(struct world *world, struct message message)
+{
+    int partition = (int)world_between(world, 0, world->partition_count - 1);
+    message.age_ms = world_chance(world, 50) ? 2 * HOUR_MS : 0;
+    kafka_publish(world, partition, world_chance(world, 150) ? world_between(world, 1, 5) : 0,
+                  message);
+}
+
+/* A payment's command, perhaps with a duplicate or a conflict of a recent one, and with noise. */
+static void publish_payment(struct world *world, int number)
+{
+    publish(world, workload_message(MESSAGE_COMMAND, &world->payments[number], 1000 + number));
+    if (world_chance(world, 300)) {
+        int again = (int)max_i64(number - some(world, 10), 0);
+        int64_t amount = 1000 + again + world_chance(world, 300);
+        publish(world, workload_message(MESSAGE_COMMAND, &world->payments[again], amount));
+    }
+    if (world_chance(world, 200)) {
+        int64_t kind = world_between(world, MESSAGE_GARBAGE, MESSAGE_MARKER);
+        publish(world, workload_message((enum message_kind)kind, NULL, 0));
+    }
+}
+
+/* Nothing works for longer than Stripe keeps its keys. */
+static void black_out(struct world *world)
+{
+    int64_t duration_ms = world->key_life_ms + world_between(world, 1, 10 * SECOND_MS);
+    world_trace(world, "blackout until the keys have expired");
+    world->weather.ledger_down_until_ms = world->now_ms + duration_ms;
+    for (int i = 0; i < world->worker_count; i++) {
+        struct worker *worker = &world->workers[i];
+        if (worker->pipeline && world_chance(world, 400))
+            worker_freeze(worker, duration_ms);
+        else if (worker->pipeline)
+            worker_crash(worker, duration_ms);
+    }
+    world_run(world, duration_ms);
+}
+
+static void strike(struct world *world, const struct storm *storm)
+{
+    struct weather *weather = &world->weather;
+    struct worker *worker = &world->workers[world_between(world, 0, world->worker_count - 1)];
+    if (world_chance(world, storm->operator_acts))
+        operator_act(world);
+    if (world_chance(world, storm->rebalance))
+        kafka_rebalance(world);
+    if (world_chance(world, storm->stop) && worker->pipeline)
+        worker_stop(worker);
+    if (world_chance(world, storm->stripe_outage)) {
+        weather->outage = (enum mishap)world_between(world, MISHAP_UNSENT, MISHAP_COUNT - 1);
+        weather->outage_until_ms = world->now_ms + world_between(world, 1, 15 * SECOND_MS);
+        world_trace(world, "stripe: an outage of kind %d", weather->outage);
+    }
+    if (world_chance(world, storm->ledger_outage)) {
+        weather->ledger_down_until_ms = world->now_ms + world_between(world, 1, 10 * SECOND_MS);
+        world_trace(world, "ledger: an outage");
+    }
+    if (world_chance(world, storm->blackout))
+        black_out(world);
+}
+
+void scenario_storm(struct world *world)
+{
+    make_payments(world);
+    add_workers(world);
+    struct storm storm = make_weather(world);
+    int published = 0;
+    int pace = (int)world_between(world, 20, 400);
+    int64_t ticks = world_between(world, 20, 400);
+    for (int64_t tick = 0; tick < ticks; tick++) {
+        int64_t burst = tick == 0 || world_chance(world, pace) ? world_between(world, 1, 8) : 0;
+        for (; burst > 0 && published < world->payment_count; burst--)
+            publish_payment(world, published++);
+        strike(world, &storm);
+        world_run(world, world_between(world, 1, 2 * TICK_MS));
+    }
+}
+
+static bool is_any_running(const struct world *world)
+{
+    for (int i = 0; i < world->worker_count; i++) {
+        if (world->workers[i].pipeline)
+            return true;
+    }
+    return false;
+}
+
+static void drain(struct world *world)
+{
+    struct error what;
+    for (int64_t ms = 0; ms < DRAIN_WITHIN_MS && !world->failure[0]; ms += CALM_TICK_MS) {
+        operator_tidy(world);
+        world_run(world, CALM_TICK_MS);
+        if (!promise_find_unfinished(world, &what))
+            return;
+    }
+}
+
+/* A worker that drains must end by itself. */
+static void stop_workers(struct world *world)
+{
+    int64_t wait_ms = STOP_WITHIN_MS;
+    world->supervised = false;
+    for (int i = 0; i < world->worker_count; i++) {
+        struct worker *worker = &world->workers[i];
+        wait_ms = max_i64(wait_ms, worker->frozen_until_ms - world->now_ms + STOP_WITHIN_MS);
+        if (worker->pipeline && !worker->config.drain)
+            worker_stop(worker);
+    }
+    world_run(world, wait_ms);
+    if (is_any_running(world))
+        world_fail(world, "progress", "a worker does not end");
+}
+
+void scenario_finish(struct world *world)
+{
+    world_trace(world, "the faults end");
+    world->weather = (struct weather){0};
+    drain(world);
+    promise_check_books(world);
+    stop_workers(world);
+    promise_check_books(world);
+}

@@ -1,0 +1,287 @@
+/* Stripe: its key store, its payments and its JSON. Keys expire, a 500 may complete later, and bank
+ * debits settle after a while. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/buffer.h"
+#include "tests/sim/world.h"
+
+struct stripe_key {
+    struct stripe_key *older;
+    const char *key;
+    const char *path;
+    const char *body;
+    int64_t seen_at_ms;
+    struct stripe_answer answer;
+};
+
+struct parameter {
+    char text[32];
+};
+
+/* The workload's values need no unescaping. */
+static struct parameter parameter(const char *form, const char *name)
+{
+    struct parameter value = {""};
+    const char *at = strstr(form, name);
+    if (at) {
+        at += strlen(name);
+        text_copy(value.text, (size_t)min_i64((int64_t)strcspn(at, "&") + 1, sizeof value), at);
+    }
+    return value;
+}
+
+static int64_t number(const char *form, const char *name)
+{
+    return strtoll(parameter(form, name).text, NULL, 10);
+}
+
+static enum stripe_api api_of(const struct call *call)
+{
+    return strstr(call->path, "/v1/charges") ? STRIPE_CHARGES : STRIPE_PAYMENT_INTENTS;
+}
+
+struct payment *stripe_payment_of(const struct world *world, const struct call *charge)
+{
+    return workload_find(world, parameter(charge->body, "[chargeonce_id]=").text);
+}
+
+enum state stripe_state(const struct world *world, const struct stripe_object *object)
+{
+    if (world->now_ms < object->settled_at_ms)
+        return STATE_PROCESSING;
+    bool pays = object->card == CARD_GOOD || object->card == CARD_DEBIT_GOOD;
+    return pays ? STATE_SUCCEEDED : STATE_DECLINED;
+}
+
+static const struct stripe_object *next_of(const struct payment *payment,
+                                           const struct stripe_object *object)
+{
+    while (object && (object->payment != payment || strcmp(object->ledger_name, LEDGER_NAME) != 0))
+        object = object->older;
+    return object;
+}
+
+const struct stripe_object *stripe_money(const struct world *world, const struct payment *payment)
+{
+    const struct stripe_object *object =
+        next_of(payment, world->customers[payment->customer].objects);
+    while (object && stripe_state(world, object) == STATE_DECLINED)
+        object = next_of(payment, object->older);
+    return object;
+}
+
+const struct stripe_object *stripe_attempt(const struct world *world, const struct payment *payment,
+                                           int attempt)
+{
+    const struct stripe_object *object =
+        next_of(payment, world->customers[payment->customer].objects);
+    while (object && object->attempt != attempt)
+        object = next_of(payment, object->older);
+    return object;
+}
+
+static const char *object_json(struct world *world, const struct stripe_object *object)
+{
+    bool is_charge = object->api == STRIPE_CHARGES;
+    enum state state = stripe_state(world, object);
+    const char *status = "succeeded\"";
+    if (state == STATE_PROCESSING)
+        status = is_charge ? "pending\"" : "processing\"";
+    if (state == STATE_DECLINED)
+        status = is_charge ? "failed\",\"failure_code\":\"card_declined\""
+                           : "requires_payment_method\","
+                             "\"last_payment_error\":{\"code\":\"card_declined\"}";
+    return world_format(world,
+                        "{\"id\":\"%s\",\"object\":\"%s\",\"amount\":%" PRId64 ",\"status\":\"%s,"
+                        "\"metadata\":{\"chargeonce_id\":\"%s\",\"chargeonce_attempt\":\"%d\","
+                        "\"chargeonce_ledger\":\"%s\"}}",
+                        object->id, is_charge ? "charge" : "payment_intent", object->amount, status,
+                        object->payment->id, object->attempt, object->ledger_name);
+}
+
+static struct stripe_answer refusal(struct world *world, int status, const char *type,
+                                    const char *code)
+{
+    return (struct stripe_answer){
+        .status = status,
+        .body = world_format(world, "{\"error\":{\"type\":\"%s\",\"code\":\"%s\"}}", type, code)};
+}
+
+static struct stripe_answer success(const char *body)
+{
+    return (struct stripe_answer){.status = 200, .body = body};
+}
+
+static struct stripe_object *add_object(struct world *world, struct stripe_object object)
+{
+    struct customer *customer = &world->customers[object.payment->customer];
+    object.older = customer->objects;
+    object.created_at_ms = world->now_ms;
+    snprintf(object.id, sizeof object.id, "py_%d", ++world->object_count);
+    customer->objects = world_alloc(world, 1, sizeof object);
+    *customer->objects = object;
+    return customer->objects;
+}
+
+void stripe_add_namesake(struct world *world, const struct payment *payment)
+{
+    add_object(world, (struct stripe_object){
+                          .payment = payment, .ledger_name = "other", .attempt = 1, .amount = 1});
+}
+
+static void keep_key(struct world *world, struct payment *payment, const struct call *call,
+                     struct stripe_answer answer)
+{
+    struct stripe_key *key = world_alloc(world, 1, sizeof *key);
+    *key = (struct stripe_key){payment->keys, call->key,     call->path,
+                               call->body,    world->now_ms, answer};
+    payment->keys = key;
+}
+
+void stripe_take_key(struct world *world, struct payment *payment)
+{
+    payment->has_own_key = true;
+    struct call call = {"/v1/charges", "", world_format(world, "key_%s", payment->id), NULL};
+    keep_key(world, payment, &call, success("{}"));
+}
+
+static const struct stripe_key *find_key(struct world *world, const struct payment *payment,
+                                         const char *text)
+{
+    const struct stripe_key *key = payment->keys;
+    while (key && strcmp(key->key, text) != 0)
+        key = key->older;
+    return key && world->now_ms < key->seen_at_ms + world->key_life_ms ? key : NULL;
+}
+
+static struct stripe_answer replay(struct world *world, const struct stripe_key *key,
+                                   const struct call *call)
+{
+    if (strcmp(key->path, call->path) != 0 || strcmp(key->body, call->body) != 0)
+        return refusal(world, 400, "idempotency_error", "");
+    if (world->now_ms < key->seen_at_ms + key->answer.takes_ms)
+        return refusal(world, 409, "invalid_request_error", "idempotency_key_in_use");
+    return (struct stripe_answer){key->answer.status, true, key->answer.body, 0};
+}
+
+static struct stripe_answer run_charge(struct world *world, const struct call *call, enum card card,
+                                       enum mishap mishap)
+{
+    if (mishap == MISHAP_ERROR)
+        return refusal(world, 500, "api_error", "");
+    if (card == CARD_REFUSED)
+        return refusal(world, 400, "invalid_request_error", "amount_too_small");
+    bool is_slow = mishap == MISHAP_SLOW_RUN || mishap == MISHAP_LATE_ERROR;
+    int64_t takes_ms = world_between(world, 1, is_slow ? RUN_MAX_MS : 300);
+    struct stripe_object made = {
+        .api = api_of(call),
+        .payment = stripe_payment_of(world, call),
+        .ledger_name = LEDGER_NAME,
+        .attempt = (int)number(call->body, "[chargeonce_attempt]="),
+        .amount = number(call->body, "amount="),
+        .card = card,
+        .visible_at_ms = world->now_ms + takes_ms,
+    };
+    if (card == CARD_DEBIT_GOOD || card == CARD_DEBIT_FAILS)
+        made.settled_at_ms = made.visible_at_ms + world_between(world, 1, 10 * SECOND_MS);
+    promise_check_object(world, &made);
+    const struct stripe_object *object = add_object(world, made);
+    world_trace(world, "stripe: %s for %s by %s%s", object->id, object->payment->id,
+                card_method(card), mishap == MISHAP_LATE_ERROR ? ", after a 500" : "");
+    if (mishap == MISHAP_LATE_ERROR)
+        return refusal(world, 500, "api_error", "");
+    if (card != CARD_DECLINED)
+        return (struct stripe_answer){200, false, object_json(world, object), takes_ms};
+    const char *body = world_format(
+        world, "{\"error\":{\"type\":\"card_error\",\"code\":\"card_declined\",%s}}",
+        object->api == STRIPE_CHARGES
+            ? world_format(world, "\"charge\":\"%s\"", object->id)
+            : world_format(world, "\"payment_intent\":%s", object_json(world, object)));
+    return (struct stripe_answer){402, false, body, takes_ms};
+}
+
+static struct stripe_answer create(struct world *world, const struct call *call, enum mishap mishap)
+{
+    struct payment *payment = stripe_payment_of(world, call);
+    const struct stripe_key *key = find_key(world, payment, call->key);
+    if (key)
+        return replay(world, key, call);
+    const char *name = api_of(call) == STRIPE_CHARGES ? "source=" : "payment_method=";
+    enum card card = card_of_method(parameter(call->body, name).text);
+    if (card == CARD_INVALID || card == CARD_NONE)
+        return refusal(world, 400, "invalid_request_error", "resource_missing");
+    struct stripe_answer answer = run_charge(world, call, card, mishap);
+    keep_key(world, payment, call, answer);
+    return answer;
+}
+
+static struct stripe_answer list(struct world *world, const struct call *call)
+{
+    const struct stripe_object *object =
+        world->customers[number(call->path, "customer=cus_")].objects;
+    struct parameter after = parameter(call->path, "starting_after=");
+    for (bool passed = !after.text[0]; object && !passed; object = object->older)
+        passed = strcmp(object->id, after.text) == 0;
+    int64_t from_ms = number(call->path, "gte%5D=") * SECOND_MS;
+    struct buffer data = {0};
+    buffer_add_text(&data, "[");
+    for (int count = 0; object; object = object->older) {
+        if (object->api != api_of(call) || object->visible_at_ms > world->now_ms ||
+            object->created_at_ms < from_ms)
+            continue;
+        if (count == world->page_size)
+            break;
+        buffer_add_text(&data, count++ ? "," : "");
+        buffer_add_text(&data, object_json(world, object));
+    }
+    const char *body = world_format(world, "{\"object\":\"list\",\"data\":%s],\"has_more\":%s}",
+                                    data.data, object ? "true" : "false");
+    buffer_free(&data);
+    return success(body);
+}
+
+static struct stripe_answer read_customer(struct world *world, const struct call *call)
+{
+    enum card card = world->customers[number(call->path, "/cus_")].card;
+    if (card == CARD_DELETED)
+        return success("{\"object\":\"customer\",\"deleted\":true}");
+    if (card == CARD_NONE)
+        return success("{\"object\":\"customer\",\"default_source\":null}");
+    return success(world_format(world, "{\"object\":\"customer\",\"default_source\":\"%s\"}",
+                                card_method(card)));
+}
+
+static struct stripe_answer read_object(struct world *world, const struct call *call)
+{
+    const char *id = strrchr(call->path, '/') + 1;
+    for (int i = 0; i < world->customer_count; i++) {
+        const struct stripe_object *object = world->customers[i].objects;
+        for (; object; object = object->older) {
+            if (object->api == api_of(call) && strcmp(object->id, id) == 0)
+                return success(object_json(world, object));
+        }
+    }
+    return refusal(world, 404, "invalid_request_error", "resource_missing");
+}
+
+struct stripe_answer stripe_serve(struct world *world, const struct call *call, enum mishap mishap)
+{
+    /* These stand in front of the key store. */
+    if (mishap == MISHAP_PROXY_ERROR)
+        return (struct stripe_answer){.status = 502, .body = "<h1>Bad Gateway</h1>"};
+    if (mishap == MISHAP_THROTTLED)
+        return refusal(world, 429, "rate_limit_error", "rate_limit");
+    if (mishap == MISHAP_FORBIDDEN)
+        return refusal(world, 401, "invalid_request_error", "api_key_expired");
+    if (call->body)
+        return create(world, call, mishap);
+    if (mishap == MISHAP_ERROR)
+        return refusal(world, 500, "api_error", "");
+    if (strcmp(call->path, "/v1/account") == 0)
+        return success("{\"id\":\"acct_sim\",\"object\":\"account\"}");
+    if (strstr(call->path, "/v1/customers/"))
+        return read_customer(world, call);
+    return strchr(call->path, '?') ? list(world, call) : read_object(world, call);
+}

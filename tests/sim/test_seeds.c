@@ -1,0 +1,162 @@
+/* Storms, one for each seed.
+ *
+ *     CHARGEONCE_TEST_SEEDS=100000 sim-tests    runs that many
+ *     CHARGEONCE_TEST_SEED=42 sim-tests         runs one, and prints its trace
+ */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <criterion/criterion.h>
+#include <criterion/new/assert.h>
+
+#include "tests/sim/world.h"
+
+enum {
+    SEEDS_DEFAULT = 3000,
+    SHARDS = 2,
+    FAILURES_SHOWN = 5,
+};
+
+static char last_words[96];
+
+static void say_last_words(int number)
+{
+    if (write(STDERR_FILENO, last_words, strlen(last_words)) >= 0)
+        raise(number);
+}
+
+/* The sanitizers abort too, so that every crash names its seed. */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "abort_on_error=1";
+}
+
+static uint64_t from_environment(const char *name, uint64_t fallback)
+{
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : fallback;
+}
+
+static bool survives(uint64_t seed, FILE *trace)
+{
+    snprintf(last_words, sizeof last_words, "crashed; see CHARGEONCE_TEST_SEED=%" PRIu64 "\n",
+             seed);
+    sigaction(SIGABRT, &(struct sigaction){.sa_handler = say_last_words, .sa_flags = SA_RESETHAND},
+              NULL);
+    struct world *world = world_create(seed, trace);
+    scenario_storm(world);
+    scenario_finish(world);
+    bool survived = !world->failure[0];
+    if (!survived)
+        cr_fail("%s; see CHARGEONCE_TEST_SEED=%" PRIu64, world->failure, seed);
+    world_destroy(world);
+    return survived;
+}
+
+static void run_shard(uint64_t shard)
+{
+    uint64_t only = from_environment("CHARGEONCE_TEST_SEED", 0);
+    if (only) {
+        if (only % SHARDS == shard)
+            survives(only, stderr);
+        return;
+    }
+    uint64_t last = from_environment("CHARGEONCE_TEST_SEEDS", SEEDS_DEFAULT);
+    int failures = 0;
+    for (uint64_t seed = SHARDS - shard; seed <= last && failures < FAILURES_SHOWN; seed += SHARDS)
+        failures += !survives(seed, NULL);
+}
+
+Test(storms, of_even_seeds_break_no_promise)
+{
+    run_shard(0);
+}
+
+Test(storms, of_odd_seeds_break_no_promise)
+{
+    run_shard(1);
+}
+
+static char *trace_of(uint64_t first, uint64_t last)
+{
+    char *text;
+    size_t length;
+    FILE *trace = open_memstream(&text, &length);
+    for (uint64_t seed = first; seed <= last; seed++)
+        survives(seed, trace);
+    fclose(trace);
+    return text;
+}
+
+Test(simulator, repeats_a_seed_event_by_event)
+{
+    char *first = trace_of(1, 10);
+    char *second = trace_of(1, 10);
+    cr_expect(gt(sz, strlen(first), 0));
+    cr_expect(strcmp(first, second) == 0);
+    free(first);
+    free(second);
+}
+
+Test(simulator, meets_every_kind_of_fault_and_outcome)
+{
+    static const char *const sights[] = {
+        "crashes",
+        "freezes",
+        "loses the reply to a COMMIT",
+        "logs given_up",
+        "eager rebalance",
+        "cooperative rebalance",
+        "has lost its assignment",
+        " again\n",
+        "a tombstone",
+        "a marker",
+        "logs dead_letter",
+        "hears 401",
+        "hears 409",
+        "hears 429",
+        "hears 500 replayed",
+        "hears 502",
+        "hears 200 replayed resent",
+        "stopped at the door",
+        " timeout",
+        " cut",
+        "after a 500",
+        "starting_after=",
+        "for /v1/customers/",
+        "for /v1/charges/",
+        "blackout",
+        "logs stripe_down",
+        "logs stripe_back",
+        "logs resumed",
+        "is drained",
+        "exits",
+        "(worker_died)",
+        "(idempotency_error)",
+        "(cap_charge)",
+        "(too_old)",
+        "(reread)",
+        "(run_canceled)",
+        "(no_payment_method)",
+        "is succeeded",
+        "is declined",
+        "is rejected",
+        "is processing",
+        "is imported",
+        "operator: release",
+        "operator: cancel o",
+        "operator: retry",
+        "operator: pause --run",
+        "resolve --paid",
+        "resolve --not-paid",
+        "resolve --resend",
+    };
+    char *trace = trace_of(1, 200);
+    for (size_t i = 0; i < COUNT_OF(sights); i++)
+        cr_expect(strstr(trace, sights[i]) != NULL, "200 storms never show \"%s\"", sights[i]);
+    free(trace);
+}

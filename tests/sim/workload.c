@@ -1,0 +1,81 @@
+/* Payments, their customers, and the records that ask for them. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/sim/world.h"
+
+static const char *const methods[] = {
+    [CARD_GOOD] = "pm_good",        [CARD_DECLINED] = "pm_declined",
+    [CARD_DEBIT_GOOD] = "pm_debit", [CARD_DEBIT_FAILS] = "pm_bounces",
+    [CARD_INVALID] = "pm_invalid",  [CARD_REFUSED] = "pm_refused",
+};
+
+const char *card_method(enum card card)
+{
+    return card < CARD_NONE ? methods[card] : NULL;
+}
+
+enum card card_of_method(const char *method)
+{
+    enum card card = CARD_GOOD;
+    while (card < CARD_NONE && strcmp(methods[card], method) != 0)
+        card++;
+    return card;
+}
+
+void workload_create(struct world *world, int payments, int customers, int partitions)
+{
+    world->partition_count = partitions;
+    for (int i = 0; i < partitions; i++) {
+        struct topic_partition *partition = &world->partitions[i];
+        partition->capacity = payments * MESSAGES_PER_PAYMENT_MAX;
+        partition->messages =
+            world_alloc(world, (size_t)partition->capacity, sizeof *partition->messages);
+    }
+    world->customer_count = customers;
+    world->customers = world_alloc(world, (size_t)customers, sizeof *world->customers);
+    for (int i = 0; i < customers; i++)
+        snprintf(world->customers[i].id, sizeof world->customers[i].id, "cus_%d", i);
+    world->payment_count = payments;
+    world->payments = world_alloc(world, (size_t)payments, sizeof *world->payments);
+    for (int i = 0; i < payments; i++) {
+        struct payment *payment = &world->payments[i];
+        *payment = (struct payment){.number = i, .customer = i % customers, .run = i % RUN_COUNT};
+        snprintf(payment->id, sizeof payment->id, "o%d", i);
+        snprintf(payment->event_id, sizeof payment->event_id, "e%d", i);
+    }
+}
+
+struct payment *workload_find(const struct world *world, const char *id)
+{
+    long number = strtol(id + 1, NULL, 10);
+    INVARIANT(id[0] == 'o' && number >= 0 && number < world->payment_count);
+    return &world->payments[number];
+}
+
+static void write_command(struct message *message)
+{
+    const struct payment *payment = message->payment;
+    char method[48] = "";
+    char key[48] = "";
+    if (payment->card != CARD_NONE)
+        snprintf(method, sizeof method, ",\"paymentMethodId\":\"%s\"", card_method(payment->card));
+    if (payment->has_own_key)
+        snprintf(key, sizeof key, ",\"idempotencyKey\":\"key_%s\"", payment->id);
+    int length = snprintf(message->value, sizeof message->value,
+                          "{\"orderId\":\"%s\",\"eventId\":\"%s\",\"customerId\":\"cus_%d\","
+                          "\"amountCents\":%" PRId64 ",\"runId\":\"run_%d\"%s%s}",
+                          payment->id, payment->event_id, payment->customer, message->amount,
+                          payment->run, method, key);
+    INVARIANT((size_t)length < sizeof message->value);
+}
+
+struct message workload_message(enum message_kind kind, struct payment *payment, int64_t amount)
+{
+    struct message message = {
+        .kind = kind, .payment = payment, .amount = amount, .value = "{\"orderId\":"};
+    if (kind == MESSAGE_COMMAND)
+        write_command(&message);
+    return message;
+}
