@@ -259,6 +259,21 @@ def test_a_pause_stops_every_worker_until_resume(world):
     world.assert_charged(sent)
 
 
+def test_a_run_canceled_under_way_ends_with_each_payment_paid_or_canceled(world):
+    world.configure(concurrency=4)
+    world.stub.configure(latency_ms=300)
+    sent = commands(500, runId="r")
+    world.publish(sent)
+    worker = world.start_worker()
+    world.wait_for_charges(5)
+    assert "Already sent" in world.run("cancel", "--run", "r", "--yes", expect=3).stdout
+    wait_until(lambda: world.lag() == 0)
+    worker.stop()
+    assert world.states().keys() == {"succeeded", "canceled"}
+    states = dict(world.sql("SELECT id, state::text FROM chargeonce.payments"))
+    world.assert_charged([c for c in sent if states[c["orderId"]] == "succeeded"])
+
+
 def test_resume_leaves_the_pause_of_a_ledger_that_is_behind(world):
     world.run("migrate")
     world.run("pause")

@@ -156,10 +156,9 @@ BEGIN
             held_versions := held_versions || payment.version;
             reasons := reasons || payment.names[over];
             details := details || format(
-                '--%s allows %s and this would make %s, in the smallest unit of %s',
-                replace(payment.names[over], '_', '-'), payment.limits[over],
+                'It would make %s where --%s allows %s, in the smallest unit of %s.',
                 payment.used[over] + admitted[payment.slots[over]] + payment.amount,
-                payment.currency);
+                replace(payment.names[over], '_', '-'), payment.limits[over], payment.currency);
         END IF;
     END LOOP;
     IF cardinality(held_ids) = 0 THEN
