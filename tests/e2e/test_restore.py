@@ -80,8 +80,9 @@ def test_a_dump_taken_at_40_percent_is_restored_after_the_run(world):
         assert "reconcile --adopt" in world.run("resume", way, expect=1).stderr
     assert adopt(world) == {"added": 299, "corrected": 0, "held": 0, "unknown": 0}
     assert adopt(world) == {"added": 0, "corrected": 0, "held": 0, "unknown": 0}
+    world.run("retry", "order_300", expect=3)  # its key is not known yet
     world.run("resume", "--reread")
-    world.drain(expect=(0, 3))
+    world.drain(expect=3)
 
     paid = [c for c in SENT if payment_id(c) not in ("order_300", "order_301")] + later
     assert_accounted_for(world, paid, declined=1, held=1)
@@ -90,7 +91,7 @@ def test_a_dump_taken_at_40_percent_is_restored_after_the_run(world):
         (500,)
     ]
     world.run("retry", "order_300")
-    world.drain(expect=(0, 3))
+    world.drain(expect=3)
     world.assert_charged([*paid, SENT[300]])
     first_key, second_key = world.stub.requests("order_300")["keys"]
     assert second_key == first_key + "-2"
@@ -99,7 +100,7 @@ def test_a_dump_taken_at_40_percent_is_restored_after_the_run(world):
 def test_the_rest_were_queued_in_the_dump(world):
     charge(world, KEPT)
     world.run("pause", "--run", "december")
-    charge(world, LOST, expect=(0, 3))
+    charge(world, LOST, expect=3)
     world.run("resume", "--run", "december", "--yes")
     assert world.states() == {"succeeded": 200, "queued": 300}
     backup = dump(world)
@@ -110,7 +111,7 @@ def test_the_rest_were_queued_in_the_dump(world):
     assert_stopped(world, "Stripe")
     assert adopt(world, expect=3) == {"added": 0, "corrected": 299, "held": 1, "unknown": 0}
     world.run("resume", "--reread")
-    world.drain(expect=(0, 3))
+    world.drain(expect=3)
     assert_accounted_for(world, SENT[:499], held=1)
 
 
@@ -203,6 +204,17 @@ def test_other_payments_hide_ours_from_the_quick_check(world):
     assert_accounted_for(world, KEPT)
 
 
+def test_nothing_is_sent_until_stripe_has_answered_the_check(world):
+    world.publish(KEPT)
+    world.stub.outage("503", "lists")
+    worker = world.start_worker("--drain")
+    worker.wait_for_log("cannot check the ledger against Stripe")
+    world.assert_nothing_charged()
+    world.stub.outage("403", "lists")
+    assert "may not list" in worker.wait().stderr
+    world.assert_charged(KEPT)
+
+
 def test_adoption_keeps_a_second_success_as_a_mismatch(world):
     metadata = {"chargeonce_id": "a", "chargeonce_attempt": "1", "chargeonce_ledger": "default"}
     first, second = (world.stub.insert("cus_1", 5, metadata=metadata) for _ in range(2))
@@ -270,10 +282,11 @@ def test_retention_removed_the_next_records(make_world):
     stopped = world.drain(expect=1).stderr
     assert all(word in stopped for word in ("100", "499", "resume --accept-offsets"))
     assert world.committed() == {0: 100}
-    world.run("resume", "--accept-offsets")
+    world.run("resume", "--accept-offsets", "--reason", "billed by hand")
     assert world.committed() == {0: 500}
     [(note,)] = world.sql("SELECT note FROM chargeonce.decisions WHERE action = 'accept-offsets'")
     assert "from offset 100 to the start of the log at 500" in note
+    assert "billed by hand" in note
     world.drain()
     assert_accounted_for(world, sent[:100] + sent[500:])
 
