@@ -117,18 +117,49 @@ def test_two_workers_never_pass_one_cap_together(make_world):
     assert (summary["amounts"], summary["distinct_ids"]) == ({"usd": 1_000_000}, 1000)
 
 
-def test_usage_stays_exact_under_concurrent_claims_outcomes_and_decisions(world):
+MOVE = (
+    "UPDATE chargeonce.payments SET state = %s, version = version + 1, last_sent_at = now()"
+    " WHERE id = ANY (%s) AND version = %s"
+)
+
+
+def queue(world, count):
+    """Payments 1 to `count` of 100 + n cents each, in a ledger that counts usage."""
     world.run("migrate")
     world.sql("SELECT chargeonce.count_cap_usage()")
     world.sql(
         "INSERT INTO chargeonce.payments (id, customer_id, amount, currency, run_id, state)"
-        " SELECT n, mod(n, 50), 100 + n, 'usd', mod(n, 3), 'queued' FROM generate_series(1, 3000) n"
+        " SELECT n, mod(n, 50), 100 + n, 'usd', mod(n, 3), 'queued' FROM generate_series(1, %s) n",
+        count,
     )
-    caps = json.dumps({"usd": {"cap_customer_day": 30_000, "cap_run": 400_000}})
-    move = (
-        "UPDATE chargeonce.payments SET state = %s, version = version + 1, last_sent_at = now()"
-        " WHERE id = ANY (%s) AND version = %s"
-    )
+
+
+def begin_sending(db, ids, **caps):
+    """As a worker does, short of the commit."""
+    check = "SELECT chargeonce.hold_over_cap(%s, %s::integer[], %s)"
+    db.execute(check, [ids, [1] * len(ids), json.dumps({"usd": caps})])
+    db.execute(MOVE, ["sending", ids, 1])
+
+
+def test_a_check_waits_for_the_one_before_it_to_commit(world):
+    queue(world, 2)
+    waiting = "SELECT pid FROM pg_locks WHERE pid = %s AND NOT granted"
+    with world.connect() as first, world.connect() as second, ThreadPoolExecutor() as pool:
+        pid = second.info.backend_pid
+        first.execute("BEGIN")
+        second.execute("BEGIN")
+        begin_sending(first, ["1"], cap_day=150)
+        first.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        later = pool.submit(begin_sending, second, ["2"], cap_day=150)
+        wait_until(lambda: later.done() or world.sql(waiting, pid))
+        first.execute("COMMIT")
+        later.result()
+        second.execute("COMMIT")
+    assert held(world) == {"2": "cap_day"}
+
+
+def test_usage_stays_exact_under_concurrent_claims_outcomes_and_decisions(world):
+    queue(world, 3000)
 
     def work(seed):
         chance = random.Random(seed)
@@ -137,13 +168,9 @@ def test_usage_stays_exact_under_concurrent_claims_outcomes_and_decisions(world)
         with world.connect(autocommit=True) as db:
             for ids in (mine[n : n + 10] for n in range(0, len(mine), 10)):
                 with db.transaction():
-                    db.execute(
-                        "SELECT chargeonce.hold_over_cap(%s, %s::integer[], %s)",
-                        [ids, [1] * len(ids), caps],
-                    )
-                    db.execute(move, ["sending", ids, 1])
+                    begin_sending(db, ids, cap_customer_day=30_000, cap_run=400_000)
                 outcome = chance.choice(["succeeded", "unknown", "declined", "queued"])
-                db.execute(move + " AND state = 'sending'", [outcome, ids, 2])
+                db.execute(MOVE + " AND state = 'sending'", [outcome, ids, 2])
 
     with ThreadPoolExecutor() as pool:
         done = pool.map(work, range(3))
