@@ -14,7 +14,7 @@ struct retry {
 static const char objection_sql[] =
     "SELECT CASE"
     " WHEN idempotency_key IS NULL"
-    "  THEN 'it was rebuilt from Stripe; send its command again first'"
+    "  THEN 'it was imported or rebuilt from Stripe; send its command again first'"
     " WHEN EXISTS (SELECT FROM chargeonce.run_pauses r WHERE r.run_id = p.run_id AND canceled)"
     "  THEN 'its run is canceled'"
     " WHEN EXISTS (SELECT FROM chargeonce.mismatches WHERE payment_id = id AND closed_at IS NULL)"
