@@ -10,7 +10,7 @@ static void note_answer(struct slot *slot, const struct charge_answer *answer,
     slot_set(&slot->entry.request_id, reply->request_id);
 }
 
-static void note_health(struct pipeline *pipeline, const struct slot *slot, enum verdict verdict,
+static void note_health(struct pipeline *pipeline, struct slot *slot, enum verdict verdict,
                         const struct stripe_reply *reply)
 {
     if (verdict == VERDICT_OUTCOME || verdict == VERDICT_INVALID || verdict == VERDICT_KEY_TAKEN) {
@@ -21,7 +21,7 @@ static void note_health(struct pipeline *pipeline, const struct slot *slot, enum
     /* A payment that was in doubt before may fail for a cause of its own, again and again. */
     if (verdict == VERDICT_FORBIDDEN || (verdict == VERDICT_UNSENT && !slot->stopped) ||
         (verdict == VERDICT_UNCLEAR && !slot->doubt))
-        calls_note_failure(pipeline, reply);
+        calls_note_failure(pipeline, slot, reply);
 }
 
 static void try_again(struct pipeline *pipeline, struct slot *slot)

@@ -8,7 +8,9 @@
 enum {
     TRIES_MAX = 4,
     RETRY_FIRST_MS = 250,
-    RETRY_MAX_MS = 5000
+    RETRY_MAX_MS = 5000,
+    /* Time for a probe, and for a heartbeat to find the rows that are due. */
+    TRIAL_HEAD_START_MS = 3 * BEAT_INTERVAL_MS,
 };
 
 void calls_enqueue(struct pipeline *pipeline, struct slot *slot, enum errand errand)
@@ -29,11 +31,18 @@ bool calls_retry(struct pipeline *pipeline, struct slot *slot)
     return true;
 }
 
-void calls_note_failure(struct pipeline *pipeline, const struct stripe_reply *reply)
+void calls_note_failure(struct pipeline *pipeline, struct slot *slot,
+                        const struct stripe_reply *reply)
 {
+    struct breaker *breaker = &pipeline->breaker;
     bool refused =
         reply->delivery == DELIVERY_ANSWERED && (reply->status == 401 || reply->status == 403);
-    if (!breaker_note_failure(&pipeline->breaker, refused, pipeline->now_ms))
+    bool was_open = breaker->allowed == 0;
+    bool is_new_outage = breaker_note_failure(breaker, refused, pipeline->now_ms);
+    /* The fault may be this payment's alone, so the next trial goes to another if one waits. */
+    if (!was_open && breaker->allowed == 0)
+        slot->not_due_before_ms = breaker->probe_at_ms + TRIAL_HEAD_START_MS;
+    if (!is_new_outage)
         return;
     if (refused)
         pipeline_notify(pipeline, NOTICE_ERROR, "stripe_key_refused",

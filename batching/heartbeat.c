@@ -158,6 +158,7 @@ void heartbeat_done(struct pipeline *pipeline, const struct ledger_op *op,
 {
     if (!result->alive) {
         pipeline->status.renew = true;
+        pipeline->status.drained = false;
         pipeline_notify(pipeline, NOTICE_WARN, "given_up",
                         "this worker was silent for too long, and others have taken its payments; "
                         "it starts afresh");

@@ -86,6 +86,7 @@ struct slot {
     int64_t send_by_ms;
     int64_t resend_by_ms;
     int64_t wake_at_ms;
+    int64_t not_due_before_ms; /* once it has opened the breaker */
 
     enum errand errand;
     struct call call;
@@ -229,7 +230,8 @@ void calls_enqueue(struct pipeline *pipeline, struct slot *slot, enum errand err
 bool calls_retry(struct pipeline *pipeline, struct slot *slot);
 void calls_note_answer(struct pipeline *pipeline, bool throttled);
 /* A failure that is Stripe's or the key's, not the payment's. */
-void calls_note_failure(struct pipeline *pipeline, const struct stripe_reply *reply);
+void calls_note_failure(struct pipeline *pipeline, struct slot *slot,
+                        const struct stripe_reply *reply);
 
 /* answers.c */
 void answers_charge_done(struct pipeline *pipeline, struct slot *slot,

@@ -56,6 +56,8 @@ void recording_park(struct pipeline *pipeline, struct slot *slot, bool tried)
         entry->checks = 0;
     if (tried)
         schedule(pipeline, slot);
+    if (entry->due_in_ms != DUE_NEVER)
+        entry->due_in_ms = max_i64(entry->due_in_ms, slot->not_due_before_ms - pipeline->now_ms);
     slot_move(pipeline, slot, STAGE_RECORD);
 }
 

@@ -185,6 +185,15 @@ static enum read_verdict read_page(struct pipeline *pipeline, struct slot *slot,
     return READ_OK;
 }
 
+/* Look-ups that fail are held back by their schedule, and need not stop the charges. Nor does one
+ * customer who cannot be read, again and again. */
+static bool speaks_of_outage(const struct slot *slot, enum read_verdict verdict)
+{
+    bool is_first_try = slot->tries == 0 && slot->entry.checks == 0;
+    return slot->errand == ERRAND_CUSTOMER &&
+           (verdict == READ_FORBIDDEN || (verdict == READ_FAILED && is_first_try));
+}
+
 void resolver_read_done(struct pipeline *pipeline, struct slot *slot,
                         const struct stripe_reply *reply)
 {
@@ -198,9 +207,8 @@ void resolver_read_done(struct pipeline *pipeline, struct slot *slot,
         breaker_note_read(&pipeline->breaker);
         return;
     }
-    /* Look-ups that fail are held back by their schedule, and need not stop the charges. */
-    if (slot->errand == ERRAND_CUSTOMER && verdict != READ_THROTTLED)
-        calls_note_failure(pipeline, reply);
+    if (speaks_of_outage(slot, verdict))
+        calls_note_failure(pipeline, slot, reply);
     if ((verdict == READ_THROTTLED || verdict == READ_FAILED) && calls_retry(pipeline, slot))
         return;
     pipeline_notify(pipeline, NOTICE_WARN, "read_failed",
