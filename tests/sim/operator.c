@@ -135,7 +135,10 @@ void operator_tidy(struct world *world)
             toggle_run(world, i);
     }
     for (int i = 0; i < world->payment_count; i++) {
-        release(world, &world->payments[i]);
-        resolve_unpaid(world, &world->payments[i]);
+        struct payment *payment = &world->payments[i];
+        release(world, payment);
+        /* What may still be resent is the resolver's to finish. */
+        if (world->now_ms > payment->row.key_sent_at_ms + world->workers[0].config.key_window_ms)
+            resolve_unpaid(world, payment);
     }
 }

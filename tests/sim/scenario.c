@@ -6,7 +6,7 @@ enum {
     TICK_MS = 100,
     CALM_TICK_MS = 1000,
     /* Past the longest freeze and the waits that a storm can have widened, many times over. */
-    DRAIN_WITHIN_MS = 20 * 60 * 1000,
+    DRAIN_WITHIN_MS = 60 * 60 * 1000,
     STOP_WITHIN_MS = 20 * 1000,
 };
 
@@ -89,6 +89,8 @@ static struct storm make_weather(struct world *world)
     weather->failed_op = some(world, 60);
     weather->repeat = some(world, 200);
     weather->lost_commit = some(world, 500);
+    if (world_chance(world, 100))
+        world->customers[0].curse = (enum mishap)world_between(world, 0, MISHAP_COUNT - 1);
     struct storm storm;
     storm.operator_acts = some(world, 200);
     storm.rebalance = some(world, 100);
@@ -218,6 +220,8 @@ void scenario_finish(struct world *world)
 {
     world_trace(world, "the faults end");
     world->weather = (struct weather){0};
+    for (int i = 0; i < world->customer_count; i++)
+        world->customers[i].curse = MISHAP_NONE;
     drain(world);
     promise_check_books(world);
     stop_workers(world);

@@ -150,13 +150,22 @@ static void claim(struct world *world, struct statement *statement, struct chang
     give_id(statement, payment->id, row.state);
 }
 
+/* Rows that were sent go first. */
+static bool goes_before(const struct row *a, const struct row *b)
+{
+    if (!a->first_sent_at_ms != !b->first_sent_at_ms)
+        return a->first_sent_at_ms != 0;
+    return a->due_at_ms < b->due_at_ms;
+}
+
 static void take(struct world *world, struct statement *statement)
 {
     while ((int64_t)statement->result.row_count < statement->copy.limit) {
         struct payment *first = NULL;
         for (int i = 0; i < world->payment_count; i++) {
-            int64_t due_at_ms = world->payments[i].row.due_at_ms;
-            if (due_at_ms && due_at_ms <= (first ? first->row.due_at_ms : world->now_ms))
+            const struct row *row = &world->payments[i].row;
+            if (row->due_at_ms && row->due_at_ms <= world->now_ms &&
+                (!first || goes_before(row, &first->row)))
                 first = &world->payments[i];
         }
         if (!first)

@@ -47,6 +47,12 @@ struct payment *stripe_payment_of(const struct world *world, const struct call *
     return workload_find(world, parameter(charge->body, "[chargeonce_id]=").text);
 }
 
+const struct customer *stripe_customer_of(const struct world *world, const struct call *call)
+{
+    const char *text = call->body ? call->body : call->path;
+    return strstr(text, "cus_") ? &world->customers[number(text, "cus_")] : NULL;
+}
+
 enum state stripe_state(const struct world *world, const struct stripe_object *object)
 {
     if (world->now_ms < object->settled_at_ms)
@@ -219,8 +225,7 @@ static struct stripe_answer create(struct world *world, const struct call *call,
 
 static struct stripe_answer list(struct world *world, const struct call *call)
 {
-    const struct stripe_object *object =
-        world->customers[number(call->path, "customer=cus_")].objects;
+    const struct stripe_object *object = stripe_customer_of(world, call)->objects;
     struct parameter after = parameter(call->path, "starting_after=");
     for (bool passed = !after.text[0]; object && !passed; object = object->older)
         passed = strcmp(object->id, after.text) == 0;
@@ -244,7 +249,7 @@ static struct stripe_answer list(struct world *world, const struct call *call)
 
 static struct stripe_answer read_customer(struct world *world, const struct call *call)
 {
-    enum card card = world->customers[number(call->path, "/cus_")].card;
+    enum card card = stripe_customer_of(world, call)->card;
     if (card == CARD_DELETED)
         return success("{\"object\":\"customer\",\"deleted\":true}");
     if (card == CARD_NONE)

@@ -21,6 +21,9 @@ static enum mishap choose_mishap(struct world *world, const struct call *call)
         if (send < COUNT_OF(payment->script) && payment->script[send] != MISHAP_NONE)
             return payment->script[send];
     }
+    const struct customer *customer = stripe_customer_of(world, call);
+    if (customer && customer->curse != MISHAP_NONE)
+        return customer->curse;
     if (world->now_ms < world->weather.outage_until_ms)
         return world->weather.outage;
     int64_t lot = world_between(world, 0, 999);

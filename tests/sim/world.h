@@ -106,6 +106,7 @@ struct payment {
 struct customer {
     char id[16];
     enum card card;
+    enum mishap curse;             /* befalls every request about this customer */
     struct stripe_object *objects; /* newest first */
 };
 
@@ -273,7 +274,7 @@ void workload_create(struct world *world, int payments, int customers, int parti
 struct payment *workload_find(const struct world *world, const char *id);
 const char *card_method(enum card card);
 enum card card_of_method(const char *method);
-/* `payment` is NULL unless the kind is MESSAGE_COMMAND. */
+/* Only a MESSAGE_COMMAND needs a payment and an amount. */
 struct message workload_message(enum message_kind kind, struct payment *payment, int64_t amount);
 
 /* kafka.c: the topic, the group, and each worker's consumer. */
@@ -305,6 +306,8 @@ void statement_start(struct worker *worker, struct ledger_op *op);
 /* stripe.c: what Stripe does with a request that reaches it. */
 struct stripe_answer stripe_serve(struct world *world, const struct call *call, enum mishap mishap);
 struct payment *stripe_payment_of(const struct world *world, const struct call *charge);
+/* NULL for a request that names none. */
+const struct customer *stripe_customer_of(const struct world *world, const struct call *call);
 enum state stripe_state(const struct world *world, const struct stripe_object *object);
 /* The object of ours whose money has moved, is moving or will; NULL when there is none. */
 const struct stripe_object *stripe_money(const struct world *world, const struct payment *payment);
@@ -349,7 +352,7 @@ const struct payment *promise_find_waiting(const struct world *world);
 bool promise_find_unfinished(const struct world *world, struct error *what);
 void promise_check_books(struct world *world);
 
-/* scenario.c */
+/* scenario.c: whole runs. */
 /* Builds a world from its seed and runs it through a storm of faults. */
 void scenario_storm(struct world *world);
 /* Ends the faults, demands a full drain and an orderly stop, and checks the books. */
