@@ -34,6 +34,7 @@ build "$BUILD"
 for runner in "$SANITIZED"/*-tests; do
     run "${runner##*/}" "$runner"
 done
+run mutants tests/sim/mutants.sh
 # More workers than cores, since most tests wait more than they compute.
 run end-to-end "$python" -m pytest tests/e2e -q -n "$(($(nproc) + 2))" --dist worksteal \
     --durations 10 "$@"
