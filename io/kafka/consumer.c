@@ -167,10 +167,8 @@ void consumer_attach(struct consumer *consumer, struct event_base *base, struct 
     event_add(consumer->listener, NULL);
     const struct text_list *names = &consumer->settings->topics;
     partition_list *topics = rd_kafka_topic_partition_list_new(0);
-    for (size_t i = 0; i < names->count; i++) {
-        if (!rd_kafka_topic_partition_list_find(topics, names->items[i], RD_KAFKA_PARTITION_UA))
-            rd_kafka_topic_partition_list_add(topics, names->items[i], RD_KAFKA_PARTITION_UA);
-    }
+    for (size_t i = 0; i < names->count; i++)
+        rd_kafka_topic_partition_list_add(topics, names->items[i], RD_KAFKA_PARTITION_UA);
     consumer->last_error = rd_kafka_subscribe(consumer->kafka, topics);
     if (consumer->last_error)
         log_line(LEVEL_ERROR, "kafka_trouble", "Kafka: cannot subscribe: %s",

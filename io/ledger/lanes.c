@@ -21,7 +21,6 @@ struct lanes {
     const struct ledger_user *user;
     struct pipeline *pipeline;
     struct lane_link each[LANE_COUNT];
-    int64_t heard_at_ms;
     struct error failure;
 };
 
@@ -35,12 +34,9 @@ static void on_done(void *context, const struct error *error)
         return;
     }
     struct ledger_op *op = lane->op;
-    int64_t now_ms = clock_steady_ms();
     lane->op = NULL;
-    if (op->kind == OP_BEAT)
-        lanes->heard_at_ms = now_ms;
     struct op_result result = statements_read(&lane->statements, lane->link, op);
-    pipeline_op_done(lanes->pipeline, op, &result, now_ms);
+    pipeline_op_done(lanes->pipeline, op, &result, clock_steady_ms());
 }
 
 struct lanes *lanes_create(struct event_base *base, PGconn *connections[LANE_COUNT],
@@ -81,9 +77,4 @@ const char *lanes_failure(struct lanes *lanes)
         error_format(&lanes->failure, "PostgreSQL has not answered for %d s",
                      BEAT_TIMEOUT_MS / 1000);
     return lanes->failure.message[0] ? lanes->failure.message : NULL;
-}
-
-int64_t lanes_heard_at_ms(const struct lanes *lanes)
-{
-    return lanes->heard_at_ms;
 }

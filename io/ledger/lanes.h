@@ -16,6 +16,3 @@ void lanes_start(struct lanes *lanes, struct ledger_op *op);
 
 /* Why the lanes are of no more use, or NULL. */
 const char *lanes_failure(struct lanes *lanes);
-
-/* When the last heartbeat came back, on the steady clock; 0 before the first. */
-int64_t lanes_heard_at_ms(const struct lanes *lanes);

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "io/ledger/lanes.h"
+#include "io/metrics/metrics.h"
 #include "io/stripe/fanout.h"
+#include "io/task.h"
 #include "io/worker/progress.h"
 #include "io/worker/session.h"
-#include "io/worker/task.h"
 #include "io/worker/worker.h"
 
 struct worker {
@@ -16,6 +17,7 @@ struct worker {
     struct stripe_access access;
     struct fanout *fanout;
     struct progress progress;
+    struct metrics *metrics;
     int64_t started_at_ms;
 
     bool stopping;

@@ -29,7 +29,9 @@ static void start_call(void *context, struct call *call)
 
 static void store_offset(void *context, const struct checkpoint *checkpoint)
 {
-    consumer_store(((struct worker *)context)->consumer, checkpoint);
+    struct worker *worker = context;
+    consumer_store(worker->consumer, checkpoint);
+    metrics_note_commit(worker->metrics, clock_steady_ms());
 }
 
 static void notify(void *context, enum notice level, const char *event, const char *message)
@@ -46,8 +48,9 @@ static bool may_leave(void *context, struct call *call)
 static void call_done(void *context, struct call *call, const struct stripe_reply *reply,
                       int64_t took_ms)
 {
-    (void)took_ms;
-    pipeline_call_done(((struct worker *)context)->pipeline, call, reply, clock_steady_ms());
+    struct worker *worker = context;
+    metrics_note_call(worker->metrics, took_ms);
+    pipeline_call_done(worker->pipeline, call, reply, clock_steady_ms());
 }
 
 void worker_stop(struct worker *worker, enum worker_end end, const char *failure)
@@ -122,6 +125,8 @@ static int64_t turn(struct worker *worker)
     int64_t wake_at_ms = pipeline_step(worker->pipeline, now_ms);
     wake_at_ms = min_i64(wake_at_ms, connections_tend(worker, now_ms));
     progress_update(&worker->progress, status, worker->user.lag, now_ms);
+    metrics_update(worker->metrics,
+                   &(struct vitals){*status, worker->lanes != NULL, worker->user.lag}, now_ms);
     return has_more ? now_ms : wake_at_ms;
 }
 
@@ -185,8 +190,6 @@ static struct pipeline *create_pipeline(struct worker *worker)
 
 static void work(struct worker *worker, struct worker_report *report)
 {
-    worker->base = event_base_new();
-    INVARIANT(worker->base);
     worker->pipeline = create_pipeline(worker);
     worker->fanout = fanout_create(worker->base, &worker->access,
                                    &(struct fanout_listener){worker, may_leave, call_done});
@@ -197,8 +200,28 @@ static void work(struct worker *worker, struct worker_report *report)
     connections_close(worker);
     pipeline_destroy(worker->pipeline);
     report->left_threads = worker->left_threads;
-    if (!worker->task.running)
-        event_base_free(worker->base);
+}
+
+static void log_loop_message(int severity, const char *message)
+{
+    (void)severity;
+    log_line(LEVEL_DEBUG, "libevent", "%s", message);
+}
+
+static bool set_up(struct worker *worker, struct error *error)
+{
+    const struct settings *settings = worker->settings;
+    event_set_log_callback(log_loop_message);
+    worker->base = event_base_new();
+    INVARIANT(worker->base);
+    if (!allow_connections(settings->concurrency, error) ||
+        !stripe_access_load(&worker->access, settings, error))
+        return false;
+    worker->plan.stripe = stripe_client_create(settings, error);
+    if (!worker->plan.stripe || !settings->metrics_listen)
+        return worker->plan.stripe != NULL;
+    worker->metrics = metrics_create(worker->base, settings, error);
+    return worker->metrics != NULL;
 }
 
 enum worker_end worker_run(const struct settings *settings, bool drain,
@@ -213,17 +236,18 @@ enum worker_end worker_run(const struct settings *settings, bool drain,
         .group = settings->group, .stripe_rate = settings->stripe_rate, .lag = -1};
     worker->plan.settings = settings;
     *report = (struct worker_report){0};
-    if (allow_connections(settings->concurrency, &worker->error) &&
-        stripe_access_load(&worker->access, settings, &worker->error) &&
-        (worker->plan.stripe = stripe_client_create(settings, &worker->error)))
+    if (set_up(worker, &worker->error))
         work(worker, report);
     enum worker_end end = worker->end;
     *error = worker->error;
     stripe_access_free(&worker->access);
-    /* A task that still blocks keeps what it uses. */
-    if (!worker->task.running) {
+    if (!metrics_destroy(worker->metrics))
+        report->left_threads = true;
+    /* A thread that still blocks keeps what it uses. */
+    if (!report->left_threads) {
         if (worker->plan.stripe)
             stripe_client_destroy(worker->plan.stripe);
+        event_base_free(worker->base);
         free(worker);
     }
     return end;

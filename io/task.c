@@ -1,4 +1,4 @@
-#include "io/worker/task.h"
+#include "io/task.h"
 
 #include <sys/eventfd.h>
 #include <unistd.h>

@@ -1,0 +1,26 @@
+-- Rows of (metric, currency, value), all through indexes. Payments in doubt wait with a due time
+-- or are in a worker's claim.
+WITH doubted AS (
+    SELECT coalesce(key_sent_at, last_sent_at, created_at) AS since FROM chargeonce.payments
+    WHERE (first_sent_at IS NULL) = false AND due_at IS NOT NULL AND state = 'unknown'
+    UNION ALL
+    SELECT coalesce(key_sent_at, last_sent_at, created_at) FROM chargeonce.payments
+    WHERE id = ANY (ARRAY(SELECT unnest(ids) FROM chargeonce.claims))
+      AND due_at IS NULL AND state = 'unknown'
+)
+SELECT 'unknown_payments', NULL, count(*) FROM doubted
+UNION ALL
+SELECT 'oldest_unknown_age_seconds', NULL,
+       coalesce(floor(extract(epoch FROM now() - min(since))), 0)::bigint FROM doubted
+UNION ALL
+SELECT 'open_dead_letters', NULL, count(*) FROM chargeonce.dead_letters WHERE closed_at IS NULL
+UNION ALL
+SELECT 'open_mismatches', NULL, count(*) FROM chargeonce.mismatches WHERE closed_at IS NULL
+UNION ALL
+SELECT cap, currency, max(amount)
+FROM (SELECT cap, currency, sum(amount)::bigint AS amount
+      FROM (SELECT * FROM chargeonce.cap_usage
+            UNION ALL SELECT c.* FROM chargeonce.cap_changes, unnest(changes) c) parts
+      WHERE (day, cap) IN (((now() AT TIME ZONE 'UTC')::date, 'cap_day'), ('infinity', 'cap_run'))
+      GROUP BY cap, subject, currency) totals
+GROUP BY cap, currency
