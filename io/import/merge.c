@@ -8,7 +8,7 @@
 #include "io/log.h"
 
 enum {
-    COLUMN_COUNT = 8,
+    COLUMN_COUNT = 7,
     BATCH_ROWS = 5000,
 };
 
@@ -52,7 +52,7 @@ struct import_merge *import_merge_begin(const struct settings *settings, bool dr
         db_script(merge->db,
                   "SET LOCAL jit = off; SET LOCAL work_mem = '64MB';"
                   "CREATE TEMPORARY TABLE import_rows ON COMMIT DROP AS"
-                  " SELECT id, state, customer_id, amount, currency, idempotency_key, stripe_id,"
+                  " SELECT id, state, customer_id, amount, currency, stripe_id,"
                   " detail FROM chargeonce.payments WITH NO DATA",
                   error))
         return merge;
@@ -78,7 +78,7 @@ static bool stage(struct import_merge *merge, struct error *error)
     bool ok = db_run(merge->db,
                      "INSERT INTO pg_temp.import_rows SELECT * FROM unnest($1::text[],"
                      " $2::chargeonce.state[], $3::text[], $4::bigint[], $5::text[], $6::text[],"
-                     " $7::text[], $8::text[])",
+                     " $7::text[])",
                      (struct db_params){COLUMN_COUNT, arrays}, error);
     for (int i = 0; i < COLUMN_COUNT; i++)
         buffer_clear(&merge->columns[i]);
@@ -98,7 +98,6 @@ bool import_merge_add(void *context, const struct import_row *row, struct error 
     else
         db_array_add(column++, NULL);
     db_array_add(column++, row->terms.currency);
-    db_array_add(column++, row->idempotency_key);
     db_array_add(column++, row->stripe_id);
     db_array_add(column, row->detail);
     return ++merge->row_count < BATCH_ROWS || stage(merge, error);

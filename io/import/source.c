@@ -6,7 +6,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "core/key.h"
 #include "io/log.h"
 
 enum {
@@ -16,7 +15,6 @@ enum {
 struct reading {
     struct import_source *source;
     const struct table *table;
-    struct key_hasher *hasher;
     int64_t number; /* of the row, from 1 */
 };
 
@@ -101,10 +99,9 @@ static struct command *parse_record(const struct reading *reading, const PGresul
 {
     struct command_rules rules = {.currency = reading->source->settings->currency,
                                   .scope_by_customer = is_scoped(reading)};
-    json_t *object =
-        json_pack("{ss? ss? ss? ss? ss?}", "orderId", cell(row, "order_id"), "customerId",
-                  cell(row, "customer_id"), "amountCents", cell(row, "amount_cents"), "currency",
-                  cell(row, "currency"), "idempotencyKey", cell(row, "idempotency_key"));
+    json_t *object = json_pack("{ss? ss? ss? ss?}", "orderId", cell(row, "order_id"), "customerId",
+                               cell(row, "customer_id"), "amountCents", cell(row, "amount_cents"),
+                               "currency", cell(row, "currency"));
     char *text = json_dumps(object, JSON_COMPACT);
     struct command *command = command_parse(&rules, text, text ? strlen(text) : 0, refusal);
     free(text);
@@ -135,17 +132,16 @@ static bool read_record(struct reading *reading, const PGresult *row, struct err
 
     const char *status = cell(row, "status") ? cell(row, "status") : "NULL";
     bool completed = strcasecmp(status, "COMPLETED") == 0;
-    char *detail = must_format("status %s in the earlier system", status);
+    const char *key = cell(row, "idempotency_key");
+    char *detail = must_format("status %s in the earlier system%s%s", status,
+                               key ? ", under the key " : "", key ? key : "");
     /* A consumer may write FAILED after a timeout, so no other status proves anything. */
     if (!completed && strcasecmp(status, "PENDING") != 0)
         report(reading, row, detail, "neither COMPLETED nor PENDING, so it is taken as unknown");
-    char key[KEY_SIZE];
-    key_derive(reading->hasher, command, key);
     struct import_row imported = {
         .id = command->id,
         .state = completed ? STATE_SUCCEEDED : STATE_UNKNOWN,
         .terms = {command->customer_id, command->amount, command->currency},
-        .idempotency_key = key,
         .stripe_id = cell(row, "stripe_charge_id"),
         .detail = detail,
     };
@@ -196,12 +192,11 @@ static bool read_row(void *context, const PGresult *row, struct error *error)
 bool import_source_read(struct import_source *source, enum import_table table, const char *query,
                         struct error *error)
 {
-    struct reading reading = {source, &tables[table], key_hasher_create(), 0};
+    struct reading reading = {source, &tables[table], 0};
     bool ok = db_script(source->db, "BEGIN READ ONLY", error) &&
               db_stream(source->db, query ? query : tables[table].query, DB_NO_PARAMS, read_row,
                         &reading, error) &&
               db_script(source->db, "ROLLBACK", error);
-    key_hasher_destroy(reading.hasher);
     return ok || error_set(error, "cannot import %s: %s", query ? "the query" : tables[table].name,
                            error->message);
 }

@@ -9,7 +9,6 @@ struct import_row {
     const char *id;
     enum state state; /* succeeded, unknown or imported */
     struct terms terms;
-    const char *idempotency_key;
     const char *stripe_id;
     const char *detail;
 };

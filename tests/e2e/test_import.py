@@ -115,11 +115,17 @@ def test_an_operator_settles_pending_records_and_no_import_undoes_that(world, ol
                  SET last_sent_at = last_sent_at - interval '2 hours', version = version + 1""")
     world.run("resolve", "was_paid", "--paid", charge)
     world.run("resolve", "was_not", "--not-paid")
+    world.run("retry", "was_not", expect=3)
+    unpaid = command("was_not", paymentMethodId="pm_second_card")
+    world.publish([unpaid])
+    world.drain()
+    world.assert_nothing_charged()
     world.run("retry", "was_not")
 
     assert run_import(world) == {"read": 2, "unchanged": 2}
     world.drain()
-    world.assert_charged([command("was_not")])
+    world.assert_charged([unpaid])
+    assert world.stub.charges()[0]["payment_method"] == "pm_second_card"
     assert world.states() == {"succeeded": 2}
 
 
