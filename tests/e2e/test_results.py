@@ -164,3 +164,19 @@ def test_results_pass_a_transaction_pooler(world, results):
     with pgbouncer(world.postgres) as port:
         world.drain(env={"PGPORT": port})
     assert len({event["paymentId"] for event in events(results)}) == 20
+
+
+@pytest.mark.slow
+def test_a_worker_stops_while_the_broker_is_down_and_the_next_publishes(make_world, private_kafka):
+    world = make_world(kafka=private_kafka)
+    results = world.create_topic("_results")
+    world.configure(results_topic=results.name)
+    worker = world.start_worker()
+    worker.wait_for_log("assigned")
+    private_kafka.crash()
+    world.run("cancel", "unseen")
+    assert "results_left" in worker.stop().stderr
+    assert pending(world) == 1
+    private_kafka.start()
+    world.drain()
+    assert story(results, "unseen") == ["canceled"]
