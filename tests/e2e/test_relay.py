@@ -192,6 +192,7 @@ def test_a_relay_outlasts_a_crash_of_the_broker(make_world, private_kafka):
         assert count(shop) == 10
         private_kafka.start()
         wait_until(lambda: count(shop) == 0)
+    world.topic.admin.list_topics(timeout=60)  # learns the new leader epoch
     assert len(set(published(world.topic))) == 10
     relay.stop()
 

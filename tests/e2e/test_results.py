@@ -179,4 +179,5 @@ def test_a_worker_stops_while_the_broker_is_down_and_the_next_publishes(make_wor
     assert pending(world) == 1
     private_kafka.start()
     world.drain()
+    results.admin.list_topics(timeout=60)  # learns the new leader epoch
     assert story(results, "unseen") == ["canceled"]
