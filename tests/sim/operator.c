@@ -113,7 +113,7 @@ void operator_act(struct world *world)
     static void (*const commands[])(struct world *, struct payment *) = {
         release, retry, resolve_paid, resolve_unpaid, cancel};
     int64_t lot = world_between(world, 0, 9);
-    if (lot == 0 || (world->paused_at_ms && lot < 6)) {
+    if (lot == 0 || (world->paused_at_ms && lot < 3)) {
         toggle_pause(world);
     } else if (lot == 1) {
         toggle_run(world, (int)world_between(world, 0, RUN_COUNT - 1));

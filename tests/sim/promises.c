@@ -18,21 +18,34 @@ static bool is_in_force(const struct world *world, int64_t paused_at_ms)
     return paused_at_ms > 0 && world->now_ms > paused_at_ms + LEASE_MS;
 }
 
+/* A permit outlives a late answer that settles the row behind its holder's back. The resend that
+ * may follow is a replay, or promise_check_object objects. */
+static const struct permit *find_permit(const struct worker *worker, const struct payment *payment,
+                                        const char *request)
+{
+    const struct permit *permit = payment->permits;
+    while (permit && (permit->worker != worker || strcmp(permit->request, request) != 0))
+        permit = permit->older;
+    return permit && worker->world->now_ms <= permit->at_ms + SEND_WITHIN_MS ? permit : NULL;
+}
+
+static bool has_key_of(const struct call *charge, const struct payment *payment, int attempt)
+{
+    char key[64];
+    snprintf(key, sizeof key, attempt > 1 ? "%s-%d" : "%s", payment->row.key, attempt);
+    return strcmp(charge->key, key) == 0;
+}
+
 void promise_check_send(struct worker *worker, const struct call *charge)
 {
     struct world *world = worker->world;
     const struct payment *payment = stripe_payment_of(world, charge);
-    const struct permit *permit = &payment->permits[worker->number];
-    if (world->now_ms > permit->at_ms + SEND_WITHIN_MS)
-        world_fail(world, "P2", "w%d sends %s, and the ledger has no recent word of that",
+    const struct permit *permit = find_permit(worker, payment, charge->body);
+    if (!permit)
+        world_fail(world, "P2", "w%d sends %s, and the ledger has no recent word of that request",
                    worker->number, payment->id);
-
-    char key[64];
-    snprintf(key, sizeof key, permit->attempt > 1 ? "%s-%d" : "%s", payment->row.key,
-             permit->attempt);
-    if (strcmp(charge->key, key) != 0 || strcmp(charge->body, permit->request) != 0)
-        world_fail(world, "P4", "%s leaves with another key or body than the ledger's",
-                   payment->id);
+    else if (!has_key_of(charge, payment, permit->attempt))
+        world_fail(world, "P4", "%s leaves under a new key", payment->id);
 
     int64_t run_paused_at_ms = world->runs[payment->run].paused_unix_ms;
     if (is_in_force(world, world->paused_at_ms) ||
@@ -96,7 +109,11 @@ void promise_check_write(struct world *world, const struct payment *payment, con
     if (by_worker && has_ended && row->state != old->state)
         world_fail(world, "P3", "a worker turns %s from %s into %s", payment->id,
                    state_name(old->state), state_name(row->state));
-    if (says_unpaid(row) && stripe_money(world, payment))
+    if ((has_ended || old->state == STATE_PROCESSING) &&
+        row->last_sent_at_ms != old->last_sent_at_ms)
+        world_fail(world, "P3", "%s may be sent again, though it is %s", payment->id,
+                   state_name(old->state));
+    if (says_unpaid(row) && stripe_money(world, payment) && !payment->overruled)
         world_fail(world, "P4", "%s is written as %s, and Stripe has its money", payment->id,
                    state_name(row->state));
     if (by_worker && !has_grounds(world, payment, row))
@@ -235,6 +252,11 @@ void promise_check_books(struct world *world)
         const struct payment *payment = &world->payments[i];
         const struct stripe_object *money = stripe_money(world, payment);
         bool is_paid = payment->row.state == STATE_SUCCEEDED;
+        if (payment->has_mismatch != payment->overruled)
+            world_fail(world, "P1", "%s has %s mismatch", payment->id,
+                       payment->has_mismatch ? "a" : "no");
+        if (payment->has_mismatch)
+            continue;
         if (is_paid != (money != NULL) || (money && strcmp(money->id, payment->row.stripe_id) != 0))
             world_fail(world, "P2", "%s is %s, and Stripe has %s", payment->id,
                        state_name(payment->row.state), money ? money->id : "nothing");

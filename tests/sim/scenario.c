@@ -17,6 +17,7 @@ struct storm {
     int stop;
     int stripe_outage;
     int ledger_outage;
+    int stalled_lane;
     int blackout;
 };
 
@@ -97,6 +98,7 @@ static struct storm make_weather(struct world *world)
     storm.stop = some(world, 30);
     storm.stripe_outage = some(world, 10);
     storm.ledger_outage = some(world, 10);
+    storm.stalled_lane = some(world, 40);
     storm.blackout = some(world, 10);
     return storm;
 }
@@ -158,6 +160,11 @@ static void strike(struct world *world, const struct storm *storm)
     if (world_chance(world, storm->ledger_outage)) {
         weather->ledger_down_until_ms = world->now_ms + world_between(world, 1, 10 * SECOND_MS);
         world_trace(world, "ledger: an outage");
+    }
+    if (world_chance(world, storm->stalled_lane)) {
+        int64_t lane = world_between(world, 0, LANE_COUNT - 1);
+        weather->lane_stalled_until_ms[lane] = world->now_ms + world_between(world, 1, 8000);
+        world_trace(world, "ledger: lane %d stalls", (int)lane);
     }
     if (world_chance(world, storm->blackout))
         black_out(world);

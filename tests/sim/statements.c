@@ -114,8 +114,9 @@ static void stamp(struct world *world, const struct statement *statement, struct
     row->last_sent_at_ms = world->now_ms;
     if (!row->first_sent_at_ms)
         row->first_sent_at_ms = world->now_ms;
-    struct permit *permit = &payment->permits[statement->worker->number];
-    *permit = (struct permit){.at_ms = world->now_ms, .attempt = row->attempt};
+    struct permit *permit = world_alloc(world, 1, sizeof *permit);
+    *permit = (struct permit){payment->permits, statement->worker, world->now_ms, row->attempt, ""};
+    payment->permits = permit;
     text_copy(permit->request, sizeof permit->request, row->request);
 }
 
@@ -213,8 +214,7 @@ static void record(struct world *world, struct statement *statement, struct chan
 {
     struct payment *payment = change->payment;
     struct row row = payment->row;
-    if (change->has_mismatch)
-        world_fail(world, "P1", "a worker reports a mismatch for %s", payment->id);
+    payment->has_mismatch |= change->has_mismatch;
     if (!passes_fence(change))
         return;
     row.state = change->row.state;
@@ -309,6 +309,7 @@ void statement_start(struct worker *worker, struct ledger_op *op)
         .worker = worker, .session = worker->session, .life = worker->life, .op = op, .copy = *op};
     struct beat *beat = &statement->copy.beat;
     if (op->kind == OP_BEAT) {
+        INVARIANT(op->count == 0);
         beat->checkpoints =
             keep(world, beat->checkpoints, beat->checkpoint_count, sizeof *beat->checkpoints);
         beat->open_claims =

@@ -117,7 +117,7 @@ static void leave(struct world *world, void *subject)
 
 static const char *keep(struct world *world, const char *text)
 {
-    return text ? strcpy(world_alloc(world, strlen(text) + 1, 1), text) : NULL;
+    return text ? world_format(world, "%s", text) : NULL;
 }
 
 void transport_start(struct worker *worker, struct call *call)

@@ -80,6 +80,8 @@ struct row {
 
 /* The ledger's committed leave for one worker to send. */
 struct permit {
+    struct permit *older;
+    const struct worker *worker;
     int64_t at_ms;
     int attempt;
     char request[REQUEST_SIZE];
@@ -97,9 +99,11 @@ struct payment {
     enum mishap script[8]; /* for its first charge requests, ahead of chance */
 
     struct row row;
-    struct permit permits[WORKERS_MAX];
+    struct permit *permits;
     int sends;
     bool cancel_asked;
+    bool overruled; /* an operator called it unpaid too soon, which voids P4 */
+    bool has_mismatch;
     struct stripe_key *keys;
 };
 
@@ -278,7 +282,7 @@ enum card card_of_method(const char *method);
 struct message workload_message(enum message_kind kind, struct payment *payment, int64_t amount);
 
 /* kafka.c: the topic, the group, and each worker's consumer. */
-void kafka_publish(struct world *world, int partition, int64_t gap, struct message message);
+void kafka_publish(struct world *world, int number, int64_t gap, struct message message);
 void kafka_join(struct worker *worker);
 void kafka_leave(struct worker *worker, bool in_order);
 void kafka_evict(struct worker *worker);
@@ -341,7 +345,7 @@ void promise_check_object(struct world *world, const struct stripe_object *objec
 void promise_check_write(struct world *world, const struct payment *payment, const struct row *row,
                          bool by_worker);
 void promise_check_letter(struct world *world, const struct message *message);
-void promise_check_position(struct world *world, int partition, int64_t position);
+void promise_check_position(struct world *world, int number, int64_t position);
 void promise_check_no_orphan(struct world *world, const struct payment *payment);
 void promise_check_drained(struct worker *worker, const struct payment *waiting);
 void promise_check_settled(struct worker *worker);
