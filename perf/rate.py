@@ -7,52 +7,22 @@ tests/requirements.txt. It makes its own topic, database and stub, and removes t
 
 import argparse
 import json
-import os
-import subprocess
 import sys
-import time
-import urllib.request
-import uuid
-from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
-import psycopg
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
+
+import rig
 
 # Of every ten payments, seven go to the first partition, two to the second and one to the third.
 PARTITION_OF = [0] * 7 + [1] * 2 + [2]
 WORKERS = 3
-PATIENCE_S = 60
-
-
-def wait_until(condition: Callable[[], bool], what: str, timeout_s: float) -> None:
-    deadline = time.monotonic() + timeout_s
-    while not condition():
-        if time.monotonic() > deadline:
-            sys.exit(f"gave up waiting for {what}")
-        time.sleep(0.5)
-
-
-def start(stack: ExitStack, argv: list[str], env: dict[str, str]) -> subprocess.Popen[str]:
-    process = stack.enter_context(
-        subprocess.Popen(argv, env=os.environ | env, stdout=subprocess.PIPE, text=True)
-    )
-    stack.callback(process.terminate)
-    return process
-
-
-def summary(stub_url: str) -> Any:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"{stub_url}/_stub/summary", timeout=PATIENCE_S) as reply:
-        return json.load(reply)
 
 
 def all_have_joined(admin: AdminClient, group: str) -> bool:
-    found = admin.describe_consumer_groups([group])[group].result(PATIENCE_S)
+    found = admin.describe_consumer_groups([group])[group].result(rig.PATIENCE_S)
     return sum(bool(member.assignment.topic_partitions) for member in found.members) == WORKERS
 
 
@@ -67,45 +37,36 @@ def publish(brokers: str, topic: str, count: int) -> None:
             "paymentMethodId": "pm_card_visa",
         }
         producer.produce(topic, json.dumps(command), partition=PARTITION_OF[n % len(PARTITION_OF)])
-    if producer.flush(PATIENCE_S):
+    if producer.flush(rig.PATIENCE_S):
         sys.exit("the broker did not take every command")
 
 
 def measure(stack: ExitStack, options: argparse.Namespace, limit: int) -> Any:
     """Runs the workers against a stub that allows `limit` a second, and returns its summary."""
-    name = f"rate_{uuid.uuid4().hex[:12]}"
-    brokers = os.environ["CHARGEONCE_BROKERS"]
-    db = stack.enter_context(psycopg.connect(autocommit=True))
-    db.execute(f"CREATE DATABASE {name}")
-    stack.callback(db.execute, f"DROP DATABASE {name} (FORCE)")
-    admin = AdminClient({"bootstrap.servers": brokers})
-    admin.create_topics([NewTopic(name, WORKERS)])[name].result(PATIENCE_S)
-    stack.callback(lambda: admin.delete_topics([name])[name].result(PATIENCE_S))
-
-    flags = f"--listen 127.0.0.1:0 --rate-limit {limit} --latency-ms {options.latency_ms}"
-    stub = start(stack, [f"{options.build}/chargeonce-stub", *flags.split()], {})
-    assert stub.stdout
-    url = stub.stdout.readline().strip()
-    flags = f"--topic {name} --group {name} --database {name} --stripe-url {url}"
-    flags += f" --stripe-rate {options.rate} --log-level error"
-    key = {"STRIPE_API_KEY": "sk_test_rate"}
+    ledger = stack.enter_context(rig.database())
+    topic = stack.enter_context(rig.topic(WORKERS))
+    stub = stack.enter_context(
+        rig.stub("--rate-limit", str(limit), "--latency-ms", str(options.latency_ms))
+    )
     for _ in range(WORKERS):
-        start(stack, [f"{options.build}/chargeonce", "run", *flags.split()], key)
-    wait_until(lambda: all_have_joined(admin, name), "the workers to join", PATIENCE_S)
+        stack.enter_context(
+            rig.running(rig.worker(ledger, topic, topic, stub, f"--stripe-rate={options.rate}"))
+        )
+    admin = rig.admin()
+    rig.wait_until(lambda: all_have_joined(admin, topic), "the workers to join")
 
     count = min(options.rate, limit) * options.seconds
-    publish(brokers, name, count)
-    wait_until(
-        lambda: summary(url)["distinct_ids"] == count,
+    publish(rig.brokers(), topic, count)
+    rig.wait_until(
+        lambda: stub.ask("summary")["distinct_ids"] == count,
         f"{count} charges",
-        PATIENCE_S + 4 * options.seconds,
+        rig.PATIENCE_S + 4 * options.seconds,
     )
-    return summary(url)
+    return stub.ask("summary")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", default=Path(__file__).resolve().parents[1] / "build")
     parser.add_argument("--rate", type=int, default=100, help="--stripe-rate of the workers")
     parser.add_argument("--stub-limit", type=int, help="the stub's real limit (default: --rate)")
     parser.add_argument("--latency-ms", type=int, default=200)

@@ -11,15 +11,13 @@ import os
 import subprocess
 import tempfile
 import time
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
-from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
 
-BINARY = Path(__file__).resolve().parents[1] / "build" / "chargeonce"
+import rig
+from rig import expect
+
 PARTITIONS = 8
 # Every cap is set and none is reached, so that plan keeps all the totals that it can keep.
 CAPS = [f"--cap-{cap}=usd=9999999999" for cap in ("charge", "customer-day", "run", "day")]
@@ -42,35 +40,21 @@ def write_file(path: Path, rows: int) -> int:
     return total
 
 
-@contextmanager
-def database_and_topic() -> Iterator[str]:
-    name = f"scale_{uuid.uuid4().hex[:12]}"
-    admin = AdminClient({"bootstrap.servers": os.environ["CHARGEONCE_BROKERS"]})
-    with psycopg.connect(autocommit=True) as server:
-        server.execute(f"CREATE DATABASE {name}")
-        try:
-            admin.create_topics([NewTopic(name, PARTITIONS)])[name].result()
-            try:
-                yield name
-            finally:
-                admin.delete_topics([name])[name].result()
-        finally:
-            server.execute(f"DROP DATABASE {name} (FORCE)")
-
-
 class Meter:
-    def __init__(self, binary: Path, name: str, rows: int, output: Path) -> None:
-        self.binary, self.rows, self.output = binary, rows, output
-        self.env = os.environ | dict.fromkeys(
-            ("PGDATABASE", "CHARGEONCE_TOPIC", "CHARGEONCE_GROUP"), name
-        )
+    def __init__(self, ledger: str, topic: str, rows: int, output: Path) -> None:
+        self.rows, self.output = rows, output
+        self.env = os.environ | {
+            "PGDATABASE": ledger,
+            "CHARGEONCE_TOPIC": topic,
+            "CHARGEONCE_GROUP": topic,
+        }
         self.env["CHARGEONCE_STRIPE_URL"] = "http://127.0.0.1:9"
 
     def run(self, label: str, *arguments: str) -> Path:
         """Prints a row of the table, and returns the file that holds the command's output."""
         start = time.monotonic()
         with self.output.open("wb") as output:
-            process = subprocess.Popen([self.binary, *arguments], env=self.env, stdout=output)
+            process = subprocess.Popen([rig.CHARGEONCE, *arguments], env=self.env, stdout=output)
             _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         elapsed = time.monotonic() - start
@@ -84,16 +68,11 @@ class Meter:
         return self.output
 
 
-def expect(what: str, found: object, wanted: object) -> None:
-    if found != wanted:
-        raise SystemExit(f"{what} is {found}, not {wanted}")
-
-
-def measure(binary: Path, rows: int, name: str, directory: Path) -> None:
+def measure(rows: int, name: str, topic: str, directory: Path) -> None:
     file = directory / "payments.csv"
     total = write_file(file, rows)
     everything = {"count": rows, "amounts": {"usd": total}}
-    meter = Meter(binary, name, rows, directory / "output")
+    meter = Meter(name, topic, rows, directory / "output")
     print("| Command | Rows | Seconds | CPU seconds | CPU µs a row | Peak MB |")
     print("|---|--:|--:|--:|--:|--:|")
 
@@ -114,10 +93,13 @@ def measure(binary: Path, rows: int, name: str, directory: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", type=int, metavar="ROWS")
-    parser.add_argument("--binary", type=Path, default=BINARY)
     options = parser.parse_args()
-    with database_and_topic() as name, tempfile.TemporaryDirectory() as directory:
-        measure(options.binary, options.rows, name, Path(directory))
+    with (
+        rig.database() as name,
+        rig.topic(PARTITIONS) as topic,
+        tempfile.TemporaryDirectory() as directory,
+    ):
+        measure(options.rows, name, topic, Path(directory))
 
 
 if __name__ == "__main__":
