@@ -19,7 +19,8 @@ static void on_finished(evutil_socket_t bell, short events, void *context)
     event_free(task->finished);
     close(bell);
     task->running = false;
-    task->done(task->context);
+    if (task->done)
+        task->done(task->context);
 }
 
 void task_start(struct task *task, struct event_base *base, void (*work)(void *context),

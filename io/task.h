@@ -16,6 +16,6 @@ struct task {
     void *context;
 };
 
-/* Runs `work` on the thread, and then `done` in the loop. */
+/* Runs `work` on the thread, and then `done`, which may be NULL, in the loop. */
 void task_start(struct task *task, struct event_base *base, void (*work)(void *context),
                 void (*done)(void *context), void *context);

@@ -27,8 +27,8 @@ static const struct {
     {CONSUMERS, "enable.partition.eof", "true"},
     {CONSUMERS, "isolation.level", "read_committed"},
     {CONSUMERS, "fetch.wait.max.ms", "100"},
-    /* A full queue stalls fetching for a second, so it holds two seconds at the highest rate. */
-    {WORKER, "queued.min.messages", "40000"},
+    /* A full queue stalls fetching for a second. A worker wakes it; a reader holds that much. */
+    {WORKER, "queued.min.messages", "20000"},
     {WORKER, "queued.max.messages.kbytes", "16384"},
     {READER, "queued.min.messages", "120000"},
     {READER, "queued.max.messages.kbytes", "49152"},

@@ -12,6 +12,11 @@
 
 typedef rd_kafka_topic_partition_list_t partition_list;
 
+enum {
+    NUDGE_RECORDS = 8000,
+    NUDGE_TIMEOUT_MS = 500,
+};
+
 struct consumer {
     const struct settings *settings;
     rd_kafka_t *kafka;
@@ -24,6 +29,7 @@ struct consumer {
     int64_t *hold_below;      /* for each partition of the offer */
     partition_list *assigned; /* with the offsets that they started from */
     rd_kafka_resp_err_t last_error;
+    int64_t since_nudge; /* records */
 };
 
 static bool is_cooperative(const struct consumer *consumer)
@@ -314,6 +320,7 @@ static bool deliver(struct consumer *consumer, const rd_kafka_message_t *message
         .value = message->payload,
         .value_length = message->len,
     };
+    consumer->since_nudge++;
     return pipeline_add_record(consumer->pipeline, &record, now_ms);
 }
 
@@ -355,6 +362,28 @@ enum poll_result consumer_poll(struct consumer *consumer, struct error *error)
             return POLL_FATAL;
     }
     return poll_records(consumer, error);
+}
+
+partition_list *consumer_needs_nudge(struct consumer *consumer)
+{
+    if (consumer->since_nudge < NUDGE_RECORDS / 2 || consumer->assigned->cnt == 0 ||
+        rd_kafka_version() >= 0x02020000 ||
+        rd_kafka_queue_length(consumer->records) > NUDGE_RECORDS)
+        return NULL;
+    consumer->since_nudge = 0;
+    partition_list *request = rd_kafka_topic_partition_list_new(consumer->assigned->cnt);
+    for (int i = 0; i < consumer->assigned->cnt; i++) {
+        const rd_kafka_topic_partition_t *each = &consumer->assigned->elems[i];
+        rd_kafka_topic_partition_list_add(request, each->topic, each->partition)->offset =
+            RD_KAFKA_OFFSET_END;
+    }
+    return request;
+}
+
+void consumer_nudge(struct consumer *consumer, partition_list *request)
+{
+    rd_kafka_offsets_for_times(consumer->kafka, request, NUDGE_TIMEOUT_MS);
+    rd_kafka_topic_partition_list_destroy(request);
 }
 
 void consumer_store(struct consumer *consumer, const struct checkpoint *checkpoint)

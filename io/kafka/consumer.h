@@ -42,6 +42,12 @@ MUST_USE bool consumer_admit(struct consumer *consumer, PGconn *db, bool *paused
                              struct error *error);
 void consumer_accept(struct consumer *consumer);
 
+/* Before 2.2, librdkafka sleeps for a second once its prefetch queue is full, however soon that
+ * drains, unless it has a request to send. When the queue runs low this returns such a request, for
+ * consumer_nudge, which blocks, frees it, and may run beside a poll. Otherwise NULL. */
+rd_kafka_topic_partition_list_t *consumer_needs_nudge(struct consumer *consumer);
+void consumer_nudge(struct consumer *consumer, rd_kafka_topic_partition_list_t *request);
+
 void consumer_store(struct consumer *consumer, const struct checkpoint *checkpoint);
 
 /* Records of its partitions that are not finished; negative when that is not known. */

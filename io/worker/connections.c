@@ -134,6 +134,12 @@ static void admitted(void *context)
         end_session(worker);
 }
 
+static void nudge(void *context)
+{
+    struct worker *worker = context;
+    consumer_nudge(worker->nudged, worker->nudge);
+}
+
 static void watch_session(struct worker *worker)
 {
     const struct pipeline_status *status = pipeline_status(worker->pipeline);
@@ -167,6 +173,9 @@ int64_t connections_tend(struct worker *worker, int64_t now_ms)
     } else if (worker->consumer && consumer_has_offer(worker->consumer) && !worker->stopping) {
         worker->admitting = worker->consumer;
         task_start(&worker->task, worker->base, admit, admitted, worker);
+    } else if (worker->consumer && (worker->nudge = consumer_needs_nudge(worker->consumer))) {
+        worker->nudged = worker->consumer;
+        task_start(&worker->task, worker->base, nudge, NULL, worker);
     } else if (!worker->lanes &&
                (!worker->stopping || pipeline_status(worker->pipeline)->in_hand > 0)) {
         if (now_ms < worker->connect_at_ms)

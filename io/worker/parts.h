@@ -41,6 +41,8 @@ struct worker {
     enum session_result session_result;
     struct consumer *leaving;
     struct consumer *admitting;
+    struct consumer *nudged;
+    rd_kafka_topic_partition_list_t *nudge;
     bool admitted;
     bool found_pause;
     struct error task_error;

@@ -58,7 +58,7 @@ CREATE TABLE chargeonce.payments (
     -- Who made the latest change and why, when it was a person.
     actor           text,
     note            text
-) WITH (fillfactor = 50);
+) WITH (fillfactor = 60);
 
 CREATE INDEX payments_due ON chargeonce.payments ((first_sent_at IS NULL), due_at)
 WHERE due_at IS NOT NULL;
