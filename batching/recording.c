@@ -3,7 +3,10 @@
 #include "batching/parts.h"
 
 enum {
-    RECORD_LINGER_MS = 8,
+    /* A busy worker waits longer for company, as a statement costs as much as dozens of rows. */
+    RECORD_LINGER_MS = 2,
+    BUSY_LINGER_MS = 25,
+    BUSY_PACE = 1000,
     CHECK_FIRST_MS = 1000,
     QUEUED_CHECK_MAX_MS = 30 * 1000,
     CHECK_MAX_MS = 4 * 60 * 60 * 1000,
@@ -67,7 +70,8 @@ void recording_step(struct pipeline *pipeline)
         return;
     if (pipeline->counts[STAGE_RECORD] == 0)
         pipeline->recovering = false;
-    if (!op_is_ripe(pipeline, STAGE_RECORD, RECORD_LINGER_MS))
+    if (!op_is_ripe(pipeline, STAGE_RECORD,
+                    pipeline->pace > BUSY_PACE ? BUSY_LINGER_MS : RECORD_LINGER_MS))
         return;
     struct ledger_op *op = op_open(pipeline, LANE_RECORD, OP_RECORD);
     for (int64_t n = min_i64(pipeline->counts[STAGE_RECORD], pipeline->record_limit); n > 0; n--) {

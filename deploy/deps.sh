@@ -1,17 +1,18 @@
 #!/usr/bin/env bash
 # Installs the Debian 12 packages that are missing for a task, as root or through sudo.
 #
-# Usage: deploy/deps.sh build|demo|test
-#   build  the compiler and the libraries
-#   demo   the same, and PostgreSQL
-#   test   the same, and Java for Kafka, the tests' tools and the linters
+# Usage: deploy/deps.sh build|demo|test|benchmark
+#   build      the compiler and the libraries
+#   demo       the same, and PostgreSQL
+#   test       the same, and Java for Kafka, the tests' tools and the linters
+#   benchmark  the same, and a JDK for the baselines
 set -euo pipefail
 
 readonly BUILD=(
     build-essential ca-certificates cmake file ninja-build pkg-config
     libcriterion-dev libcsv-dev libcurl4-openssl-dev libevent-dev libglib2.0-dev libinih-dev
     libjansson-dev libmicrohttpd-dev libpq-dev librdkafka-dev libssl-dev libxxhash-dev
-    libyajl-dev
+    libmimalloc-dev libyajl-dev
 )
 readonly DEMO=(postgresql)
 readonly TEST=(
@@ -46,8 +47,9 @@ case ${1-} in
 build) wanted=("${BUILD[@]}") ;;
 demo) wanted=("${BUILD[@]}" "${DEMO[@]}") ;;
 test) wanted=("${BUILD[@]}" "${DEMO[@]}" "${TEST[@]}") ;;
+benchmark) wanted=("${BUILD[@]}" "${DEMO[@]}" "${TEST[@]}" openjdk-17-jdk-headless) ;;
 *)
-    echo "usage: $0 build|demo|test" >&2
+    echo "usage: $0 build|demo|test|benchmark" >&2
     exit 2
     ;;
 esac
