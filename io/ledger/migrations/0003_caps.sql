@@ -14,7 +14,8 @@ CREATE TABLE chargeonce.cap_usage (
 -- What each statement on payments has changed since the last check of the caps. Writers only
 -- append here, so they never wait for each other's totals and cannot deadlock over them.
 CREATE TABLE chargeonce.cap_changes (
-    changes chargeonce.cap_usage[] NOT NULL
+    changes chargeonce.cap_usage[] NOT NULL,
+    number  bigint GENERATED ALWAYS AS IDENTITY
 );
 ALTER TABLE chargeonce.cap_changes ALTER changes SET STORAGE EXTERNAL;
 
@@ -101,6 +102,20 @@ BEGIN
     ON CONFLICT (day, cap, subject, currency) DO UPDATE SET amount = u.amount + excluded.amount;
     DELETE FROM chargeonce.cap_usage WHERE day < (now() AT TIME ZONE 'UTC')::date - 1;
 END $$;
+
+-- Workers without caps never check them, so every so often one adds up the changes in passing. It
+-- has rows locked by then, and so must not wait for its turn.
+CREATE FUNCTION chargeonce.fold_cap_changes() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_try_advisory_xact_lock(hashtext('chargeonce.cap_usage')) THEN
+        PERFORM chargeonce.lock_cap_usage();
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER fold_cap_changes AFTER INSERT ON chargeonce.cap_changes FOR EACH ROW
+WHEN (new.number % 16 = 0 AND current_setting('chargeonce.worker', true) <> '')
+EXECUTE FUNCTION chargeonce.fold_cap_changes();
 
 -- Holds those of the queued payments that would pass a cap if all were sent in the order given, and
 -- returns their number. The caller moves the others to `sending` in the same READ COMMITTED
