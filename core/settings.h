@@ -47,6 +47,10 @@ struct settings {
     int64_t shutdown_timeout_ms;
     const char *metrics_listen;
     int log_level; /* 0 debug to 3 error */
+
+    /* Whether the user set these; if not, an existing ledger may. */
+    bool has_ledger_name;
+    bool has_id_scope;
 };
 
 enum id_scope {

@@ -20,8 +20,8 @@ enum cli_group {
 };
 
 struct cli_call {
-    const struct settings *settings;
-    const void *options; /* the command's own struct, filled from its table */
+    struct settings *settings; /* only ledger_join changes them */
+    const void *options;       /* the command's own struct, filled from its table */
     char *const *arguments;
     size_t argument_count;
 };

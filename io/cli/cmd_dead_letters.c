@@ -72,7 +72,7 @@ static enum exit_status perform(const struct cli_call *call, const struct action
     struct letters_call letters = {
         .settings = call->settings,
         .options = options,
-        .db = ledger_open(call->settings, LEDGER_EXISTING, &error),
+        .db = ledger_join(call->settings, &error),
         .filter = {.ids = ids,
                    .code = options->only,
                    .run_id = options->run,

@@ -177,7 +177,7 @@ static bool stream(const struct cli_call *call, const struct filter *filter, str
 {
     const struct export_options *options = call->options;
     struct exporter exporter = {
-        .db = ledger_open(call->settings, LEDGER_EXISTING, error),
+        .db = ledger_join(call->settings, error),
         .json = options->json || options->format == EXPORT_JSONL,
         .to_terminal = isatty(STDOUT_FILENO),
     };

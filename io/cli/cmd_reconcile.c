@@ -125,8 +125,8 @@ static enum exit_status reconcile(const struct cli_call *call)
     struct stripe_client *stripe = stripe_client_create(call->settings, &error);
     if (!stripe)
         return cli_fail(&error);
-    PGconn *db =
-        ledger_open(call->settings, options->adopt ? LEDGER_CREATE : LEDGER_EXISTING, &error);
+    PGconn *db = options->adopt ? ledger_open(call->settings, LEDGER_CREATE, &error)
+                                : ledger_join(call->settings, &error);
     enum exit_status status = db ? compare(db, stripe, call, scope, &error) : EXIT_FAILED;
     PQfinish(db);
     stripe_client_destroy(stripe);

@@ -106,7 +106,7 @@ static enum exit_status show(const struct cli_call *call)
     const struct show_options *options = call->options;
     const char *id = call->arguments[0];
     struct error error;
-    PGconn *db = ledger_open(call->settings, LEDGER_EXISTING, &error);
+    PGconn *db = ledger_join(call->settings, &error);
     json_t *payment = db ? document_query(db, sql_payment, DB_PARAMS(id), &error) : NULL;
     PQfinish(db);
     if (json_is_null(payment))

@@ -68,7 +68,7 @@ static enum exit_status status(const struct cli_call *call)
 {
     const struct status_options *options = call->options;
     struct error error;
-    PGconn *db = ledger_open(call->settings, LEDGER_EXISTING, &error);
+    PGconn *db = ledger_join(call->settings, &error);
     if (!db)
         return cli_fail(&error);
     enum exit_status result;

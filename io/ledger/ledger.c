@@ -161,6 +161,30 @@ PGconn *ledger_open(const struct settings *settings, enum ledger_access access, 
     return NULL;
 }
 
+static bool take_identity(PGconn *db, struct settings *settings, struct error *error)
+{
+    PGresult *row =
+        db_query(db, "SELECT name, id_scope FROM chargeonce.ledger", DB_NO_PARAMS, error);
+    bool ok =
+        row &&
+        (settings->has_ledger_name || setting_store(setting_find(settings_table, "ledger-name"),
+                                                    settings, db_text(row, 0, 0), error)) &&
+        (settings->has_id_scope || setting_store(setting_find(settings_table, "id-scope"), settings,
+                                                 db_text(row, 0, 1), error));
+    PQclear(row);
+    return ok;
+}
+
+PGconn *ledger_join(struct settings *settings, struct error *error)
+{
+    PGconn *db = db_connect(settings->database, error);
+    if (db && check_version(db, error) && take_identity(db, settings, error) &&
+        check_identity(db, settings, error))
+        return db;
+    PQfinish(db);
+    return NULL;
+}
+
 static bool check_binding(const PGresult *row, const char *account, bool live, struct error *error)
 {
     const char *bound_account = db_text(row, 0, 0);

@@ -25,6 +25,11 @@ enum ledger_access {
 PGconn *ledger_open(const struct settings *settings, enum ledger_access access,
                     struct error *error);
 
+/* As ledger_open with LEDGER_EXISTING, but --ledger-name and --id-scope become the ledger's own
+ * unless the user set them. Not for a command that adds payments: there, a ledger other than the
+ * expected one would charge them again. */
+PGconn *ledger_join(struct settings *settings, struct error *error);
+
 /* Binds the ledger to a Stripe account and mode on first use, and refuses any other afterwards.
  * `account` is NULL when the key may not read it. */
 MUST_USE bool ledger_bind(PGconn *db, const char *account, bool live, struct error *error);

@@ -46,7 +46,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file(ledger, tmp_path):
     (tmp_path / "wrong.ini").write_text("ledger-name = from-file\n")
     wrong_file = {"CHARGEONCE_CONFIG": "wrong.ini"}
     wrong_both = wrong_file | {"CHARGEONCE_LEDGER_NAME": "from-variable"}
-    assert "default" in refusal(ledger.run("status", expect=1))
+    assert "default" in refusal(ledger.run("migrate", expect=1))
     assert "from-file" in refusal(ledger.run("status", env=wrong_file, expect=1))
     assert "from-variable" in refusal(ledger.run("status", env=wrong_both, expect=1))
     ledger.run("status", "--ledger-name=right", env=wrong_both)
@@ -79,7 +79,7 @@ def test_files_as_people_save_them(ledger, tmp_path):
         f'[ledger]\nname = "right"\n[kafka]\nclient.id = a\n[other]\ndatabase={database}\n',
     ):
         (tmp_path / "a.ini").write_bytes(text.encode())
-        assert ledger.run("status", "--json", "--config", "a.ini").json()["ledger"] == "right"
+        ledger.run("migrate", "--config", "a.ini")  # fails under any other name
 
 
 def test_a_wrong_file_is_named_with_its_line(world, tmp_path):
