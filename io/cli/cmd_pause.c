@@ -31,13 +31,19 @@ static bool pause_run(struct decider *decider)
         return false;
     decide_show(decider, &verb);
     int64_t known = 0;
+    int64_t canceled = 0;
     if (!selection_change(decider->db, decider->selection.items, decider->selection.count,
                           &verb.change, &decider->decision, &decider->error) ||
         !decide_count(decider, "SELECT 1 FROM chargeonce.payments WHERE run_id = $1 LIMIT 1",
-                      DB_PARAMS(run), &known))
+                      DB_PARAMS(run), &known) ||
+        !decide_count(decider, "SELECT 1 FROM chargeonce.run_pauses WHERE run_id = $1 AND canceled",
+                      DB_PARAMS(run), &canceled))
         return false;
-    output_line("Paused run %s%s. Its unsent payments are held as they arrive.", run,
-                known ? "" : ", which has no payments yet");
+    if (canceled)
+        output_line("Run %s is canceled, and so are its payments as they arrive.", run);
+    else
+        output_line("Paused run %s%s. Its unsent payments are held as they arrive.", run,
+                    known ? "" : ", which has no payments yet");
     return true;
 }
 

@@ -10,6 +10,7 @@ static bool release(struct decider *decider)
                                           ", released_at = now(),"
                                           " waived = CASE WHEN starts_with(reason, 'cap_')"
                                           " THEN waived || reason ELSE waived END"},
+        .objections = OBJECT_TO_MISMATCHES " UNION ALL " OBJECT_TO_CANCELED_RUNS,
     };
     return decide_on_payments(decider, &verb);
 }

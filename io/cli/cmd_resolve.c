@@ -65,12 +65,14 @@ static bool resolve_unpaid(struct decider *decider)
         .change = {STATE_BIT(STATE_UNKNOWN),
                    .set = "state = 'rejected', reason = 'not_paid', due_at = NULL,"
                           " detail = 'an operator declared it not paid'"},
+        .objections = OBJECT_TO_MISMATCHES,
         .guard = guard_unpaid,
         .context = &resolution,
     };
     if (options->resend) {
         verb.name = "resend";
         verb.done = "Workers will resend";
+        verb.objections = OBJECT_TO_MISMATCHES " UNION ALL " OBJECT_TO_CANCELED_RUNS;
         verb.change.set = "reason = 'resend', detail = NULL, key_sent_at = now(), due_at = now(),"
                           " checks = 0";
     }
@@ -90,6 +92,7 @@ static const char not_its_own_sql[] =
 struct proof {
     struct decider *decider;
     struct stripe_payment payment;
+    char other_id[256]; /* of its PaymentIntent or Charge; may be empty */
 };
 
 static enum ruling guard_paid(void *context, const struct selected *payment, struct error *error)
@@ -111,11 +114,33 @@ static enum ruling guard_paid(void *context, const struct selected *payment, str
     snprintf(amount, sizeof amount, "%" PRId64, found->amount);
     return inquiry_object(proof->decider, not_its_own_sql,
                           DB_PARAMS(payment->id, found->customer_id, amount, found->currency,
-                                    found->id, found->payment_intent),
+                                    found->id, proof->other_id),
                           error);
 }
 
-static bool fetch(struct decider *decider, const char *stripe_id, struct stripe_payment *payment)
+static void note_charge(void *context, const struct stripe_payment *charge)
+{
+    struct proof *proof = context;
+    if (charge->state == STATE_SUCCEEDED && text_equal(charge->payment_intent, proof->payment.id))
+        text_copy(proof->other_id, sizeof proof->other_id, charge->id);
+}
+
+/* Only an imported row can name a PaymentIntent by its Charge. */
+static bool find_charge(struct proof *proof, struct stripe_client *client)
+{
+    struct stripe_listing listing = {.api = STRIPE_CHARGES,
+                                     .customer_id = proof->payment.customer_id,
+                                     .created_from_s = proof->payment.created_s,
+                                     .limit = 100};
+    struct stripe_page page = {.visit = note_charge, .context = proof};
+    int64_t imports = 0;
+    return decide_count(proof->decider, "SELECT 1 FROM chargeonce.ledger WHERE has_imports",
+                        DB_NO_PARAMS, &imports) &&
+           (!imports || !listing.customer_id[0] ||
+            stripe_client_list(client, listing, &page, NULL, &proof->decider->error));
+}
+
+static bool fetch(struct decider *decider, const char *stripe_id, struct proof *proof)
 {
     struct stripe_client *client = inquiry_connect(decider);
     if (!client)
@@ -124,8 +149,10 @@ static bool fetch(struct decider *decider, const char *stripe_id, struct stripe_
     char *path =
         stripe_payment_path(is_intent ? STRIPE_PAYMENT_INTENTS : STRIPE_CHARGES, stripe_id);
     struct stripe_reply reply = stripe_client_get(client, path);
-    bool ok = stripe_payment_read(&reply, payment, &decider->error) == READ_OK ||
-              error_set(&decider->error, "cannot read %s: %s", stripe_id, decider->error.message);
+    bool ok = stripe_payment_read(&reply, &proof->payment, &decider->error) == READ_OK;
+    text_copy(proof->other_id, sizeof proof->other_id, proof->payment.payment_intent);
+    ok = (ok && (!is_intent || find_charge(proof, client))) ||
+         error_set(&decider->error, "cannot read %s: %s", stripe_id, decider->error.message);
     free(path);
     stripe_client_destroy(client);
     return ok;
@@ -182,7 +209,7 @@ static bool resolve_paid(struct decider *decider)
         verb.rule = "this would be a second charge; refund it, and use --close-mismatch";
     }
     /* Stripe is asked first, so that the row is as fresh as can be when it is changed. */
-    if (!fetch(decider, options->paid, &proof.payment) || !decide_select(decider, &verb))
+    if (!fetch(decider, options->paid, &proof) || !decide_select(decider, &verb))
         return false;
     verb.change.value =
         proof.payment.payment_intent[0] ? proof.payment.payment_intent : proof.payment.id;

@@ -93,7 +93,7 @@ static bool end_run_pause(struct decider *decider, const struct verb *verb)
 static bool resume_run(struct decider *decider)
 {
     static const struct verb verb = {"queue", "Queued", .only = "run_paused",
-                                     .change = RESUME_CHANGE};
+                                     .change = RESUME_CHANGE, .objections = OBJECT_TO_MISMATCHES};
     const char *run = decider->options->run;
     int64_t paused = 0;
     if (!decide_count(decider, "SELECT count(*) FROM chargeonce.run_pauses WHERE run_id = $1",
@@ -113,9 +113,12 @@ static bool resume_run(struct decider *decider)
 
 static bool resume_payments(struct decider *decider)
 {
-    static const struct verb verb = {"queue", "Queued",
+    static const struct verb verb = {"queue",
+                                     "Queued",
                                      "`resume` undoes only `pause ID`; see `release`",
-                                     .only = "paused", .change = RESUME_CHANGE};
+                                     .only = "paused",
+                                     .change = RESUME_CHANGE,
+                                     .objections = OBJECT_TO_MISMATCHES};
     return decide_on_payments(decider, &verb);
 }
 

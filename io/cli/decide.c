@@ -1,6 +1,7 @@
 #include "io/cli/decide.h"
 
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,7 +77,7 @@ enum exit_status decide_run(const struct cli_call *call, const char *action, boo
     char *subject = describe_target(call);
     struct decider decider = {.call = call, .options = call->options};
     decider.decision = (struct decision){action, subject, .note = decider.options->reason};
-    decider.db = ledger_open(call->settings, LEDGER_EXISTING, &decider.error);
+    decider.db = ledger_join(call->settings, &decider.error);
     enum exit_status status = decide_end(&decider, decider.db && steps(&decider));
     free(subject);
     return status;
@@ -138,7 +139,7 @@ static bool fits(struct decider *decider, const struct verb *verb, const struct 
     return false;
 }
 
-bool decide_select(struct decider *decider, const struct verb *verb)
+static bool read_selection(struct decider *decider, const struct verb *verb)
 {
     const struct cli_call *call = decider->call;
     const struct decide_options *options = decider->options;
@@ -161,6 +162,42 @@ bool decide_select(struct decider *decider, const struct verb *verb)
     }
     selection->count = kept;
     return true;
+}
+
+static bool note_objection(void *context, const PGresult *row, struct error *error)
+{
+    (void)error;
+    json_object_set_new_nocheck(context, db_text(row, 0, 0),
+                                json_string_nocheck(db_text(row, 0, 1)));
+    return true;
+}
+
+static bool refuse_objectionable(struct decider *decider, const char *sql)
+{
+    struct selection *selection = &decider->selection;
+    json_t *objections = json_object();
+    bool ok =
+        db_stream(decider->db, sql, DB_NO_PARAMS, note_objection, objections, &decider->error);
+    size_t kept = 0;
+    for (size_t i = 0; i < selection->count; i++) {
+        struct selected *payment = &selection->items[i];
+        const char *why = json_string_value(json_object_get(objections, payment->id));
+        if (why) {
+            decide_refuse(decider, payment->id, why);
+            selected_free(payment);
+        } else {
+            selection->items[kept++] = *payment;
+        }
+    }
+    selection->count = kept;
+    json_decref(objections);
+    return ok;
+}
+
+bool decide_select(struct decider *decider, const struct verb *verb)
+{
+    return read_selection(decider, verb) &&
+           (!verb->objections || refuse_objectionable(decider, verb->objections));
 }
 
 struct group {

@@ -50,6 +50,15 @@ enum ruling {
     RULING_FAILED,  /* no telling; likewise */
 };
 
+/* For every verb that leads to a send. */
+#define OBJECT_TO_MISMATCHES                                                                       \
+    "SELECT payment_id, 'it has an open mismatch with ' || stripe_id"                              \
+    " || '; settle that with `resolve` first' FROM chargeonce.mismatches WHERE closed_at IS NULL"
+
+#define OBJECT_TO_CANCELED_RUNS                                                                    \
+    "SELECT id, 'its run is canceled' FROM chargeonce.run_pauses"                                  \
+    " JOIN chargeonce.payments USING (run_id) WHERE canceled AND state IN ('held', 'unknown')"
+
 struct verb {
     const char *name;  /* "release" */
     const char *done;  /* "Released" */
@@ -58,6 +67,7 @@ struct verb {
     bool takes_unseen; /* ids without a row stay in the selection */
     unsigned reached;  /* STATE_BITs in which a named payment needs no change */
     struct change change;
+    const char *objections; /* SQL for the ids to refuse, each with its cause; may be NULL */
     /* Rules on each payment just before its change, after the question; may be NULL. */
     enum ruling (*guard)(void *context, const struct selected *payment, struct error *error);
     void *context;
@@ -77,7 +87,8 @@ enum exit_status decide_end(struct decider *decider, bool ok);
 /* The usual steps: select, show, ask unless it is about one named payment, and apply. */
 MUST_USE bool decide_on_payments(struct decider *decider, const struct verb *verb);
 
-/* Reads what the call names into decider->selection, and refuses ids that the verb does not fit. */
+/* Reads what the call names into decider->selection, and refuses ids that the verb does not fit
+ * or objects to. */
 MUST_USE bool decide_select(struct decider *decider, const struct verb *verb);
 
 /* Prints the selection's count and money, by state, reason and currency. */

@@ -1,5 +1,6 @@
 #include "io/cli/inquiry.h"
 
+#include "generated/sql.h"
 #include "io/cli/confirm.h"
 #include "io/ledger/ledger.h"
 
@@ -67,7 +68,10 @@ static enum ruling refuse_for_money(PGconn *db, const struct selected *payment,
 struct findings {
     const struct selected *payment;
     struct stripe_match match;
-    char lookalike[256]; /* a success of the same amount that carries no ledger's mark */
+    /* Successes of the same amount that carry no ledger's mark, as array parameters: each one's id,
+     * and its PaymentIntent's if it has one. */
+    struct buffer lookalikes;
+    struct buffer intents;
 };
 
 static void visit(void *context, const struct stripe_payment *found)
@@ -76,65 +80,81 @@ static void visit(void *context, const struct stripe_payment *found)
     stripe_match_visit(&findings->match, found);
     if (found->state == STATE_SUCCEEDED && !found->payment_id[0] &&
         found->amount == findings->payment->amount &&
-        text_equal(found->currency, findings->payment->currency))
-        text_copy(findings->lookalike, sizeof findings->lookalike, found->id);
+        text_equal(found->currency, findings->payment->currency)) {
+        db_array_add(&findings->lookalikes, found->id);
+        db_array_add(&findings->intents,
+                     found->payment_intent[0] ? found->payment_intent : found->id);
+    }
 }
 
-/* An earlier system's charge cannot be matched, so only a person can tell. */
-static enum ruling ask_about_lookalike(const struct decider *decider,
-                                       const struct findings *findings, struct error *error)
+/* An earlier system's charge cannot be matched, so only a person can tell, payment by payment. */
+static enum ruling ask_about(const struct decider *decider, const char *id, const char *lookalikes,
+                             struct error *error)
 {
-    output_line("Somebody else charged the customer of %s the same amount: %s.",
-                findings->payment->id, findings->lookalike);
+    output_line("Somebody else charged the customer of %s the same amount: %s.", id, lookalikes);
+    if (decider->options->yes && decider->call->argument_count != 1) {
+        error_format(error, "--yes answers for that charge only if this payment is named alone");
+        return RULING_REFUSED;
+    }
     return cli_confirm(decider->options->yes, "Was that for something else?", error)
                ? RULING_ALLOWED
                : RULING_REFUSED;
 }
 
+static enum ruling judge_lookalikes(const struct decider *decider, const struct findings *findings,
+                                    struct error *error)
+{
+    PGresult *row = db_query(decider->db, sql_inquiry_lookalikes,
+                             DB_PARAMS(findings->lookalikes.data, findings->intents.data), error);
+    if (!row)
+        return RULING_FAILED;
+    const char *unexplained = db_text(row, 0, 0);
+    enum ruling ruling = unexplained ? ask_about(decider, findings->payment->id, unexplained, error)
+                                     : RULING_ALLOWED;
+    PQclear(row);
+    return ruling;
+}
+
 static enum ruling look_up(struct decider *decider, struct stripe_client *client,
-                           const struct selected *payment, struct stripe_listing listing,
+                           struct findings *findings, struct stripe_listing listing,
                            struct error *error)
 {
-    struct findings findings = {
-        payment,
-        .match = {.ledger_name = decider->call->settings->ledger_name, .payment_id = payment->id},
-    };
-    struct stripe_page page = {.visit = visit, .context = &findings};
+    struct stripe_page page = {.visit = visit, .context = findings};
     if (!stripe_client_list(client, listing, &page, NULL, error)) {
         error_format(error, "cannot rule out a charge, as the look-up failed: %s", error->message);
         return RULING_FAILED;
     }
-    if (findings.match.found && findings.match.state != STATE_DECLINED)
-        return refuse_for_money(decider->db, payment, &findings.match, error);
-    if (findings.lookalike[0] && payment->state == STATE_UNKNOWN)
-        return ask_about_lookalike(decider, &findings, error);
+    if (findings->match.found && findings->match.state != STATE_DECLINED)
+        return refuse_for_money(decider->db, findings->payment, &findings->match, error);
     return RULING_ALLOWED;
 }
 
 enum ruling inquiry_rule_out_money(struct decider *decider, struct stripe_client *client,
                                    const struct selected *payment, struct error *error)
 {
-    PGresult *used = db_query(decider->db,
-                              "SELECT e.endpoint, customer_id,"
-                              " extract(epoch FROM coalesce(first_sent_at, created_at))::bigint"
-                              " FROM chargeonce.payments p, LATERAL (SELECT p.endpoint UNION"
-                              "  SELECT endpoint FROM chargeonce.history WHERE payment_id = p.id) e"
-                              " WHERE id = $1 AND e.endpoint IS NOT NULL ORDER BY 1 DESC",
-                              DB_PARAMS(payment->id), error);
+    struct findings findings = {
+        payment,
+        .match = {.ledger_name = decider->call->settings->ledger_name, .payment_id = payment->id},
+    };
+    PGresult *used = db_query(decider->db, sql_inquiry_listings, DB_PARAMS(payment->id), error);
     enum ruling ruling = used ? RULING_ALLOWED : RULING_FAILED;
     for (int row = 0; ruling == RULING_ALLOWED && row < PQntuples(used); row++) {
         struct stripe_listing listing = {
             .customer_id = db_text(used, row, 1),
-            .created_from_s = db_integer(used, row, 2) - STRIPE_MATCH_MARGIN_S,
+            .created_from_s = max_i64(db_integer(used, row, 2) - STRIPE_MATCH_MARGIN_S, 0),
             .limit = 100,
         };
         if (stripe_api_parse(db_text(used, row, 0), &listing.api)) {
-            ruling = look_up(decider, client, payment, listing, error);
+            ruling = look_up(decider, client, &findings, listing, error);
         } else {
             error_format(error, "it was sent to %s; upgrade chargeonce", db_text(used, row, 0));
             ruling = RULING_FAILED;
         }
     }
+    if (ruling == RULING_ALLOWED && payment->state == STATE_UNKNOWN && findings.lookalikes.data)
+        ruling = judge_lookalikes(decider, &findings, error);
     PQclear(used);
+    buffer_free(&findings.lookalikes);
+    buffer_free(&findings.intents);
     return ruling;
 }

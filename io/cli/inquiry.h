@@ -19,6 +19,6 @@ enum ruling inquiry_object(struct decider *decider, const char *sql, struct db_p
 
 /* Lists the customer's payments at every endpoint that an attempt used. Allowed when none of this
  * payment's has succeeded or is processing. A success that contradicts an end state is kept as a
- * mismatch. */
+ * mismatch. For an unknown payment, it asks about somebody else's charges of the same amount. */
 enum ruling inquiry_rule_out_money(struct decider *decider, struct stripe_client *client,
                                    const struct selected *payment, struct error *error);

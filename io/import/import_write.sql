@@ -14,6 +14,9 @@ FROM pg_temp.import_plan, LATERAL (SELECT CASE state WHEN 'unknown' THEN now() E
 WHERE action IN ('insert', 'replace') ORDER BY id
 ON CONFLICT (id) DO UPDATE
 SET version = known.version + 1, state = excluded.state,
+    -- Under its old number, a look-up would find our own decline and end the other system's doubt.
+    attempt = known.attempt
+              + (excluded.state = 'unknown' AND known.state IN ('declined', 'rejected'))::integer,
     customer_id = coalesce(excluded.customer_id, known.customer_id),
     amount = coalesce(excluded.amount, known.amount),
     currency = coalesce(excluded.currency, known.currency),

@@ -159,5 +159,6 @@ bool import_merge_finish(struct import_merge *merge, const char *subject, const 
         decision.payments += totals->written[i];
     const char *endpoint = stripe_api_name((enum stripe_api)merge->settings->stripe_api);
     return db_run(db, sql_import_write, DB_PARAMS(decision_actor(), note, endpoint), error) &&
-           decision_log(db, &decision, error) && db_script(db, "COMMIT", error);
+           db_script(db, sql_import_overlaps, error) && decision_log(db, &decision, error) &&
+           db_script(db, "COMMIT", error);
 }

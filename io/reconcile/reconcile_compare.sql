@@ -7,6 +7,19 @@ UPDATE recorded SET stripe_id = intent_id FROM intents WHERE charge_id = stripe_
 UPDATE listed l SET payment_id = r.id FROM recorded r
 WHERE l.payment_id IS NULL AND r.stripe_id = l.stripe_id;
 
+-- Or to the row whose mismatch names it, as when `import` has met a payment of both systems. If that
+-- is the row's own payment, by the id of its Charge, nothing contradicts the ledger.
+UPDATE chargeonce.mismatches m SET closed_at = now() FROM intents, chargeonce.payments p
+WHERE closed_at IS NULL AND charge_id = m.stripe_id
+  AND (p.id, p.stripe_id, p.state) = (m.payment_id, intent_id, 'succeeded');
+CREATE TEMPORARY TABLE flagged ON COMMIT DROP AS
+SELECT payment_id, coalesce(intent_id, stripe_id) AS stripe_id,
+       bool_and(closed_at IS NOT NULL) AS is_closed
+FROM chargeonce.mismatches LEFT JOIN intents ON charge_id = stripe_id GROUP BY 1, 2;
+ANALYZE flagged;
+UPDATE listed l SET payment_id = f.payment_id FROM flagged f
+WHERE l.payment_id IS NULL AND f.stripe_id = l.stripe_id;
+
 CREATE TEMPORARY TABLE compared ON COMMIT DROP AS
 SELECT l.amount, p.amount AS row_amount, l.state, p.state AS row_state,
        l.attempt, p.attempt AS row_attempt, l.payment_id, l.stripe_id, l.customer_id, l.currency,
@@ -34,8 +47,8 @@ CREATE TEMPORARY TABLE findings (
 
 -- A refund leaves a payment succeeded, so only an operator can say that a surplus one is dealt with.
 WITH closed AS (
-    DELETE FROM compared c USING chargeonce.mismatches m
-    WHERE (m.payment_id, m.stripe_id) = (c.payment_id, c.stripe_id) AND closed_at IS NOT NULL
+    DELETE FROM compared c USING flagged f
+    WHERE (f.payment_id, f.stripe_id) = (c.payment_id, c.stripe_id) AND is_closed
       AND (row_state <> 'succeeded' OR row_stripe_id IS NOT NULL)
     RETURNING c.*)
 INSERT INTO findings
@@ -93,7 +106,7 @@ WHERE gap_s <= close_within_s AND created_s >= since_s
       SELECT run_id FROM chargeonce.payments WHERE id IN (payment_id, previous_payment_id)));
 ANALYZE findings;
 
--- Money that contradicts an end state stays on the books until `resolve` closes it.
+-- Money that contradicts a row stays on the books until `resolve` closes it.
 INSERT INTO chargeonce.mismatches (payment_id, stripe_id, detail)
 SELECT payment_id, c.stripe_id,
        CASE kind WHEN 'paid_twice' THEN 'paid twice: the ledger records ' || row_stripe_id
@@ -101,5 +114,10 @@ SELECT payment_id, c.stripe_id,
 FROM findings JOIN compared c USING (payment_id)
 WHERE c.state = 'succeeded'
   AND ((kind = 'paid_twice' AND row_stripe_id IS NOT NULL)
-       OR (kind = 'not_recorded' AND row_state IN ('declined', 'rejected', 'canceled', 'imported')))
+       OR (kind = 'not_recorded' AND c.stripe_id = stripe_ids[1]))
+  AND NOT EXISTS (SELECT FROM flagged f
+                  WHERE (f.payment_id, f.stripe_id) = (c.payment_id, c.stripe_id))
 ON CONFLICT DO NOTHING;
+
+SELECT chargeonce.stop_sending(array_agg(payment_id))
+FROM findings WHERE kind = 'not_recorded' AND state = 'succeeded';

@@ -152,7 +152,7 @@ def test_unpaid_rows_give_way_and_paid_ones_are_reported(world, old):
     }
     for payment in ("held", "held_event", "waits"):
         world.run("release", payment, expect=None)
-    world.drain()
+    assert "1 mismatch" in world.drain(expect=3).stdout
     world.assert_charged([command("charged"), command("waits", 9000)])
 
 
