@@ -121,7 +121,7 @@ def test_an_earlier_systems_charge_is_shown_before_not_paid(world):
 
     # A --yes for many is no answer about one of them. A charge that pays another order is no sign.
     run = world.run("resolve", "--all", "--not-paid", "--yes", expect=3)
-    assert old in run.stdout and recent in run.stdout and last_month not in run.stdout
+    assert [charge in run.stdout for charge in (old, recent, last_month)] == [True, True, False]
     assert world.states() == {"unknown": 2, "rejected": 1, "succeeded": 1}
     world.run("resolve", "recent", "--not-paid", "--yes")
 

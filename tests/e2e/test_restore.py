@@ -300,3 +300,18 @@ def test_a_reread_names_what_retention_took(make_world):
     assert "removed offsets 0 to 49" in world.run("resume", "--reread").stderr
     world.drain()
     assert_accounted_for(world, KEPT)
+
+
+def test_a_charge_that_completes_after_the_adoption_is_not_released(world):
+    world.stub.script("late", "500_late")
+    charge(world, [command("late")], expect=3)
+    restore(world)
+    adopt(world)
+    world.run("resume", "--reread")
+    world.drain(expect=3)
+    assert world.stub.release() == 1
+
+    world.run("reconcile", "--since", "24h", expect=3)
+    world.run("release", "--all", "--only", "reread", "--yes", expect=3)
+    world.drain(expect=3)
+    world.assert_charged([command("late")])
