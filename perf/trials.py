@@ -1,5 +1,6 @@
 """Each trial runs one consumer once, checks the money, and returns its figures."""
 
+import json
 import os
 import subprocess
 import time
@@ -130,3 +131,14 @@ def idle(backlog: Backlog) -> Figures:
         done = sample_at(len(backlog.payments), stub, process)
         time.sleep(WATCH_S)
         return {"core_percent": (rig.cpu_s(process.pid) - done.cpu_s) * 100 / WATCH_S}
+
+
+def steady() -> Figures:
+    """A hundred commands a second. `loadtest` times each to the start of its recording."""
+    argv = [str(rig.CHARGEONCE), "loadtest", "--json", "--count=2000", "--arrival-rate=100"]
+    argv += ["--duplicates=0", "--declines=0", "--stub-latency=0"]
+    argv += ["--use-brokers", rig.brokers(), "--use-database", "postgres"]
+    result = json.loads(subprocess.run(argv, check=True, stdout=subprocess.PIPE).stdout)
+    rig.expect("the number of charges", result["charges"], 2000)
+    latency = result["latency_ms"]
+    return {"p50_ms": latency["p50"], "p99_ms": latency["p99"], "commit_ms": result["commit_ms"]}

@@ -38,7 +38,7 @@ mutant() {
     if [[ $report ]]; then caught=$((caught + 1)); else missed=$((missed + 1)); fi
 }
 
-cp -r CMakeLists.txt core batching io deploy tests "$copy"
+cp -r CMakeLists.txt core batching io deploy docs perf tests README.md "$copy"
 replace core/base.h 'invariant_broken(#condition, __FILE__, __LINE__)' '(void)0'
 cmake -S "$copy" -B "$copy/build" -G Ninja -DCHARGEONCE_TESTS=ON -DCMAKE_BUILD_TYPE=Debug \
     -DCMAKE_C_FLAGS_DEBUG=-w >/dev/null

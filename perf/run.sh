@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# The benchmark of docs/performance.md: builds chargeonce and the Java baselines, starts a Kafka and
+# a PostgreSQL of its own, and runs every trial three times. Run nothing else meanwhile.
+#
+# Usage: perf/run.sh [--rounds N] [--scale FRACTION] [TRIAL...]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+deploy/deps.sh benchmark
+python=$(tests/venv.sh)/python
+cmake -B build -G Ninja >/dev/null
+ninja -C build --quiet
+mvn --batch-mode --quiet -f perf/baselines/pom.xml package
+
+services=$(mktemp -d)
+trap 'deploy/services.sh crash "$services"; rm -rf "$services"' EXIT
+printf '%s\n' 'shared_buffers = 2GB' 'max_wal_size = 16GB' >"$services/postgres.conf"
+KAFKA_JVM_OPTIONS='-Xms1g -Xmx1g -XX:+UseParallelGC' deploy/services.sh start "$services" >/dev/null
+eval "$(deploy/services.sh env "$services")"
+"$python" perf/benchmark.py "$@"
