@@ -96,6 +96,7 @@ static void derive_key(struct pipeline *pipeline, struct slot *slot)
 static void sort_new(struct pipeline *pipeline, struct slot *slot)
 {
     struct entry *entry = &slot->entry;
+    INVARIANT(entry->command);
     const char *event_id = entry->command->event_id;
     const struct ledger_row *event = event_id ? op_row(pipeline, event_id) : NULL;
     derive_key(pipeline, slot);

@@ -20,6 +20,7 @@ NOT_READY = {
     KafkaError.NOT_COORDINATOR,
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
     KafkaError.UNKNOWN_TOPIC_OR_PART,
 }
 
@@ -28,13 +29,15 @@ def patient(method):
     """Asks again while the broker is loading a new topic or recovering from a restart."""
 
     @functools.wraps(method)
-    def repeat(*args):
+    def repeat(self, *args):
         def attempt():
             try:
-                return [method(*args)]
+                return [method(self, *args)]
             except KafkaException as exception:
                 if exception.args[0].code() not in NOT_READY:
                     raise
+                # A client keeps the leaders that it knows, however stale they are.
+                self.admin = AdminClient(self._client)
                 return None
 
         return wait_until(attempt, f"the broker's answer to {method.__name__}")[0]
