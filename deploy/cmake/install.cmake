@@ -46,7 +46,8 @@ each payment through Stripe at most once. Includes a Stripe stub for tests.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
+# The symbols alone would allow a librdkafka older than any that was tested.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "ca-certificates, librdkafka1 (>= 2.0.2)")
 # Only `demo` and `loadtest` start a server of their own.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS postgresql)
 include(CPack)

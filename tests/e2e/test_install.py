@@ -1,5 +1,6 @@
 """What a user installs: the package, its manual, completion and unit, and the deployment files."""
 
+import json
 import os
 import re
 import shutil
@@ -8,9 +9,7 @@ import subprocess
 import pytest
 import yaml
 
-from harness import BUILD, CHARGEONCE, ROOT
-
-DEMO = ["demo"]
+from harness import BUILD, CHARGEONCE, ROOT, commands
 
 
 def output(*command, **options):
@@ -28,10 +27,10 @@ def shutdown_timeout_s():
     return int(re.search(r"--shutdown-timeout TIME` \| `(\d+)s`", reference)[1])
 
 
-def run_demo(prefix, directory):
+def run_demo(prefix, directory, *args):
     """Runs it with a bare environment; it exits 0 only if the ledger and the stub agree."""
     env = {"PATH": f"{prefix}/bin:/usr/bin:/bin", "HOME": str(directory)}
-    return output("chargeonce", *DEMO, cwd=directory, env=env)
+    return output("chargeonce", "demo", *args, cwd=directory, env=env)
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +121,8 @@ def test_the_package_runs_the_demo(tmp_path):
 
     depends = output("dpkg-deb", "--field", package, "Depends")
     assert {"ca-certificates", "libcsv3", "libmicrohttpd12"} <= set(re.split(r"[ ,\n]", depends))
-    assert "succeeded" in run_demo(tmp_path / "root" / "usr", tmp_path)
+    (tmp_path / "few.jsonl").write_text("".join(f"{json.dumps(c)}\n" for c in commands(2000)))
+    assert "39,990.00" in run_demo(tmp_path / "root" / "usr", tmp_path, "few.jsonl")
 
 
 @pytest.mark.slow
