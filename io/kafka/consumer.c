@@ -1,35 +1,21 @@
-#include "io/kafka/consumer.h"
-
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "io/clock.h"
+#include "io/kafka/consumer_parts.h"
 #include "io/log.h"
-#include "io/recovery/witness.h"
-
-typedef rd_kafka_topic_partition_list_t partition_list;
 
 enum {
+    /* How long a transaction may hold up a partition before the log says so. */
+    TRANSACTION_PATIENCE_MS = 1500,
+    /* The longest that a rebalance takes by default. */
+    FIRST_ASSIGNMENT_TIMEOUT_MS = 300000,
     NUDGE_RECORDS = 8000,
     NUDGE_TIMEOUT_MS = 500,
-};
-
-struct consumer {
-    const struct settings *settings;
-    rd_kafka_t *kafka;
-    rd_kafka_queue_t *events;
-    rd_kafka_queue_t *records;
-    int bell;
-    struct event *listener;
-    struct pipeline *pipeline; /* NULL while detached */
-    partition_list *offer;
-    int64_t *hold_below;      /* for each partition of the offer */
-    partition_list *assigned; /* with the offsets that they started from */
-    rd_kafka_resp_err_t last_error;
-    int64_t since_nudge; /* records */
 };
 
 static bool is_cooperative(const struct consumer *consumer)
@@ -58,6 +44,7 @@ static void unassign(struct consumer *consumer, const partition_list *partitions
     for (int i = 0; i < partitions->cnt; i++) {
         const rd_kafka_topic_partition_t *gone = &partitions->elems[i];
         rd_kafka_topic_partition_list_del(consumer->assigned, gone->topic, gone->partition);
+        rd_kafka_topic_partition_list_del(consumer->ends, gone->topic, gone->partition);
         if (consumer->pipeline)
             pipeline_revoke(consumer->pipeline, gone->topic, gone->partition);
     }
@@ -80,9 +67,12 @@ static void drop_offer(struct consumer *consumer)
 static void on_rebalance(rd_kafka_t *kafka, rd_kafka_resp_err_t code, partition_list *partitions,
                          void *context)
 {
-    (void)kafka;
     struct consumer *consumer = context;
     drop_offer(consumer);
+    consumer->rebalances++;
+    /* What a cooperative member gives up has no owner until the round after the next assignment. */
+    if (code != RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
+        consumer->is_handing_over = is_cooperative(consumer) && !rd_kafka_assignment_lost(kafka);
     if (consumer->pipeline)
         pipeline_set_assigned(consumer->pipeline, false);
     if (code != RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
@@ -108,6 +98,7 @@ struct consumer *consumer_open(const struct settings *settings, struct error *er
     }
     consumer->settings = settings;
     consumer->assigned = rd_kafka_topic_partition_list_new(0);
+    consumer->ends = rd_kafka_topic_partition_list_new(0);
     consumer->events = rd_kafka_queue_get_consumer(consumer->kafka);
     consumer->records = rd_kafka_queue_new(consumer->kafka);
     consumer->bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
@@ -123,9 +114,29 @@ rd_kafka_t *consumer_client(const struct consumer *consumer)
     return consumer->kafka;
 }
 
+/* Before 2.3, librdkafka aborts when a cooperative member that has joined the group is destroyed
+ * ahead of its first assignment. */
+static void await_first_assignment(struct consumer *consumer)
+{
+    char assignors[128] = "";
+    size_t size = sizeof assignors - 1;
+    rd_kafka_conf_get(rd_kafka_conf(consumer->kafka), "partition.assignment.strategy", assignors,
+                      &size);
+    if (!consumer->has_subscribed || !strstr(assignors, "cooperative") ||
+        rd_kafka_version() >= 0x02030000)
+        return;
+    int64_t deadline_ms = clock_steady_ms() + FIRST_ASSIGNMENT_TIMEOUT_MS;
+    while (consumer->rebalances == 0 && clock_steady_ms() < deadline_ms) {
+        rd_kafka_message_t *message = rd_kafka_consumer_poll(consumer->kafka, 50);
+        if (message)
+            rd_kafka_message_destroy(message);
+    }
+}
+
 static void *close_now(void *context)
 {
     struct consumer *consumer = context;
+    await_first_assignment(consumer);
     /* The group waits for an answer to its offer, even from a member that is leaving. */
     if (consumer->offer)
         assign(consumer, consumer->offer);
@@ -135,6 +146,9 @@ static void *close_now(void *context)
     rd_kafka_queue_destroy(consumer->events);
     rd_kafka_destroy(consumer->kafka);
     rd_kafka_topic_partition_list_destroy(consumer->assigned);
+    rd_kafka_topic_partition_list_destroy(consumer->ends);
+    if (consumer->check)
+        rd_kafka_topic_partition_list_destroy(consumer->check);
     close(consumer->bell);
     free(consumer);
     return NULL;
@@ -168,6 +182,7 @@ void consumer_attach(struct consumer *consumer, struct event_base *base, struct 
     if (consumer->pipeline)
         return;
     consumer->pipeline = pipeline;
+    consumer->has_subscribed = true;
     consumer->listener = event_new(base, consumer->bell, EV_READ | EV_PERSIST, on_bell, NULL);
     INVARIANT(consumer->listener);
     event_add(consumer->listener, NULL);
@@ -195,37 +210,6 @@ bool consumer_has_offer(const struct consumer *consumer)
     return consumer->offer != NULL;
 }
 
-static void apply_holds(struct consumer *consumer, const PGresult *holds)
-{
-    free(consumer->hold_below);
-    consumer->hold_below = must_alloc((size_t)consumer->offer->cnt, sizeof *consumer->hold_below);
-    for (int i = 0; i < PQntuples(holds); i++) {
-        const rd_kafka_topic_partition_t *offered = rd_kafka_topic_partition_list_find(
-            consumer->offer, db_text(holds, i, 0), (int32_t)db_integer(holds, i, 1));
-        if (offered)
-            consumer->hold_below[offered - consumer->offer->elems] = db_integer(holds, i, 2);
-    }
-}
-
-bool consumer_admit(struct consumer *consumer, PGconn *db, bool *paused, struct error *error)
-{
-    if ((consumer->offer->cnt > 0 && !kafka_committed(consumer->kafka, consumer->offer, error)) ||
-        !witness_check_offsets(db, consumer->kafka, consumer->settings, error))
-        return false;
-    PGresult *holds = db_query(db,
-                               "SELECT topic, partition, hold_below FROM chargeonce.checkpoints"
-                               " WHERE group_id = $1 AND hold_below > 0",
-                               DB_PARAMS(consumer->settings->group), error);
-    PGresult *pauses =
-        holds ? db_query(db, "SELECT FROM chargeonce.pauses", DB_NO_PARAMS, error) : NULL;
-    bool ok = pauses != NULL;
-    apply_holds(consumer, holds);
-    *paused = PQntuples(pauses) > 0;
-    PQclear(holds);
-    PQclear(pauses);
-    return ok;
-}
-
 void consumer_accept(struct consumer *consumer)
 {
     for (int i = 0; i < consumer->offer->cnt; i++) {
@@ -245,42 +229,9 @@ void consumer_accept(struct consumer *consumer)
     }
     assign(consumer, consumer->offer);
     drop_offer(consumer);
-    pipeline_set_assigned(consumer->pipeline, true);
+    pipeline_set_assigned(consumer->pipeline, !consumer->is_handing_over);
+    consumer->is_handing_over = false;
     log_line(LEVEL_INFO, "assigned", "reading %d partitions", consumer->assigned->cnt);
-}
-
-static int64_t position_of(const struct consumer *consumer, const rd_kafka_topic_partition_t *start)
-{
-    return max_i64(pipeline_position(consumer->pipeline, start->topic, start->partition),
-                   start->offset);
-}
-
-/* The worker is about to stop, so it may block to get the message right. */
-static void explain_gap(struct consumer *consumer, const rd_kafka_message_t *message,
-                        struct error *error)
-{
-    const char *topic = rd_kafka_topic_name(message->rkt);
-    int64_t low = 0;
-    int64_t high = 0;
-    int64_t wanted = message->offset;
-    const rd_kafka_topic_partition_t *start =
-        rd_kafka_topic_partition_list_find(consumer->assigned, topic, message->partition);
-    if (wanted < 0 && start)
-        wanted = position_of(consumer, start);
-    if (rd_kafka_query_watermark_offsets(consumer->kafka, topic, message->partition, &low, &high,
-                                         5000))
-        error_format(error, "Kafka no longer has offset %" PRId64, wanted);
-    else if (wanted < low)
-        error_format(error, "retention has removed offsets %" PRId64 " to %" PRId64 " unread",
-                     wanted, low - 1);
-    else
-        error_format(error, "the group is at offset %" PRId64 " and the log ends at %" PRId64,
-                     wanted, high);
-    error_format(error,
-                 "topic %s partition %" PRId32 ": %s. Have the producer publish the missing "
-                 "commands again, which is safe, and go on with `chargeonce resume "
-                 "--accept-offsets`",
-                 topic, message->partition, error->message);
 }
 
 static bool survive_error(struct consumer *consumer, const rd_kafka_message_t *message,
@@ -288,7 +239,7 @@ static bool survive_error(struct consumer *consumer, const rd_kafka_message_t *m
 {
     switch (message->err) {
     case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
-        explain_gap(consumer, message, error);
+        consumer_explain_gap(consumer, message, error);
         return false;
     /* After the last three, librdkafka would skip the records that it cannot read. */
     case RD_KAFKA_RESP_ERR__FATAL:
@@ -324,6 +275,42 @@ static bool deliver(struct consumer *consumer, const rd_kafka_message_t *message
     return pipeline_add_record(consumer->pipeline, &record, now_ms);
 }
 
+/* Reading stops at an open transaction, and committed records may lie behind it. So a partition has
+ * not ended before it is read as far as its log went when it first seemed to. */
+static void note_end(struct consumer *consumer, const rd_kafka_message_t *message, int64_t now_ms)
+{
+    const char *topic = rd_kafka_topic_name(message->rkt);
+    int64_t low = 0;
+    int64_t high = 0;
+    rd_kafka_get_watermark_offsets(consumer->kafka, topic, message->partition, &low, &high);
+    rd_kafka_topic_partition_t *end =
+        rd_kafka_topic_partition_list_find(consumer->ends, topic, message->partition);
+    if (!end) {
+        end = rd_kafka_topic_partition_list_add(consumer->ends, topic, message->partition);
+        end->offset = high;
+    }
+    bool is_short = message->offset < min_i64(end->offset, high);
+    end->err = is_short ? RD_KAFKA_RESP_ERR__IN_PROGRESS : RD_KAFKA_RESP_ERR_NO_ERROR;
+    if (is_short)
+        consumer->explain_wait_at_ms = now_ms + TRANSACTION_PATIENCE_MS;
+    else
+        pipeline_partition_end(consumer->pipeline, topic, message->partition, message->offset);
+}
+
+static void explain_wait(struct consumer *consumer, int64_t now_ms)
+{
+    if (consumer->explain_wait_at_ms == 0 || now_ms < consumer->explain_wait_at_ms)
+        return;
+    consumer->explain_wait_at_ms = 0;
+    for (int i = 0; i < consumer->ends->cnt; i++) {
+        const rd_kafka_topic_partition_t *end = &consumer->ends->elems[i];
+        if (end->err)
+            log_line(LEVEL_INFO, "open_transaction",
+                     "topic %s partition %" PRId32 " waits for a producer to end its transaction",
+                     end->topic, end->partition);
+    }
+}
+
 /* One message at a time: the calls that return a batch can lose records in a rebalance. */
 static enum poll_result poll_records(struct consumer *consumer, struct error *error)
 {
@@ -335,11 +322,12 @@ static enum poll_result poll_records(struct consumer *consumer, struct error *er
     bool ok = true;
     for (; ok && room > 0; room--) {
         rd_kafka_message_t *message = rd_kafka_consume_queue(consumer->records, 0);
-        if (!message)
+        if (!message) {
+            explain_wait(consumer, now_ms);
             return POLL_DONE;
+        }
         if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF)
-            pipeline_partition_end(consumer->pipeline, rd_kafka_topic_name(message->rkt),
-                                   message->partition, message->offset);
+            note_end(consumer, message, now_ms);
         else if (message->err)
             ok = survive_error(consumer, message, error);
         else if (!deliver(consumer, message, now_ms, unix_ms))
@@ -388,6 +376,8 @@ void consumer_nudge(struct consumer *consumer, partition_list *request)
 
 void consumer_store(struct consumer *consumer, const struct checkpoint *checkpoint)
 {
+    if (consumer->is_void)
+        return;
     partition_list *offsets = rd_kafka_topic_partition_list_new(1);
     rd_kafka_topic_partition_list_add(offsets, checkpoint->topic, checkpoint->partition)->offset =
         checkpoint->position;
@@ -407,8 +397,8 @@ int64_t consumer_lag(const struct consumer *consumer)
         int64_t high = 0;
         rd_kafka_get_watermark_offsets(consumer->kafka, start->topic, start->partition, &low,
                                        &high);
-        lag +=
-            max_i64(max_i64(high, 0) - max_i64(position_of(consumer, start), max_i64(low, 0)), 0);
+        lag += max_i64(
+            max_i64(high, 0) - max_i64(consumer_position(consumer, start), max_i64(low, 0)), 0);
     }
     return lag;
 }

@@ -36,11 +36,24 @@ enum poll_result consumer_poll(struct consumer *consumer, struct error *error);
 /* An assignment waits for consumer_admit, and then for consumer_accept. */
 bool consumer_has_offer(const struct consumer *consumer);
 
+enum admission {
+    ADMISSION_GRANTED,
+    ADMISSION_PAUSED, /* the ledger has a pause, so that no partition may be read */
+    ADMISSION_FAILED, /* try again */
+    ADMISSION_GAP,    /* retention has removed unread records: the worker cannot go on */
+};
+
 /* Blocks, and no poll may run meanwhile. Asks the Kafka witness, and finds where the offered
- * partitions start. `paused` tells that the ledger has a pause, so that none may be read. */
-MUST_USE bool consumer_admit(struct consumer *consumer, PGconn *db, bool *paused,
-                             struct error *error);
+ * partitions start. */
+MUST_USE enum admission consumer_admit(struct consumer *consumer, PGconn *db, struct error *error);
 void consumer_accept(struct consumer *consumer);
+
+/* Checks that no topic was deleted, in three steps: one that is made again reuses its offsets, and
+ * librdkafka would read on from the old one. The first is false when there is nothing to check.
+ * The second blocks, and polls may run meanwhile. The third is false when the worker must stop. */
+bool consumer_check_begin(struct consumer *consumer);
+void consumer_check_ask(struct consumer *consumer);
+MUST_USE bool consumer_check_end(struct consumer *consumer, struct error *error);
 
 /* Before 2.2, librdkafka sleeps for a second once its prefetch queue is full, however soon that
  * drains, unless it has a request to send. When the queue runs low this returns such a request, for

@@ -52,10 +52,11 @@ static struct step plan_reread(const struct place *place, struct buffer *story)
 
 static struct step plan_accept(const struct place *place, struct buffer *story)
 {
-    bool in_range = place->committed >= place->log_start && place->committed <= place->log_end;
-    if (place->committed >= 0 && !in_range) {
+    /* Kafka forgets the offsets of a group that is empty for long. */
+    int64_t position = place->committed >= 0 ? place->committed : place->checkpoint;
+    if (position < place->log_start || place->committed > place->log_end) {
         buffer_format(story, "moves from offset %" PRId64 " to the start of the log at %" PRId64,
-                      place->committed, place->log_start);
+                      position, place->log_start);
         return (struct step){.offset = place->log_start};
     }
     if (place->committed > place->checkpoint)

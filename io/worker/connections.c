@@ -13,6 +13,8 @@ enum {
     CONNECT_FIRST_MS = 50,
     CONNECT_MAX_MS = 2000,
     LEAVE_TIMEOUT_MS = 5000,
+    /* Well within the second between two commits, the first of which hides a topic's deletion. */
+    CHECK_INTERVAL_MS = 250,
     /* How long a drain that has not started waits for Stripe. */
     DRAIN_PATIENCE_MS = 30000,
 };
@@ -114,8 +116,8 @@ static void admit(void *context)
 {
     struct worker *worker = context;
     PGconn *db = db_connect(worker->settings->database, &worker->task_error);
-    worker->admitted =
-        db && consumer_admit(worker->admitting, db, &worker->found_pause, &worker->task_error);
+    worker->admission =
+        db ? consumer_admit(worker->admitting, db, &worker->task_error) : ADMISSION_FAILED;
     PQfinish(db);
 }
 
@@ -126,12 +128,39 @@ static void admitted(void *context)
     worker->admitting = NULL;
     if (!is_current)
         return;
-    if (!worker->admitted)
+    if (worker->admission == ADMISSION_FAILED)
         complain(worker, worker->task_error.message);
-    if (worker->admitted && !worker->found_pause)
+    if (worker->admission == ADMISSION_GRANTED)
         consumer_accept(worker->consumer);
+    else if (worker->admission == ADMISSION_GAP)
+        worker_stop(worker, WORKER_FAILED, worker->task_error.message);
     else
         end_session(worker);
+}
+
+static void check_topics(void *context)
+{
+    consumer_check_ask(((struct worker *)context)->checking);
+}
+
+static void topics_checked(void *context)
+{
+    struct worker *worker = context;
+    if (!consumer_check_end(worker->checking, &worker->task_error))
+        worker_stop(worker, WORKER_FAILED, worker->task_error.message);
+    worker->checking = NULL;
+}
+
+static int64_t start_check(struct worker *worker, int64_t now_ms)
+{
+    if (now_ms < worker->check_at_ms)
+        return worker->check_at_ms;
+    worker->check_at_ms = now_ms + CHECK_INTERVAL_MS;
+    if (consumer_check_begin(worker->consumer)) {
+        worker->checking = worker->consumer;
+        task_start(&worker->task, worker->base, check_topics, topics_checked, worker);
+    }
+    return worker->check_at_ms;
 }
 
 static void nudge(void *context)
@@ -176,6 +205,8 @@ int64_t connections_tend(struct worker *worker, int64_t now_ms)
     } else if (worker->consumer && (worker->nudge = consumer_needs_nudge(worker->consumer))) {
         worker->nudged = worker->consumer;
         task_start(&worker->task, worker->base, nudge, NULL, worker);
+    } else if (worker->consumer && !worker->stopping) {
+        return start_check(worker, now_ms);
     } else if (!worker->lanes &&
                (!worker->stopping || pipeline_status(worker->pipeline)->in_hand > 0)) {
         if (now_ms < worker->connect_at_ms)

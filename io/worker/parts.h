@@ -32,6 +32,7 @@ struct worker {
     bool has_run; /* a session was open once, so the settings are right */
     int failures; /* since the line last ran */
     int64_t connect_at_ms;
+    int64_t check_at_ms;
     struct error complaint; /* the last one logged */
 
     /* While the task runs, these are its own. */
@@ -43,8 +44,8 @@ struct worker {
     struct consumer *admitting;
     struct consumer *nudged;
     rd_kafka_topic_partition_list_t *nudge;
-    bool admitted;
-    bool found_pause;
+    enum admission admission;
+    struct consumer *checking;
     struct error task_error;
     bool left_threads;
 };

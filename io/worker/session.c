@@ -12,12 +12,18 @@ enum {
     CLOSE_TIMEOUT_MS = 2000
 };
 
+/* Other workers do the same for one that is silent, so it waits for no lock and no standby. */
 bool session_retire(PGconn *db, const char *worker, struct error *error)
 {
-    return db_run(db,
+    return db_script(db,
+                     "BEGIN ISOLATION LEVEL READ COMMITTED;"
+                     " SET LOCAL lock_timeout = '1s'; SET LOCAL synchronous_commit = local",
+                     error) &&
+           db_run(db,
                   "SELECT chargeonce.retire_worker(id)"
                   " FROM (SELECT id FROM chargeonce.workers WHERE id = $1 FOR UPDATE) me",
-                  DB_PARAMS(worker), error);
+                  DB_PARAMS(worker), error) &&
+           db_script(db, "COMMIT", error);
 }
 
 static bool check_writable(PGconn *db, struct error *error)
@@ -90,12 +96,23 @@ static bool enrol(PGconn *db, struct session *session, struct error *error)
     return true;
 }
 
+/* A host that vanishes in mid-transaction would keep its locks, and so stop the other workers, for
+ * the two hours of the system's keepalive. */
+static bool be_missed_soon(PGconn *db, struct error *error)
+{
+    return db_script(db,
+                     "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2;"
+                     " SET tcp_keepalives_count = 5; SET tcp_user_timeout = '15s'",
+                     error);
+}
+
 static bool prepare(const struct session_plan *plan, struct session *session, struct error *error)
 {
     PGconn *db = session->connections[0];
-    for (int i = 1; i < LANE_COUNT; i++) {
-        session->connections[i] = db_connect(plan->settings->database, error);
-        if (!session->connections[i])
+    for (int i = 0; i < LANE_COUNT; i++) {
+        if (i > 0)
+            session->connections[i] = db_connect(plan->settings->database, error);
+        if (!session->connections[i] || !be_missed_soon(session->connections[i], error))
             return false;
     }
     return caps_prepare(db, plan->settings, &session->caps, error) &&
