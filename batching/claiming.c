@@ -57,6 +57,7 @@ static void choose_state(struct pipeline *pipeline, struct slot *slot)
 {
     struct entry *entry = &slot->entry;
     const struct run_pause *pause = heartbeat_run_pause(pipeline, slot);
+    INVARIANT(entry->command);
     entry->attempt = 1;
     if (pause) {
         entry->state = pause->canceled ? STATE_CANCELED : STATE_HELD;

@@ -122,9 +122,9 @@ void pipeline_op_done(struct pipeline *pipeline, struct ledger_op *op,
                       const struct op_result *result, int64_t now_ms);
 
 /* New payments from offsets before `hold_below` enter as held. */
-void pipeline_assign(struct pipeline *pipeline, const char *topic, int32_t partition,
+void pipeline_assign(struct pipeline *pipeline, const char *topic, int32_t number,
                      int64_t hold_below);
-void pipeline_revoke(struct pipeline *pipeline, const char *topic, int32_t partition);
+void pipeline_revoke(struct pipeline *pipeline, const char *topic, int32_t number);
 
 /* Whether the group is between rebalances, so that the assignment is whole. */
 void pipeline_set_assigned(struct pipeline *pipeline, bool assigned);
@@ -136,11 +136,11 @@ size_t pipeline_room(const struct pipeline *pipeline);
 bool pipeline_add_record(struct pipeline *pipeline, const struct record *record, int64_t now_ms);
 
 /* The partition is read to its end, which is `offset`. */
-void pipeline_partition_end(struct pipeline *pipeline, const char *topic, int32_t partition,
+void pipeline_partition_end(struct pipeline *pipeline, const char *topic, int32_t number,
                             int64_t offset);
 
 /* One past the partition's finished prefix, or a negative number while that is empty. */
-int64_t pipeline_position(const struct pipeline *pipeline, const char *topic, int32_t partition);
+int64_t pipeline_position(const struct pipeline *pipeline, const char *topic, int32_t number);
 
 /* Ask just before the bytes of a call leave, each time they do. If false, they must not. */
 bool pipeline_call_may_leave(struct pipeline *pipeline, struct call *call, int64_t now_ms);
