@@ -164,7 +164,7 @@ static bool kill_and_restart(struct driver *driver, const struct look *look, str
     seen->charges_at_kill = look->charges;
     if (!count_rows(driver, "{sending}", &seen->in_doubt_at_kill, error))
         return false;
-    log_line(LEVEL_INFO, "trial_kill", "kill -9 after %s charges; payments in doubt: %s",
+    log_line(LEVEL_INFO, "trial_kill", "kill -9 at charge %s; payments in doubt: %s",
              output_count(look->charges).text, output_count(seen->in_doubt_at_kill).text);
     log_line(LEVEL_INFO, "trial_restart",
              "starting again; a dead worker's payments are taken over after six seconds");
@@ -227,7 +227,7 @@ static bool measure(struct driver *driver, struct error *error)
     bool is_steady = plan->arrival_rate > 0;
     if (is_steady && (!start_workers(driver, error) || !await_readers(driver, error)))
         return false;
-    log_line(LEVEL_INFO, "trial_publish", "publishing %s commands",
+    log_line(LEVEL_INFO, "trial_publish", "publishing the commands (%s)",
              output_count(driver->workload->count).text);
     if (!feed_start(&driver->feed, error))
         return false;

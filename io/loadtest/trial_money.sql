@@ -36,7 +36,7 @@ WITH charged AS (
     SELECT 'commands' AS side, currency, count(*) AS count, sum(amount) AS amount
     FROM chargeonce.trial_payments GROUP BY currency
     UNION ALL
-    SELECT CASE state WHEN 'succeeded' THEN 'ledger' ELSE 'not_charged' END, currency,
+    SELECT CASE state WHEN 'succeeded' THEN 'ledger' ELSE 'other_states' END, currency,
            sum(count)::bigint, sum(amount)
     FROM states GROUP BY 1, 2
     UNION ALL
@@ -46,7 +46,7 @@ WITH charged AS (
         'count', coalesce(sum(count), 0),
         'amounts', coalesce(jsonb_object_agg(currency, amount) FILTER (WHERE count > 0), '{}'))
         AS totals
-    FROM unnest('{commands,not_charged,ledger,stub}'::text[]) side LEFT JOIN sums USING (side)
+    FROM unnest('{commands,other_states,ledger,stub}'::text[]) side LEFT JOIN sums USING (side)
     GROUP BY side
 )
 SELECT (SELECT jsonb_object_agg(side, totals) FROM sides) || jsonb_build_object(

@@ -105,10 +105,13 @@ static struct short_text side_amount(const json_t *money, const char *side, cons
 struct table view_money(const json_t *report)
 {
     const json_t *money = json_object_get(report, "money");
+    bool only_declines = json_integer_value(member(money, "states", "declined")) ==
+                         json_integer_value(member(money, "other_states", "count"));
     struct table table = {.align = "lrrrr"};
-    TABLE_ROW(&table, "", "Commands", "Ledger: not paid", "Ledger: succeeded", "Stub: charged");
+    TABLE_ROW(&table, "", "Commands", only_declines ? "Ledger: declined" : "Ledger: others",
+              "Ledger: succeeded", "Stub: charged");
     TABLE_ROW(&table, "Payments", figure(member(money, "commands", "count")).text,
-              figure(member(money, "not_charged", "count")).text,
+              figure(member(money, "other_states", "count")).text,
               figure(member(money, "ledger", "count")).text,
               figure(member(money, "stub", "count")).text);
     const char *currency;
@@ -116,7 +119,7 @@ struct table view_money(const json_t *report)
     json_object_foreach ((json_t *)member(money, "commands", "amounts"), currency, amount)
         TABLE_ROW(&table, output_currency(currency).text,
                   output_amount(json_integer_value(amount), currency).text,
-                  side_amount(money, "not_charged", currency).text,
+                  side_amount(money, "other_states", currency).text,
                   side_amount(money, "ledger", currency).text,
                   side_amount(money, "stub", currency).text);
     return table;
@@ -142,7 +145,7 @@ char *view_story(const json_t *report)
     buffer_add_text(&story, *separator == ',' ? "." : "");
     if (json_is_object(json_object_get(report, "kill")))
         buffer_format(&story,
-                      "\nA kill -9 mid-batch left %s in doubt. After the restart the stub "
+                      "\nA kill -9 mid-batch left %s in doubt. In all, the stub "
                       "replayed %s of its answers.",
                       FIGURE("kill", "in_doubt"), FIGURE("stub", "replays"));
     return buffer_take(&story);
@@ -162,9 +165,10 @@ char *view_verdict(const json_t *report)
 {
     enum exit_status status = trial_status(report);
     if (status == EXIT_DONE)
-        return must_copy("They agree, payment by payment: none was charged twice, none was lost.");
+        return must_copy(
+            "Commands, ledger and stub agree on every payment: none charged twice, none lost.");
     if (status == EXIT_ATTENTION)
-        return must_format("None was charged twice and none was lost, but %s.",
+        return must_format("No payment was charged twice and none was lost, but %s.",
                            document_integer(report, "charges")
                                ? "some are held, rejected or unknown"
                                : "nothing was charged at all");

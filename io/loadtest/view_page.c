@@ -22,17 +22,24 @@ static struct html_line line_of(const json_t *timeline, const char *name, const 
     return (struct html_line){label, points, count, tone};
 }
 
+static void add_chart(struct buffer *page, const char *title, const struct html_line *lines,
+                      size_t count)
+{
+    html_heading(page, title);
+    html_line_chart(page,
+                    &(struct html_line_chart){title, "Seconds since the first command was due",
+                                              false, lines, count});
+}
+
 static void add_timelines(struct buffer *page, const json_t *timeline)
 {
-    static const char x_label[] = "Seconds since the first command was due";
     struct html_line lines[] = {
         line_of(timeline, "outcomes_per_second", "Outcomes", TONE_GOOD),
         line_of(timeline, "p50_ms", "Median", TONE_BUSY),
         line_of(timeline, "p99_ms", "99th percentile", TONE_WARN),
     };
-    html_line_chart(
-        page, &(struct html_line_chart){"Outcomes recorded a second", x_label, false, lines, 1});
-    html_line_chart(page, &(struct html_line_chart){"Latency, ms", x_label, false, lines + 1, 2});
+    add_chart(page, "Outcomes recorded a second", lines, 1);
+    add_chart(page, "Latency, milliseconds", lines + 1, 2);
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         free((void *)lines[i].points);
 }
@@ -47,7 +54,9 @@ static void add_cpu(struct buffer *page, const json_t *cpu)
         bars[i] = (struct html_bar){parts[i][1], json_number_value(value),
                                     json_is_number(value) ? NULL : "not measured", TONE_BUSY};
     }
-    html_bar_chart(page, "CPU a charge, microseconds", bars, COUNT_OF(bars));
+    static const char title[] = "CPU a charge, microseconds";
+    html_heading(page, title);
+    html_bar_chart(page, title, bars, COUNT_OF(bars));
 }
 
 static void add_table(struct buffer *page, struct table table)
@@ -71,6 +80,7 @@ bool view_write_page(const json_t *report, const char *path, struct error *error
     html_heading(&page, "Money");
     html_paragraph(&page, story);
     add_table(&page, view_money(report));
+    html_heading(&page, "How it was run");
     add_table(&page, view_setup(report));
     free(story);
     free(verdict);

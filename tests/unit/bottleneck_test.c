@@ -1,0 +1,35 @@
+#include <criterion/criterion.h>
+
+#include "io/loadtest/bottleneck.h"
+
+Test(bottleneck, names_the_stage_that_is_near_its_ceiling)
+{
+    const struct {
+        const char *stage;
+        struct plan plan;
+        struct pace pace;
+    } cases[] = {
+        {"unclear",
+         {.stripe_rate = 200, .stub_limit = 200, .stub_latency_ms = 100},
+         {.seconds = 10}},
+        {"unclear", {.stripe_rate = 100}, {.seconds = 0.1}},
+        {"arrivals", {.stripe_rate = 100}, {.seconds = 10, .arrival_seconds = 10}},
+        {"stripe_rate", {.stripe_rate = 100}, {.seconds = 10, .arrival_seconds = 5}},
+        {"stub_limit",
+         {.stripe_rate = 100, .stub_limit = 90},
+         {.seconds = 10, .rate_limited = 100}},
+        {"concurrency", {.stub_latency_ms = 600}, {.seconds = 10}},
+        {"customer", {.stub_latency_ms = 100}, {.seconds = 10, .busiest_customer_payments = 95}},
+        {"workers", {0}, {.seconds = 10, .worker_cpu_s = 9, .machine_busy = 1}},
+        {"stub", {0}, {.seconds = 10, .stub_cpu_s = 9}},
+        {"machine", {0}, {.seconds = 10, .machine_busy = 0.95, .active_statements = 2}},
+        {"postgresql", {.workers = 2}, {.seconds = 10, .active_statements = 2}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct pace pace = cases[i].pace;
+        pace.requests = 1000;
+        pace.concurrency = 64;
+        cr_expect_str_eq(bottleneck_find(&cases[i].plan, &pace).stage, cases[i].stage, "case %zu",
+                         i);
+    }
+}
