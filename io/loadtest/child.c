@@ -55,11 +55,9 @@ bool child_start(struct child *child, const struct launch *launch, struct error 
 {
     INVARIANT(!child->pid);
     free(child->log_path);
-    *child = (struct child){
-        .name = launch->name,
-        .log_path = must_format("%s/%s", launch->directory, launch->log_name),
-        .stop_signal = launch->stop_signal,
-    };
+    child->log_path = must_format("%s/%s", launch->directory, launch->log_name);
+    child->name = launch->name;
+    child->stop_signal = launch->stop_signal;
     int log = open(child->log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (log < 0)
         return error_set(error, "cannot write %s: %s", child->log_path, strerror(errno));

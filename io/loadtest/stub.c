@@ -20,17 +20,14 @@ enum {
 static bool launch(struct stub *stub, const struct plan *plan, const char *directory,
                    const char *key, struct error *error)
 {
-    char *words[WORDS_MAX] = {
-        child_program("chargeonce-stub"),
-        must_copy("--listen=127.0.0.1:0"),
-        must_format("--latency-ms=%" PRId64, plan->stub_latency_ms),
-        must_format("--spread-ms=%" PRId64, plan->stub_spread_ms),
-        must_format("--rate-limit=%" PRId64, plan->stub_limit),
-        must_format("--seed=%" PRId64, plan->seed),
-    };
+    char *words[WORDS_MAX] = {0};
     char **next = words;
-    while (*next)
-        next++;
+    *next++ = child_program("chargeonce-stub");
+    *next++ = must_copy("--listen=127.0.0.1:0");
+    *next++ = must_format("--latency-ms=%" PRId64, plan->stub_latency_ms);
+    *next++ = must_format("--spread-ms=%" PRId64, plan->stub_spread_ms);
+    *next++ = must_format("--rate-limit=%" PRId64, plan->stub_limit);
+    *next++ = must_format("--seed=%" PRId64, plan->seed);
     if (plan->stub_faults)
         *next++ = must_format("--faults=%s", plan->stub_faults);
     if (plan->tls) {
