@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 
 from harness import command, commands, wait_until
-from harness.faults import COOPERATIVE
+from harness.faults import COOPERATIVE, SHORT_SESSION
 from harness.topic import Topic
 from harness.waiting import TIMEOUT_S
 
@@ -150,7 +150,7 @@ def test_many_copies_of_one_id_and_one_busy_customer(world, flags):
 def test_two_cooperative_drains_do_not_drop_the_partition_that_passes_between_them(make_world):
     world = make_world(partitions=2)
     world.stub.configure(latency_ms=50)
-    small = ("--drain", "--batch-size", "2", "--concurrency", "1", *COOPERATIVE)
+    small = ("--drain", "--batch-size", "2", "--concurrency", "1", *COOPERATIVE, *SHORT_SESSION)
     sent = commands(200)
     world.publish(sent, partition=0)  # the one that the assignor moves
     first = world.start_worker(*small, "-X", "heartbeat.interval.ms=100")
