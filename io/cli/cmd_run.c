@@ -10,10 +10,16 @@ struct run_options {
     bool drain;
 };
 
-static void add_count(struct buffer *line, int64_t count, const char *what)
+struct noun {
+    const char *one;
+    const char *many; /* NULL: the same */
+};
+
+static void add_count(struct buffer *line, int64_t count, struct noun noun)
 {
     if (count > 0)
-        buffer_format(line, "%s%s %s", line->length ? ", " : "", output_count(count).text, what);
+        buffer_format(line, "%s%s %s", line->length ? ", " : "", output_count(count).text,
+                      count > 1 && noun.many ? noun.many : noun.one);
 }
 
 static void print_report(const struct worker_report *report)
@@ -21,21 +27,25 @@ static void print_report(const struct worker_report *report)
     const struct pipeline_status *status = &report->status;
     struct buffer counts = {0};
     for (int state = STATE_PROCESSING; state < STATE_COUNT; state++)
-        add_count(&counts, status->written[state], state_name((enum state)state));
-    add_count(&counts, status->written[STATE_HELD], "held");
-    add_count(&counts, status->duplicates, "duplicates");
-    add_count(&counts, status->tombstones, "tombstones");
-    add_count(&counts, status->dead_letters, "dead letters");
-    output_line("Read %s records in %s%s%s.", output_count(status->records).text,
-                output_duration(report->elapsed_ms).text, counts.length ? ": " : "",
-                counts.length ? counts.data : "");
+        add_count(&counts, status->written[state],
+                  (struct noun){state_name((enum state)state), NULL});
+    add_count(&counts, status->written[STATE_HELD], (struct noun){"held", NULL});
+    add_count(&counts, status->duplicates, (struct noun){"duplicate", "duplicates"});
+    add_count(&counts, status->tombstones, (struct noun){"tombstone", "tombstones"});
+    add_count(&counts, status->dead_letters, (struct noun){"dead letter", "dead letters"});
+    output_line("Read %s record%s in %s%s%s.", output_count(status->records).text,
+                status->records == 1 ? "" : "s", output_duration(report->elapsed_ms).text,
+                counts.length ? ": " : "", counts.length ? counts.data : "");
     buffer_free(&counts);
 }
 
 /* The whole ledger counts, not only what this worker did. */
 static enum exit_status report_open_matters(const struct settings *settings)
 {
-    static const char *const matters[] = {"unknown", "held", "dead letters", "mismatches"};
+    static const struct noun matters[] = {{"unknown", NULL},
+                                          {"held", NULL},
+                                          {"dead letter", "dead letters"},
+                                          {"mismatch", "mismatches"}};
     struct error error;
     PGconn *db = db_connect(settings->database, &error);
     PGresult *row =
@@ -61,17 +71,18 @@ static enum exit_status report_open_matters(const struct settings *settings)
     return EXIT_ATTENTION;
 }
 
-static enum exit_status conclude(const struct settings *settings, enum worker_end end,
+static enum exit_status conclude(const struct settings *settings, bool drain, enum worker_end end,
                                  const struct worker_report *report, const struct error *error)
 {
     if (end == WORKER_FAILED)
         return cli_fail(error);
     print_report(report);
-    if (end == WORKER_PAUSED) {
-        output_line("Paused before the end. See `chargeonce status`.");
+    if (drain && end != WORKER_DRAINED) {
+        output_line("%s before the end. See `chargeonce status`.",
+                    end == WORKER_PAUSED ? "Paused" : "Stopped");
         return EXIT_ATTENTION;
     }
-    return end == WORKER_DRAINED ? report_open_matters(settings) : EXIT_DONE;
+    return drain ? report_open_matters(settings) : EXIT_DONE;
 }
 
 static enum exit_status run(const struct cli_call *call)
@@ -80,7 +91,7 @@ static enum exit_status run(const struct cli_call *call)
     struct worker_report report;
     struct error error;
     enum worker_end end = worker_run(call->settings, options->drain, &report, &error);
-    enum exit_status status = conclude(call->settings, end, &report, &error);
+    enum exit_status status = conclude(call->settings, options->drain, end, &report, &error);
     if (report.left_threads) {
         fflush(stdout);
         _Exit((int)status);
@@ -101,7 +112,8 @@ const struct cli_command cmd_run = {
     .description =
         "Creates or migrates the ledger first. Start as many workers as the topic has partitions, "
         "or just one. SIGTERM lets calls in flight finish and be recorded. With --drain the exit "
-        "status is 3 when the ledger is paused, or has unknown or held payments, dead letters or "
+        "status is 3 when a signal or a pause ends it early, or the ledger has unknown or held "
+        "payments, dead letters or "
         "mismatches.",
     .options = run_options,
     .options_size = sizeof(struct run_options),

@@ -186,6 +186,13 @@ def test_a_call_that_outlasts_the_shutdown_deadline_is_left_to_the_next_worker(w
     assert world.states() == {"succeeded": 1}
 
 
+def test_a_drain_that_a_signal_ends_does_not_claim_to_be_done(world):
+    world.publish(commands(500))
+    worker = world.spawn("run", "--drain", "--stripe-rate", "10")
+    world.wait_for_charges(1)
+    assert "Stopped before the end" in worker.stop(expect=3).stdout
+
+
 def test_workers_that_start_together_on_an_empty_database_all_run(world):
     sent = commands(400)
     world.publish(sent)

@@ -166,5 +166,5 @@ def test_two_successes_for_one_attempt_are_a_mismatch(world):
     world.drain(expect=3)
     ours = {"chargeonce_id": "order_0", "chargeonce_attempt": "1", "chargeonce_ledger": "default"}
     world.stub.insert("cus_order_0", 1000, metadata=ours, count=2)
-    assert "1 mismatches" in world.drain(expect=3).stdout
+    assert "1 mismatch." in world.drain(expect=3).stdout
     assert world.states() == {"succeeded": 1}
