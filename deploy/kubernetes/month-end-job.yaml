@@ -8,6 +8,9 @@ spec:
   backoffLimit: 10
   podFailurePolicy:
     rules:
+      # An evicted worker also exits 3, and another must take its place.
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget, status: "True"}]
       # 2 is a wrong setting and 3 needs a person. Another try changes neither.
       - action: FailJob
         onExitCodes: {containerName: chargeonce, operator: In, values: [2, 3]}
