@@ -30,7 +30,7 @@ static const struct {
     /* A full queue stalls fetching for a second. A worker wakes it; a reader holds that much. */
     {WORKER, "queued.min.messages", "20000"},
     {WORKER, "queued.max.messages.kbytes", "16384"},
-    {READER, "queued.min.messages", "120000"},
+    {READER, "queued.min.messages", "80000"},
     {READER, "queued.max.messages.kbytes", "49152"},
     {CONSUMERS, "fetch.max.bytes", "1048576"},
     {WORKER, "enable.auto.commit", "true"},
