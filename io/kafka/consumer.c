@@ -14,6 +14,8 @@ enum {
     TRANSACTION_PATIENCE_MS = 1500,
     /* The longest that a rebalance takes by default. */
     FIRST_ASSIGNMENT_TIMEOUT_MS = 300000,
+    /* Parsing a whole batch in one turn would leave the ledger idle with its answer unread. */
+    POLL_RECORDS_MAX = 125,
     NUDGE_RECORDS = 8000,
     NUDGE_TIMEOUT_MS = 500,
 };
@@ -314,7 +316,7 @@ static void explain_wait(struct consumer *consumer, int64_t now_ms)
 /* One message at a time: the calls that return a batch can lose records in a rebalance. */
 static enum poll_result poll_records(struct consumer *consumer, struct error *error)
 {
-    size_t room = pipeline_room(consumer->pipeline);
+    size_t room = (size_t)min_i64((int64_t)pipeline_room(consumer->pipeline), POLL_RECORDS_MAX);
     if (room == 0)
         return POLL_DONE;
     int64_t now_ms = clock_steady_ms();

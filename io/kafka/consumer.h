@@ -26,11 +26,11 @@ void consumer_detach(struct consumer *consumer);
 
 enum poll_result {
     POLL_DONE,
-    POLL_MORE,  /* a full batch: poll again without waiting */
+    POLL_MORE,  /* there may be more: poll again without waiting */
     POLL_FATAL, /* the worker cannot go on */
 };
 
-/* Serves the group's events, and gives the pipeline one batch if it has room. */
+/* Serves the group's events, and gives the pipeline some records if it has room. */
 enum poll_result consumer_poll(struct consumer *consumer, struct error *error);
 
 /* An assignment waits for consumer_admit, and then for consumer_accept. */
