@@ -52,8 +52,8 @@ def plan(stack: ExitStack, scale: float) -> dict[str, Callable[[], Figures]]:
     tls = chargeonce(f"--stripe-ca-file={certificate}")
     return {
         "new": lambda: charge(chargeonce(), backlog(500_000)),
-        "listener": lambda: charge(java("listener"), backlog(150_000), warm_up=0.5),
-        "parallel": lambda: charge(java("parallel", "32"), backlog(150_000), warm_up=0.5),
+        "listener": lambda: charge(java("listener", "8"), backlog(150_000), warm_up=0.5),
+        "parallel": lambda: charge(java("parallel", "64"), backlog(150_000), warm_up=0.5),
         "single": lambda: charge(chargeonce("--batch-size=1", "--concurrency=1"), backlog(5000)),
         "tls": lambda: charge(tls, backlog(200_000), certificate=certificate),
         "delay-1024": lambda: delayed(1024),

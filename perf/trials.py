@@ -31,7 +31,15 @@ def chargeonce(*flags: str) -> Consumer:
 
 def java(kind: str, *threads: str) -> Consumer:
     jdbc = f"jdbc:postgresql://{os.environ['PGHOST']}:{os.environ['PGPORT']}/"
-    program = ["java", "-XX:+UseParallelGC", "-jar", str(BASELINES), kind, rig.brokers()]
+    program = [
+        "java",
+        "-XX:+UseParallelGC",
+        "-Xmx256m",
+        "-jar",
+        str(BASELINES),
+        kind,
+        rig.brokers(),
+    ]
     return lambda ledger, topic, stub: [
         *program,
         topic,
