@@ -32,14 +32,20 @@ char *must_copy(const char *text)
     return copy;
 }
 
-char *must_format(const char *format, ...)
+char *must_vformat(const char *format, va_list arguments)
 {
     char *text = NULL;
+    int length = vasprintf(&text, format, arguments);
+    INVARIANT(length >= 0);
+    return text;
+}
+
+char *must_format(const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = must_vformat(format, arguments);
     va_end(arguments);
-    INVARIANT(length >= 0);
     return text;
 }
 

@@ -1,6 +1,7 @@
 /* What every module shares: invariants, allocation and the error convention. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -19,6 +20,8 @@ void *must_alloc(size_t count, size_t size) __attribute__((returns_nonnull)); /*
 void *must_resize(void *block, size_t count, size_t size) __attribute__((returns_nonnull));
 char *must_copy(const char *text); /* NULL stays NULL */
 char *must_format(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
+char *must_vformat(const char *format, va_list arguments) PRINTF_LIKE(1, 0)
+    __attribute__((returns_nonnull));
 
 /* A function that can fail returns false and fills one of these with a line for the person:
  * what failed, with which value, and what to try. */

@@ -1,7 +1,6 @@
 #include "core/buffer.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,13 +24,11 @@ void buffer_add_text(struct buffer *buffer, const char *text)
 
 void buffer_format(struct buffer *buffer, const char *format, ...)
 {
-    char *text = NULL;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = must_vformat(format, arguments);
     va_end(arguments);
-    INVARIANT(length >= 0);
-    buffer_add(buffer, text, (size_t)length);
+    buffer_add_text(buffer, text);
     free(text);
 }
 

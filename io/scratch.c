@@ -18,31 +18,35 @@ static const char *directory(void)
     return name && *name ? name : "/var/tmp";
 }
 
-static bool fail(struct error *error)
+bool scratch_explain(struct error *error)
 {
     return error_set(error, "cannot use a temporary file in %s: %s; TMPDIR names another place",
                      directory(), strerror(errno));
 }
 
-static bool create_file(struct scratch *scratch, struct error *error)
+int scratch_create_file(struct error *error)
 {
     char *path = must_format("%s/chargeonce-XXXXXX", directory());
     int file = mkostemp(path, O_CLOEXEC);
-    bool created = (file >= 0 && unlink(path) == 0) || fail(error);
+    if (file < 0)
+        scratch_explain(error);
+    else
+        unlink(path);
     free(path);
-    scratch->file = file + 1;
-    return created;
+    return file;
 }
 
 static bool write_tail(struct scratch *scratch, struct error *error)
 {
-    if (!scratch->file && !create_file(scratch, error))
+    if (!scratch->file)
+        scratch->file = scratch_create_file(error) + 1;
+    if (!scratch->file)
         return false;
     for (size_t done = 0; done < scratch->tail.length;) {
         ssize_t count =
             write(scratch->file - 1, scratch->tail.data + done, scratch->tail.length - done);
         if (count < 0)
-            return fail(error);
+            return scratch_explain(error);
         done += (size_t)count;
     }
     scratch->written += scratch->tail.length;
@@ -84,7 +88,7 @@ static const char *view(struct scratch *scratch, uint64_t at, size_t length, str
         ssize_t count = pread(scratch->file - 1, page, sizeof page,
                               (off_t)(scratch->window_at + scratch->window.length));
         if (count <= 0) {
-            fail(error);
+            scratch_explain(error);
             return NULL;
         }
         buffer_add(&scratch->window, page, (size_t)count);

@@ -29,3 +29,9 @@ MUST_USE bool scratch_read(struct scratch *scratch, uint64_t *position, struct b
                            struct error *error);
 
 void scratch_free(struct scratch *scratch);
+
+/* The descriptor of such a nameless file, for data of another shape; -1 when it cannot be made. */
+int scratch_create_file(struct error *error);
+
+/* Fills the error from errno, after a fault of such a file. Is false. */
+bool scratch_explain(struct error *error);

@@ -1,8 +1,6 @@
 #include "io/billing/expectation.h"
 
-#include <inttypes.h>
 #include <jansson.h>
-#include <stdio.h>
 
 enum {
     BATCH_SIZE = 5000
@@ -58,17 +56,15 @@ bool expectation_state(struct expectation *expectation, const char *run_id,
     name_run(expectation, run_id);
     for (size_t i = 0; i < totals->currency_count; i++) {
         const struct total *total = &totals->currencies[i];
-        char count[24];
-        char amount[24];
-        snprintf(count, sizeof count, "%" PRId64, total->count);
-        snprintf(amount, sizeof amount, "%" PRId64, total->amount);
         if (!db_run(
                 expectation->db,
                 "INSERT INTO chargeonce.run_expectations (run_id, currency, count, amount, stated)"
                 " VALUES ($1, $2, $3::bigint, $4, $3::bigint > 0)"
                 " ON CONFLICT (run_id, currency) DO UPDATE"
                 " SET count = excluded.count, amount = excluded.amount, stated = excluded.stated",
-                DB_PARAMS(run_id, total->currency, count, amount), error))
+                DB_PARAMS(run_id, total->currency, db_number(total->count).text,
+                          db_number(total->amount).text),
+                error))
             return false;
     }
     return true;

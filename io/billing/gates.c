@@ -22,11 +22,9 @@ static bool load_usage(void *context, const PGresult *row, struct error *error)
 
 bool gates_load(struct gates *gates, PGconn *db, struct error *error)
 {
-    PGresult *pauses = db_query(db, "SELECT FROM chargeonce.pauses", DB_NO_PARAMS, error);
-    if (!pauses)
+    if (!db_read_exists(db, "SELECT FROM chargeonce.pauses", DB_NO_PARAMS, &gates->all_paused,
+                        error))
         return false;
-    gates->all_paused = PQntuples(pauses) > 0;
-    PQclear(pauses);
     gates->run_pauses =
         db_query(db, "SELECT run_id, canceled FROM chargeonce.run_pauses", DB_NO_PARAMS, error);
     return gates->run_pauses &&

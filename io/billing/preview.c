@@ -82,7 +82,7 @@ static PGresult *look_up(struct preview *preview, struct error *error)
     }
     PGresult *known = db_query(preview->db, sql_preview_known,
                                DB_PARAMS(db_array_text(&ids), db_array_text(&event_ids),
-                                         preview->source == PREVIEW_FILE ? "true" : "false"),
+                                         db_flag(preview->source == PREVIEW_FILE)),
                                error);
     buffer_free(&ids);
     buffer_free(&event_ids);

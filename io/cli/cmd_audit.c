@@ -4,6 +4,7 @@
 #include "core/audit.h"
 #include "io/cli/cli.h"
 #include "io/cli/output.h"
+#include "io/cli/time_flag.h"
 #include "io/clock.h"
 #include "io/kafka/scan.h"
 #include "io/log.h"
@@ -229,7 +230,7 @@ static enum exit_status run_audit(const struct cli_call *call)
     struct survey survey = {.rules = settings_command_rules(call->settings), .first_ms = INT64_MAX};
     struct error error;
     if (options->since &&
-        !output_parse_time("--since", options->since, clock_unix_ms(), &survey.since_ms, &error))
+        !time_flag_parse("--since", options->since, clock_unix_ms(), &survey.since_ms, &error))
         return cli_misuse("%s", error.message);
     survey.audit = audit_create((struct audit_rules){
         .by_metadata = options->metadata_key != NULL,

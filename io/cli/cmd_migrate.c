@@ -6,7 +6,7 @@
 static enum exit_status migrate(const struct cli_call *call)
 {
     struct error error;
-    PGconn *db = ledger_open(call->settings, LEDGER_CREATE, &error);
+    PGconn *db = ledger_open(call->settings, &error);
     if (!db)
         return cli_fail(&error);
     PQfinish(db);

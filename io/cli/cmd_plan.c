@@ -7,6 +7,7 @@
 #include "io/cli/output.h"
 #include "io/clock.h"
 #include "io/ledger/ledger.h"
+#include "io/report/document.h"
 
 struct options {
     const char *run;
@@ -144,20 +145,15 @@ static void print_totals(const struct plan *plan)
     table_free(&table);
 }
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    return json_string_value(json_object_get(object, name));
-}
-
 static void add_payments(struct table *table, const json_t *payments)
 {
     for (size_t i = 0; i < json_array_size(payments); i++) {
         const json_t *payment = json_array_get(payments, i);
-        int64_t amount = json_integer_value(json_object_get(payment, "amount"));
-        const char *same_as = text_of(payment, "same_as");
-        TABLE_ROW(table, output_money(amount, text_of(payment, "currency")).text,
-                  text_of(payment, "customer"), text_of(payment, "id"), text_of(payment, "place"),
-                  same_as ? "like" : NULL, same_as);
+        int64_t amount = document_integer(payment, "amount");
+        const char *same_as = document_text(payment, "same_as");
+        TABLE_ROW(table, output_money(amount, document_text(payment, "currency")).text,
+                  document_text(payment, "customer"), document_text(payment, "id"),
+                  document_text(payment, "place"), same_as ? "like" : NULL, same_as);
     }
 }
 
@@ -185,7 +181,7 @@ static void print_lists(const struct forecast *forecast)
     add_payments(&lookalikes, forecast->lookalikes);
     size_t index;
     json_array_foreach (forecast->problems, index, item)
-        TABLE_ROW(&problems, text_of(item, "place"), text_of(item, "reason"));
+        TABLE_ROW(&problems, document_text(item, "place"), document_text(item, "reason"));
     print_list("Largest new payments", &largest, 0);
     print_list("Same customer and amount under different ids", &lookalikes,
                forecast->lookalike_count);

@@ -1,5 +1,6 @@
 #include "io/cli/cli.h"
 #include "io/cli/output.h"
+#include "io/cli/time_flag.h"
 #include "io/clock.h"
 #include "io/ledger/ledger.h"
 #include "io/log.h"
@@ -104,7 +105,7 @@ static bool read_scope(const struct options *options, struct survey_scope *scope
         return error_set(error, "--reason goes with --adopt");
     int64_t now_ms = clock_unix_ms();
     int64_t since_ms = 0;
-    if (options->since && !output_parse_time("--since", options->since, now_ms, &since_ms, error))
+    if (options->since && !time_flag_parse("--since", options->since, now_ms, &since_ms, error))
         return false;
     if (since_ms > now_ms)
         return error_set(error, "--since %s is in the future; a time without a zone is UTC",
@@ -125,8 +126,8 @@ static enum exit_status reconcile(const struct cli_call *call)
     struct stripe_client *stripe = stripe_client_create(call->settings, &error);
     if (!stripe)
         return cli_fail(&error);
-    PGconn *db = options->adopt ? ledger_open(call->settings, LEDGER_CREATE, &error)
-                                : ledger_join(call->settings, &error);
+    PGconn *db =
+        options->adopt ? ledger_open(call->settings, &error) : ledger_join(call->settings, &error);
     enum exit_status status = db ? compare(db, stripe, call, scope, &error) : EXIT_FAILED;
     PQfinish(db);
     stripe_client_destroy(stripe);

@@ -1,5 +1,3 @@
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,13 +40,11 @@ static enum ruling guard_unpaid(void *context, const struct selected *payment, s
     struct resolution *resolution = context;
     const struct cli_call *call = resolution->decider->call;
     const struct options *options = call->options;
-    char quiet_ms[24];
-    snprintf(
-        quiet_ms, sizeof quiet_ms, "%" PRId64,
-        max_i64(call->settings->settle_time_ms, SEND_GRACE_MS + call->settings->stripe_timeout_ms));
-    enum ruling ruling =
-        inquiry_object(resolution->decider, too_soon_sql,
-                       DB_PARAMS(payment->id, quiet_ms, options->resend ? "t" : "f"), error);
+    int64_t quiet_ms =
+        max_i64(call->settings->settle_time_ms, SEND_GRACE_MS + call->settings->stripe_timeout_ms);
+    enum ruling ruling = inquiry_object(
+        resolution->decider, too_soon_sql,
+        DB_PARAMS(payment->id, db_number(quiet_ms).text, db_flag(options->resend)), error);
     if (ruling != RULING_ALLOWED)
         return ruling;
     return inquiry_rule_out_money(resolution->decider, resolution->client, payment, error);
@@ -110,11 +106,9 @@ static enum ruling guard_paid(void *context, const struct selected *payment, str
                      found->ledger_name);
         return RULING_REFUSED;
     }
-    char amount[24];
-    snprintf(amount, sizeof amount, "%" PRId64, found->amount);
     return inquiry_object(proof->decider, not_its_own_sql,
-                          DB_PARAMS(payment->id, found->customer_id, amount, found->currency,
-                                    found->id, proof->other_id),
+                          DB_PARAMS(payment->id, found->customer_id, db_number(found->amount).text,
+                                    found->currency, found->id, proof->other_id),
                           error);
 }
 

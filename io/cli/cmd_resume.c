@@ -58,7 +58,7 @@ static enum exit_status recover(const struct settings *settings, const struct op
     struct decider decider = {0};
     struct error *error = &decider.error;
     const char *note = options->decide.reason;
-    decider.db = ledger_open(settings, LEDGER_CREATE, error);
+    decider.db = ledger_open(settings, error);
     bool ok = decider.db &&
               (options->reread ? recovery_reread(decider.db, settings, note, error)
                                : recovery_accept_offsets(decider.db, settings, note, error));
@@ -87,7 +87,7 @@ static bool end_run_pause(struct decider *decider, const struct verb *verb)
            decide_execute(decider,
                           "DELETE FROM chargeonce.run_pauses"
                           " WHERE run_id = $1 AND (NOT canceled OR $2)",
-                          DB_PARAMS(run, canceled ? "t" : "f"));
+                          DB_PARAMS(run, db_flag(canceled)));
 }
 
 static bool resume_run(struct decider *decider)

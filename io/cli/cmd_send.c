@@ -180,7 +180,7 @@ static bool perform(struct send *send, struct error *error)
             !producer_check_topic(send->producer, send->settings->topics.items[0], error))
             return false;
     }
-    send->expectation.db = send->db = ledger_open(send->settings, LEDGER_CREATE, error);
+    send->expectation.db = send->db = ledger_open(send->settings, error);
     if (!send->db || !expectation_begin(&send->expectation, error))
         return false;
     bool ready = send->path ? check_file(send, error)
@@ -218,9 +218,8 @@ static void print_runs(const struct send *send)
 {
     const PGresult *runs = send->runs;
     for (int row = 0; row < PQntuples(runs); row++) {
-        int64_t count = db_integer(runs, row, 2);
-        output_line("Run %s expects %s payment%s for %s%s.", db_text(runs, row, 0),
-                    output_count(count).text, count == 1 ? "" : "s",
+        output_line("Run %s expects %s for %s%s.", db_text(runs, row, 0),
+                    output_count_of(db_integer(runs, row, 2), "payment").text,
                     output_money(db_integer(runs, row, 3), db_text(runs, row, 1)).text,
                     db_boolean(runs, row, 4) ? ", as stated" : "");
     }

@@ -15,14 +15,6 @@ enum {
     GUARD_FAILURES_MAX = 3 /* in a row; then it is Stripe that fails and not one customer */
 };
 
-static struct short_text count_payments(int64_t count)
-{
-    struct short_text words;
-    snprintf(words.text, sizeof words.text, "%.32s payment%s", output_count(count).text,
-             count == 1 ? "" : "s");
-    return words;
-}
-
 void decide_refuse(struct decider *decider, const char *id, const char *why)
 {
     struct error refusal;
@@ -107,12 +99,7 @@ bool decide_execute(struct decider *decider, const char *sql, struct db_params p
 
 bool decide_count(struct decider *decider, const char *sql, struct db_params params, int64_t *count)
 {
-    PGresult *result = db_query(decider->db, sql, params, &decider->error);
-    if (!result)
-        return false;
-    *count = PQntuples(result) > 0 ? db_integer(result, 0, 0) : 0;
-    PQclear(result);
-    return true;
+    return db_read_integer(decider->db, sql, params, count, &decider->error);
 }
 
 static bool fits(struct decider *decider, const struct verb *verb, const struct selected *payment)
@@ -130,7 +117,7 @@ static bool fits(struct decider *decider, const struct verb *verb, const struct 
         output_line("%s is already %s.", payment->id, state_name(payment->state));
         return false;
     }
-    if (payment->reason)
+    if (payment->reason && payment->state != STATE_IMPORTED)
         error_format(&why, "it is %s (%s), and %s", state_name(payment->state), payment->reason,
                      verb->rule);
     else
@@ -268,7 +255,8 @@ static bool change(struct decider *decider, const struct verb *verb, size_t firs
     int64_t missed = (int64_t)count - (decider->decision.payments - before);
     if (missed > 0)
         decide_refuse(decider,
-                      count == 1 ? decider->selection.items[first].id : count_payments(missed).text,
+                      count == 1 ? decider->selection.items[first].id
+                                 : output_count_of(missed, "payment").text,
                       "changed meanwhile, so passed over; look again");
     return true;
 }
@@ -297,7 +285,8 @@ bool decide_apply(struct decider *decider, const struct verb *verb)
     bool ok = decider->selection.count == 0 ||
               (verb->guard ? change_guarded(decider, verb)
                            : change(decider, verb, 0, decider->selection.count));
-    output_line("%s %s.", verb->done, count_payments(decider->decision.payments - before).text);
+    output_line("%s %s.", verb->done,
+                output_count_of(decider->decision.payments - before, "payment").text);
     return ok;
 }
 

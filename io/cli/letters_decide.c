@@ -107,9 +107,8 @@ static bool ask(const struct closing *closing, struct error *error)
     table_print(&table, stdout);
     table_free(&table);
     char question[160];
-    snprintf(question, sizeof question, "%s %s dead letter%s?",
-             closing->redrives ? "Redrive" : "Dismiss", output_count(closing->chosen).text,
-             closing->chosen == 1 ? "" : "s");
+    snprintf(question, sizeof question, "%s %s?", closing->redrives ? "Redrive" : "Dismiss",
+             output_count_of(closing->chosen, "dead letter").text);
     return cli_confirm(closing->call->options->yes || closing->call->id_count == 1, question,
                        error);
 }
@@ -182,8 +181,8 @@ static bool decide(struct closing *closing, struct error *error)
                     output_count(closing->staying).text);
     if (closing->chosen > 0 && !(ask(closing, error) && apply(closing, error)))
         return false;
-    output_line("%s %s dead letter%s.", closing->redrives ? "Redrove" : "Dismissed",
-                output_count(closing->closed).text, closing->closed == 1 ? "" : "s");
+    output_line("%s %s.", closing->redrives ? "Redrove" : "Dismissed",
+                output_count_of(closing->closed, "dead letter").text);
     return true;
 }
 

@@ -39,6 +39,7 @@ struct short_text {
 };
 
 struct short_text output_count(int64_t count);                         /* 1,234,567 */
+struct short_text output_count_of(int64_t count, const char *noun);    /* 1 row, 2 rows */
 struct short_text output_amount(int64_t amount, const char *currency); /* 1,234.50 */
 struct short_text output_money(int64_t amount, const char *currency);  /* 1,234.50 USD */
 struct short_text output_currency(const char *currency);               /* USD */
@@ -51,8 +52,3 @@ void output_line(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Each prints the value on standard output and releases it: indented, or as one line. */
 void output_json(json_t *value);
 void output_json_line(json_t *value);
-
-/* Reads the TIME of `flag`: "2026-12-01", "2026-12-01T09:30:00+01:00" (UTC without a zone), "now",
- * or a duration before `now_ms` such as "24h". output_time() gives a value that SQL accepts. */
-MUST_USE bool output_parse_time(const char *flag, const char *text, int64_t now_ms,
-                                int64_t *unix_ms, struct error *error);

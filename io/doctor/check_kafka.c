@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/cli/output.h"
 #include "io/doctor/doctor.h"
 #include "io/kafka/client.h"
 
@@ -106,27 +107,25 @@ static void check_cleanup(struct doctor *doctor, rd_kafka_t *kafka, const char *
         doctor_report(doctor, FINDING_OK, "compaction", "%s is not compacted", topic);
 }
 
+#define WAY_ON "publish the missing commands again, then run `chargeonce resume --accept-offsets`"
+
 static bool add_unread(rd_kafka_t *kafka, const rd_kafka_topic_partition_t *at, int64_t *unread,
                        struct error *error)
 {
-    int64_t start = 0;
-    int64_t end = 0;
-    rd_kafka_resp_err_t code =
-        rd_kafka_query_watermark_offsets(kafka, at->topic, at->partition, &start, &end, TIMEOUT_MS);
-    if (code)
-        return error_set(error, "%s partition %d: %s; check that it has a leader", at->topic,
-                         at->partition, rd_kafka_err2str(code));
-    if (at->offset >= 0 && at->offset < start)
+    struct log_range range;
+    if (!kafka_log_range(kafka, at->topic, at->partition, &range, TIMEOUT_MS, error))
+        return false;
+    if (at->offset >= 0 && at->offset < range.low)
         return error_set(error,
-                         "%s partition %d: offsets %" PRId64 " to %" PRId64 " were removed unread; "
-                         "publish those commands again and move the group to offset %" PRId64,
-                         at->topic, at->partition, at->offset, start - 1, start);
-    if (at->offset > end)
+                         "%s partition %d: offsets %" PRId64 " to %" PRId64
+                         " were removed unread; " WAY_ON,
+                         at->topic, at->partition, at->offset, range.low - 1);
+    if (at->offset > range.high)
         return error_set(error,
                          "%s partition %d ends at offset %" PRId64 " and the group is at %" PRId64
-                         "; if the topic was made again, use a new --group",
-                         at->topic, at->partition, end, at->offset);
-    *unread += end - max_i64(at->offset, start);
+                         "; " WAY_ON,
+                         at->topic, at->partition, range.high, at->offset);
+    *unread += range.high - max_i64(at->offset, range.low);
     return true;
 }
 
@@ -153,8 +152,8 @@ static rd_kafka_topic_partition_list_t *find_topic(struct doctor *doctor, rd_kaf
     rd_kafka_topic_partition_list_t *partitions =
         kafka_partitions(kafka, &(struct text_list){&topic, 1}, &error);
     if (partitions)
-        doctor_report(doctor, FINDING_OK, check, "%s has %d partition%s", topic, partitions->cnt,
-                      partitions->cnt == 1 ? "" : "s");
+        doctor_report(doctor, FINDING_OK, check, "%s has %s", topic,
+                      output_count_of(partitions->cnt, "partition").text);
     else
         doctor_fail(doctor, check, &error);
     return partitions;

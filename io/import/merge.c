@@ -39,7 +39,7 @@ static bool begin_dry_run(struct import_merge *merge, struct error *error)
 
 static bool begin_writing(struct import_merge *merge, struct error *error)
 {
-    merge->db = ledger_open(merge->settings, LEDGER_CREATE, error);
+    merge->db = ledger_open(merge->settings, error);
     return merge->db && db_script(merge->db, "BEGIN ISOLATION LEVEL READ COMMITTED", error);
 }
 

@@ -168,13 +168,8 @@ const char *import_table_name(enum import_table table)
 bool import_source_has(const struct import_source *source, enum import_table table, bool *exists,
                        struct error *error)
 {
-    PGresult *row = db_query(source->db, "SELECT to_regclass($1) IS NOT NULL",
-                             DB_PARAMS(tables[table].name), error);
-    if (!row)
-        return false;
-    *exists = db_boolean(row, 0, 0);
-    PQclear(row);
-    return true;
+    return db_read_exists(source->db, "SELECT WHERE to_regclass($1) IS NOT NULL",
+                          DB_PARAMS(tables[table].name), exists, error);
 }
 
 static bool read_row(void *context, const PGresult *row, struct error *error)

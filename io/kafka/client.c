@@ -181,6 +181,17 @@ rd_kafka_topic_partition_list_t *kafka_partitions(rd_kafka_t *kafka, const struc
     return partitions;
 }
 
+bool kafka_log_range(rd_kafka_t *kafka, const char *topic, int32_t partition,
+                     struct log_range *range, int timeout_ms, struct error *error)
+{
+    rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(
+        kafka, topic, partition, &range->low, &range->high, timeout_ms);
+    return !code ||
+           error_set(error,
+                     "cannot read the offsets of %s partition %d: %s; check that it has a leader",
+                     topic, partition, rd_kafka_err2str(code));
+}
+
 bool kafka_committed(rd_kafka_t *kafka, rd_kafka_topic_partition_list_t *partitions,
                      struct error *error)
 {

@@ -37,6 +37,14 @@ void kafka_close(rd_kafka_t *kafka);
 rd_kafka_topic_partition_list_t *kafka_partitions(rd_kafka_t *kafka, const struct text_list *topics,
                                                   struct error *error);
 
+/* The offsets that a partition's log holds: from `low` up to, and without, `high`. */
+struct log_range {
+    int64_t low;
+    int64_t high;
+};
+MUST_USE bool kafka_log_range(rd_kafka_t *kafka, const char *topic, int32_t partition,
+                              struct log_range *range, int timeout_ms, struct error *error);
+
 /* Sets each partition's offset to the group's committed one, negative where there is none. */
 MUST_USE bool kafka_committed(rd_kafka_t *kafka, rd_kafka_topic_partition_list_t *partitions,
                               struct error *error);

@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "io/cli/output.h"
 #include "io/clock.h"
 #include "io/kafka/consumer_parts.h"
 #include "io/log.h"
@@ -233,7 +234,8 @@ void consumer_accept(struct consumer *consumer)
     drop_offer(consumer);
     pipeline_set_assigned(consumer->pipeline, !consumer->is_handing_over);
     consumer->is_handing_over = false;
-    log_line(LEVEL_INFO, "assigned", "reading %d partitions", consumer->assigned->cnt);
+    log_line(LEVEL_INFO, "assigned", "reading %s",
+             output_count_of(consumer->assigned->cnt, "partition").text);
 }
 
 static bool survive_error(struct consumer *consumer, const rd_kafka_message_t *message,

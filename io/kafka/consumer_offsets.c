@@ -17,23 +17,9 @@ int64_t consumer_position(const struct consumer *consumer,
                    assigned->offset);
 }
 
-struct range {
-    int64_t low;
-    int64_t high;
-};
-
-static bool read_range(struct consumer *consumer, const char *topic, int32_t partition,
-                       struct range *range, struct error *error)
-{
-    rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(
-        consumer->kafka, topic, partition, &range->low, &range->high, RANGE_TIMEOUT_MS);
-    return !code || error_set(error, "cannot read the offsets of %s partition %" PRId32 ": %s",
-                              topic, partition, rd_kafka_err2str(code));
-}
-
 /* `range` is NULL when it is not known. */
 static void describe_gap(const char *topic, int32_t partition, int64_t wanted,
-                         const struct range *range, struct error *error)
+                         const struct log_range *range, struct error *error)
 {
     if (!range)
         error_format(error, "Kafka no longer has offset %" PRId64, wanted);
@@ -59,8 +45,9 @@ void consumer_explain_gap(struct consumer *consumer, const rd_kafka_message_t *m
         rd_kafka_topic_partition_list_find(consumer->assigned, topic, message->partition);
     if (wanted < 0 && assigned)
         wanted = consumer_position(consumer, assigned);
-    struct range range;
-    bool is_known = read_range(consumer, topic, message->partition, &range, error);
+    struct log_range range;
+    bool is_known = kafka_log_range(consumer->kafka, topic, message->partition, &range,
+                                    RANGE_TIMEOUT_MS, error);
     describe_gap(topic, message->partition, wanted, is_known ? &range : NULL, error);
 }
 
@@ -70,8 +57,9 @@ static enum admission admit_uncommitted(struct consumer *consumer,
                                         const rd_kafka_topic_partition_t *offered,
                                         int64_t checkpoint, struct error *error)
 {
-    struct range range;
-    if (!read_range(consumer, offered->topic, offered->partition, &range, error))
+    struct log_range range;
+    if (!kafka_log_range(consumer->kafka, offered->topic, offered->partition, &range,
+                         RANGE_TIMEOUT_MS, error))
         return ADMISSION_FAILED;
     if (checkpoint >= range.low)
         return ADMISSION_GRANTED;
@@ -106,11 +94,9 @@ enum admission consumer_admit(struct consumer *consumer, PGconn *db, struct erro
     if ((consumer->offer->cnt > 0 && !kafka_committed(consumer->kafka, consumer->offer, error)) ||
         !witness_check_offsets(db, consumer->kafka, consumer->settings, error))
         return ADMISSION_FAILED;
-    PGresult *pauses = db_query(db, "SELECT FROM chargeonce.pauses", DB_NO_PARAMS, error);
-    if (!pauses)
+    bool is_paused = false;
+    if (!db_read_exists(db, "SELECT FROM chargeonce.pauses", DB_NO_PARAMS, &is_paused, error))
         return ADMISSION_FAILED;
-    bool is_paused = PQntuples(pauses) > 0;
-    PQclear(pauses);
     return is_paused ? ADMISSION_PAUSED : apply_checkpoints(consumer, db, error);
 }
 

@@ -24,22 +24,18 @@ struct scan {
 static bool find_range(struct scan *scan, int index, struct error *error)
 {
     rd_kafka_topic_partition_t *at = &scan->partitions->elems[index];
-    int64_t low = 0;
-    int64_t high = 0;
-    rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(
-        scan->kafka, at->topic, at->partition, &low, &high, ANSWER_MS);
-    if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
-        return error_set(error, "cannot find the end of %s partition %d: %s", at->topic,
-                         at->partition, rd_kafka_err2str(code));
-    if (at->offset >= 0 && (at->offset < low || at->offset > high))
+    struct log_range range;
+    if (!kafka_log_range(scan->kafka, at->topic, at->partition, &range, ANSWER_MS, error))
+        return false;
+    if (at->offset >= 0 && (at->offset < range.low || at->offset > range.high))
         return error_set(error,
                          "the group stands at offset %" PRId64 " of %s partition %d, which holds "
                          "%" PRId64 " to %" PRId64 ": records were removed, or the topic is new",
-                         at->offset, at->topic, at->partition, low, high);
-    bool empty = max_i64(at->offset, low) >= high;
+                         at->offset, at->topic, at->partition, range.low, range.high);
+    bool empty = max_i64(at->offset, range.low) >= range.high;
     if (at->offset < 0)
         at->offset = RD_KAFKA_OFFSET_BEGINNING;
-    scan->ends[index] = empty ? FINISHED : high;
+    scan->ends[index] = empty ? FINISHED : range.high;
     scan->unfinished += !empty;
     return true;
 }

@@ -55,6 +55,18 @@ bool db_explain(const PGconn *db, const PGresult *result, struct error *error)
     return error_set(error, "PostgreSQL: %.*s", (int)strcspn(message, "\n"), message);
 }
 
+struct db_number db_number(int64_t value)
+{
+    struct db_number number;
+    snprintf(number.text, sizeof number.text, "%" PRId64, value);
+    return number;
+}
+
+const char *db_flag(bool value)
+{
+    return value ? "t" : "f";
+}
+
 static PGresult *checked(PGconn *db, PGresult *result, struct error *error)
 {
     ExecStatusType status = PQresultStatus(result);
@@ -82,6 +94,22 @@ static bool discard(PGresult *result)
 bool db_run(PGconn *db, const char *sql, struct db_params params, struct error *error)
 {
     return discard(db_query(db, sql, params, error));
+}
+
+bool db_read_integer(PGconn *db, const char *sql, struct db_params params, int64_t *value,
+                     struct error *error)
+{
+    PGresult *result = db_query(db, sql, params, error);
+    *value = PQntuples(result) > 0 ? db_integer(result, 0, 0) : 0;
+    return discard(result);
+}
+
+bool db_read_exists(PGconn *db, const char *sql, struct db_params params, bool *exists,
+                    struct error *error)
+{
+    PGresult *result = db_query(db, sql, params, error);
+    *exists = PQntuples(result) > 0;
+    return discard(result);
 }
 
 bool db_script(PGconn *db, const char *sql, struct error *error)

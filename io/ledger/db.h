@@ -22,9 +22,24 @@ struct db_params {
                         (const char *const[]){__VA_ARGS__}})
 #define DB_NO_PARAMS ((struct db_params){0})
 
+/* Other values as parameters. `.text` lasts until the end of the statement that makes the call. */
+struct db_number {
+    char text[24];
+};
+struct db_number db_number(int64_t value);
+const char *db_flag(bool value);
+
 /* Runs one statement. NULL when it failed; else free the result with PQclear. */
 PGresult *db_query(PGconn *db, const char *sql, struct db_params params, struct error *error);
 MUST_USE bool db_run(PGconn *db, const char *sql, struct db_params params, struct error *error);
+
+/* The first cell of a query; 0 when it gives no row or NULL. */
+MUST_USE bool db_read_integer(PGconn *db, const char *sql, struct db_params params, int64_t *value,
+                              struct error *error);
+
+/* Whether a query gives any row. */
+MUST_USE bool db_read_exists(PGconn *db, const char *sql, struct db_params params, bool *exists,
+                             struct error *error);
 
 /* Runs several statements that take no parameters. */
 MUST_USE bool db_script(PGconn *db, const char *sql, struct error *error);

@@ -1,8 +1,5 @@
 #include "io/ledger/dead_letters.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #define FILTER                                                                                     \
     " WHERE ($1::bigint[] IS NULL OR d.id = ANY ($1)) AND ($2::text IS NULL OR d.code = $2)"       \
     " AND ($3::text IS NULL OR d.run_id = $3) AND ($4 OR d.closed_as IS NULL)"
@@ -41,17 +38,15 @@ static bool visit_row(void *context, const PGresult *row, struct error *error)
 bool dead_letters_visit(PGconn *db, const struct letter_filter *filter, letter_visitor *visit,
                         void *context, struct error *error)
 {
-    char limit[24];
-    snprintf(limit, sizeof limit, "%" PRId64, filter->limit);
     return db_stream(db,
                      "SELECT d.id, topic, partition, \"offset\","
                      " (extract(epoch FROM d.created_at) * 1000)::bigint, code, d.reason,"
                      " closed_as, value, payment_id, d.run_id, customer_id, amount, currency"
                      " FROM chargeonce.dead_letters d"
                      " LEFT JOIN chargeonce.payments p ON p.id = d.payment_id" FILTER
-                     " ORDER BY d.id LIMIT $5",
+                     " ORDER BY d.id LIMIT nullif($5::bigint, 0)",
                      DB_PARAMS(filter->ids, filter->code, filter->run_id,
-                               filter->closed_too ? "true" : "false", filter->limit ? limit : NULL),
+                               db_flag(filter->closed_too), db_number(filter->limit).text),
                      visit_row, &(struct visit){visit, context}, error);
 }
 
@@ -61,8 +56,7 @@ PGresult *dead_letters_count(PGconn *db, const struct letter_filter *filter, str
         db,
         "SELECT code, count(*), count(*) FILTER (WHERE closed_as IS NULL)"
         " FROM chargeonce.dead_letters d" FILTER " GROUP BY code ORDER BY 2 DESC, code",
-        DB_PARAMS(filter->ids, filter->code, filter->run_id, filter->closed_too ? "true" : "false"),
-        error);
+        DB_PARAMS(filter->ids, filter->code, filter->run_id, db_flag(filter->closed_too)), error);
 }
 
 bool dead_letters_begin(PGconn *db, struct error *error)

@@ -1,6 +1,5 @@
 #include "io/ledger/decision.h"
 
-#include <inttypes.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,14 +25,13 @@ const char *decision_actor(void)
 
 bool decision_log(PGconn *db, struct decision *decision, struct error *error)
 {
-    char payments[24];
-    snprintf(payments, sizeof payments, "%" PRId64, decision->payments);
-    PGresult *row = db_query(
-        db,
-        "INSERT INTO chargeonce.decisions (actor, action, subject, payments, note)"
-        " VALUES ($1, $2, $3, $4, $5) RETURNING id",
-        DB_PARAMS(decision_actor(), decision->action, decision->subject, payments, decision->note),
-        error);
+    PGresult *row =
+        db_query(db,
+                 "INSERT INTO chargeonce.decisions (actor, action, subject, payments, note)"
+                 " VALUES ($1, $2, $3, $4, $5) RETURNING id",
+                 DB_PARAMS(decision_actor(), decision->action, decision->subject,
+                           db_number(decision->payments).text, decision->note),
+                 error);
     if (!row)
         return false;
     text_copy(decision->id, sizeof decision->id, db_text(row, 0, 0));

@@ -1,6 +1,5 @@
 #include "io/ledger/ledger.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "core/state.h"
@@ -19,24 +18,18 @@ int ledger_schema_version(void)
     return count;
 }
 
-static bool read_number(PGconn *db, const char *sql, int *number, struct error *error)
-{
-    PGresult *result = db_query(db, sql, DB_NO_PARAMS, error);
-    if (!result)
-        return false;
-    *number = (int)db_integer(result, 0, 0);
-    PQclear(result);
-    return true;
-}
-
 bool ledger_read_version(PGconn *db, int *version, struct error *error)
 {
-    return read_number(db,
-                       "SELECT count(*) FROM pg_tables"
-                       " WHERE schemaname = 'chargeonce' AND tablename = 'migrations'",
-                       version, error) &&
-           (*version == 0 ||
-            read_number(db, "SELECT max(version) FROM chargeonce.migrations", version, error));
+    bool exists = false;
+    int64_t newest = 0;
+    bool ok = db_read_exists(db,
+                             "SELECT FROM pg_tables"
+                             " WHERE schemaname = 'chargeonce' AND tablename = 'migrations'",
+                             DB_NO_PARAMS, &exists, error) &&
+              (!exists || db_read_integer(db, "SELECT max(version) FROM chargeonce.migrations",
+                                          DB_NO_PARAMS, &newest, error));
+    *version = (int)newest;
+    return ok;
 }
 
 static bool store_moves(PGconn *db, struct error *error)
@@ -84,10 +77,9 @@ static bool apply_missing(PGconn *db, const struct settings *settings, struct er
     if (version >= ledger_schema_version())
         return true;
     for (; sql_migrations[version]; version++) {
-        char number[16];
-        snprintf(number, sizeof number, "%d", version + 1);
         if (!db_script(db, sql_migrations[version], error) ||
-            !db_run(db, "INSERT INTO chargeonce.migrations VALUES ($1)", DB_PARAMS(number), error))
+            !db_run(db, "INSERT INTO chargeonce.migrations VALUES ($1)",
+                    DB_PARAMS(db_number(version + 1).text), error))
             return false;
     }
     return store_moves(db, error) &&
@@ -151,11 +143,10 @@ bool ledger_check(PGconn *db, const struct settings *settings, struct error *err
     return check_version(db, error) && check_identity(db, settings, error);
 }
 
-PGconn *ledger_open(const struct settings *settings, enum ledger_access access, struct error *error)
+PGconn *ledger_open(const struct settings *settings, struct error *error)
 {
     PGconn *db = db_connect(settings->database, error);
-    if (db && (access == LEDGER_EXISTING || ledger_migrate(db, settings, error)) &&
-        ledger_check(db, settings, error))
+    if (db && ledger_migrate(db, settings, error) && ledger_check(db, settings, error))
         return db;
     PQfinish(db);
     return NULL;
@@ -213,7 +204,7 @@ bool ledger_bind(PGconn *db, const char *account, bool live, struct error *error
                 "UPDATE chargeonce.ledger SET stripe_account = $1, stripe_live = $2"
                 " WHERE stripe_live IS NULL"
                 " OR (stripe_live = $2 AND stripe_account IS NULL AND $1::text IS NOT NULL)",
-                DB_PARAMS(account, live ? "t" : "f"), error))
+                DB_PARAMS(account, db_flag(live)), error))
         return false;
     PGresult *row = db_query(db, "SELECT stripe_account, stripe_live FROM chargeonce.ledger",
                              DB_NO_PARAMS, error);

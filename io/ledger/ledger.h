@@ -16,16 +16,10 @@ MUST_USE bool ledger_migrate(PGconn *db, const struct settings *settings, struct
 /* Checks the schema version, --ledger-name and --id-scope. */
 MUST_USE bool ledger_check(PGconn *db, const struct settings *settings, struct error *error);
 
-enum ledger_access {
-    LEDGER_EXISTING, /* fails when there is none, or of another version */
-    LEDGER_CREATE,   /* creates or migrates it first */
-};
+/* Connects, creates or migrates the schema, and checks. Close with PQfinish. */
+PGconn *ledger_open(const struct settings *settings, struct error *error);
 
-/* Connects and checks. Close with PQfinish. */
-PGconn *ledger_open(const struct settings *settings, enum ledger_access access,
-                    struct error *error);
-
-/* As ledger_open with LEDGER_EXISTING, but --ledger-name and --id-scope become the ledger's own
+/* Connects to a ledger that exists and is up to date. --ledger-name and --id-scope become its own
  * unless the user set them. Not for a command that adds payments: there, a ledger other than the
  * expected one would charge them again. */
 PGconn *ledger_join(struct settings *settings, struct error *error);

@@ -1,7 +1,5 @@
 #include "io/ledger/selection.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "io/clock.h"
@@ -60,17 +58,16 @@ bool selection_read_ids(struct selection *selection, PGconn *db, char *const *id
 bool selection_read(struct selection *selection, PGconn *db, const struct selection_filter *filter,
                     struct error *error)
 {
-    char limit[24];
-    snprintf(limit, sizeof limit, "%" PRId64, filter->limit);
     char *states = states_array(filter->states);
-    bool ok = db_stream(db,
-                        "SELECT id, reason, amount, version, state, currency"
-                        " FROM chargeonce.payments WHERE state = ANY ($1::chargeonce.state[])"
-                        " AND ($2::text IS NULL OR run_id = $2)"
-                        " AND ($3::text IS NULL OR reason = $3)"
-                        " ORDER BY created_at, id LIMIT nullif($4::bigint, 0)",
-                        DB_PARAMS(states, filter->run_id, filter->reason, limit), add_row,
-                        selection, error);
+    bool ok =
+        db_stream(db,
+                  "SELECT id, reason, amount, version, state, currency"
+                  " FROM chargeonce.payments WHERE state = ANY ($1::chargeonce.state[])"
+                  " AND ($2::text IS NULL OR run_id = $2)"
+                  " AND ($3::text IS NULL OR reason = $3)"
+                  " ORDER BY created_at, id LIMIT nullif($4::bigint, 0)",
+                  DB_PARAMS(states, filter->run_id, filter->reason, db_number(filter->limit).text),
+                  add_row, selection, error);
     free(states);
     return ok;
 }
@@ -147,7 +144,7 @@ bool selection_change(PGconn *db, const struct selected *payments, size_t count,
             continue;
         ok = change_until_done(db, sql,
                                DB_PARAMS(ids.data, versions.data, states,
-                                         change->any_version ? "t" : "f", change->value,
+                                         db_flag(change->any_version), change->value,
                                          decision_actor(), decision->note, decision->id),
                                &decision->payments, error);
         buffer_clear(&ids);

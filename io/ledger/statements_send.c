@@ -1,20 +1,7 @@
 /* The sending half of io/ledger/statements.h. */
-#include <inttypes.h>
-#include <stdio.h>
 
 #include "generated/sql.h"
 #include "io/ledger/statements.h"
-
-struct number {
-    char text[32];
-};
-
-static struct number integer(int64_t value)
-{
-    struct number number;
-    snprintf(number.text, sizeof number.text, "%" PRId64, value);
-    return number;
-}
 
 static void clear_columns(struct statements *statements)
 {
@@ -80,7 +67,7 @@ static void list_payments(struct statements *statements, const struct ledger_op 
         const struct command *command = entry->command;
         if (!entry->refusal && entry->is_fill == fills)
             ADD_ROW(statements, command->id, state_name(entry->state), command->customer_id,
-                    integer(command->amount).text, command->currency, command->run_id,
+                    db_number(command->amount).text, command->currency, command->run_id,
                     command->event_id, command->payment_method, command->description,
                     command->metadata, entry->key, entry->request, entry->reason);
     }
@@ -94,8 +81,8 @@ static void list_letters(struct statements *statements, const struct ledger_op *
         if (!entry->refusal)
             continue;
         db_array_add_bytes(cell(statements, 3), entry->value, entry->value_length);
-        ADD_ROW(statements, entry->topic, integer(entry->partition).text,
-                integer(entry->offset).text, NULL, entry->refusal->code, entry->refusal->reason,
+        ADD_ROW(statements, entry->topic, db_number(entry->partition).text,
+                db_number(entry->offset).text, NULL, entry->refusal->code, entry->refusal->reason,
                 entry->command ? entry->command->id : NULL,
                 entry->command ? entry->command->run_id : NULL);
     }
@@ -116,7 +103,7 @@ static int send_claim(struct statements *statements, struct link *link,
     statements->fill_place = send_columns(statements, link, sql_op_fill, 11, DB_NO_PARAMS);
     list_payments(statements, op, false);
     return send_columns(statements, link, sql_op_claim, 13,
-                        DB_PARAMS(user->worker, integer(op->claim).text,
+                        DB_PARAMS(user->worker, db_number(op->claim).text,
                                   stripe_api_name(fixed->api), fixed->api_version));
 }
 
@@ -125,7 +112,7 @@ static int send_begin(struct statements *statements, struct link *link,
 {
     for (size_t i = 0; i < op->count; i++) {
         const struct entry *entry = op->entries[i];
-        ADD_ROW(statements, entry->command->id, integer(entry->version).text,
+        ADD_ROW(statements, entry->command->id, db_number(entry->version).text,
                 stripe_api_name(entry->api), entry->api_version, entry->request);
     }
     if (user->caps)
@@ -152,10 +139,10 @@ static int send_record(struct statements *statements, struct link *link, const s
     for (size_t i = 0; i < op->count; i++) {
         const struct entry *entry = op->entries[i];
         if (!entry->mismatch_only)
-            ADD_ROW(statements, entry->command->id, integer(entry->version).text,
+            ADD_ROW(statements, entry->command->id, db_number(entry->version).text,
                     state_name(entry->state), entry->stripe_id, entry->request_id, entry->reason,
-                    entry->detail, entry->checks ? integer(entry->checks).text : NULL,
-                    entry->due_in_ms == DUE_NEVER ? NULL : integer(entry->due_in_ms).text,
+                    entry->detail, entry->checks ? db_number(entry->checks).text : NULL,
+                    entry->due_in_ms == DUE_NEVER ? NULL : db_number(entry->due_in_ms).text,
                     entry->forbid_resend ? "t" : NULL);
     }
     return send_columns(statements, link, sql_op_record, 10, DB_NO_PARAMS);
@@ -168,25 +155,25 @@ static int send_beat(struct statements *statements, struct link *link,
     const struct buffer *columns = statements->columns;
     for (size_t i = 0; i < beat->checkpoint_count; i++) {
         const struct checkpoint *checkpoint = &beat->checkpoints[i];
-        ADD_ROW(statements, checkpoint->topic, integer(checkpoint->partition).text,
-                integer(checkpoint->position).text);
+        ADD_ROW(statements, checkpoint->topic, db_number(checkpoint->partition).text,
+                db_number(checkpoint->position).text);
     }
     for (size_t i = 0; i < beat->open_claim_count; i++)
         db_array_add_integer(&statements->columns[3], beat->open_claims[i]);
     link_add(link, sql_op_beat_write,
              DB_PARAMS(user->worker, user->group, db_array_text(&columns[0]),
                        db_array_text(&columns[1]), db_array_text(&columns[2]),
-                       integer(beat->duplicates).text, integer(beat->tombstones).text,
-                       integer(beat->claims_below).text, db_array_text(&columns[3]),
+                       db_number(beat->duplicates).text, db_number(beat->tombstones).text,
+                       db_number(beat->claims_below).text, db_array_text(&columns[3]),
                        beat->pause_cause, beat->pause_detail));
     int place =
         link_add(link, "SELECT chargeonce.share_rate($1, $2, $3, $4)",
-                 DB_PARAMS(user->worker, integer(user->stripe_rate).text, beat->hungry ? "t" : "f",
-                           integer((int64_t)(beat->rate_used + 0.5)).text));
+                 DB_PARAMS(user->worker, db_number(user->stripe_rate).text, db_flag(beat->hungry),
+                           db_number((int64_t)(beat->rate_used + 0.5)).text));
     link_add(link, "SELECT chargeonce.retire_dead_workers($1)", DB_PARAMS(user->worker));
     link_add(link, sql_op_beat_read,
-             DB_PARAMS(user->worker, user->lag < 0 ? NULL : integer(user->lag).text,
-                       beat->ask_drained ? "t" : "f"));
+             DB_PARAMS(user->worker, user->lag < 0 ? NULL : db_number(user->lag).text,
+                       db_flag(beat->ask_drained)));
     link_add(link,
              "SELECT run_id, floor(extract(epoch FROM paused_at) * 1000), canceled"
              " FROM chargeonce.run_pauses",
@@ -203,8 +190,9 @@ static int send_main(struct statements *statements, struct link *link,
     case OP_CLAIM:
         return send_claim(statements, link, user, op);
     case OP_TAKE:
-        return link_add(link, sql_op_take,
-                        DB_PARAMS(user->worker, integer(op->claim).text, integer(op->limit).text));
+        return link_add(
+            link, sql_op_take,
+            DB_PARAMS(user->worker, db_number(op->claim).text, db_number(op->limit).text));
     case OP_BEGIN:
         return send_begin(statements, link, user, op);
     case OP_RECORD:

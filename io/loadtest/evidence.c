@@ -1,6 +1,5 @@
 #include "io/loadtest/evidence.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,11 +52,10 @@ static bool load_commands(struct loader *loader, const struct workload *workload
     for (int64_t position = 0; position < workload->count; position++) {
         struct draft draft;
         const struct command *command = workload_command(workload, position, &draft);
-        char amount[24];
-        char place[24];
-        snprintf(amount, sizeof amount, "%" PRId64, command->amount);
-        snprintf(place, sizeof place, "%" PRId64, position);
-        const char *cells[] = {command->id, command->customer_id, amount, command->currency, place};
+        struct db_number amount = db_number(command->amount);
+        struct db_number place = db_number(position);
+        const char *cells[] = {command->id, command->customer_id, amount.text, command->currency,
+                               place.text};
         if (!add_row(loader, cells, error))
             return false;
     }
@@ -88,9 +86,8 @@ bool evidence_load(struct rig *rig, const struct workload *workload, struct erro
 
 json_t *evidence_money(const struct rig *rig, int64_t stub_declines, struct error *error)
 {
-    char declines[24];
-    snprintf(declines, sizeof declines, "%" PRId64, stub_declines);
-    return document_query(rig->database.db, sql_trial_money, DB_PARAMS(declines), error);
+    return document_query(rig->database.db, sql_trial_money,
+                          DB_PARAMS(db_number(stub_declines).text), error);
 }
 
 static double now_ms(void)
@@ -141,10 +138,9 @@ json_t *evidence_times(const struct rig *rig, int64_t origin_ms, int64_t arrival
         (!rig->database.postmaster && !probe_clock(db, &ahead_ms, error)))
         return NULL;
     char origin[32];
-    char rate[24];
     snprintf(origin, sizeof origin, "%.3f", (double)origin_ms + ahead_ms);
-    snprintf(rate, sizeof rate, "%" PRId64, arrival_rate);
-    json_t *times = document_query(db, sql_trial_times, DB_PARAMS(origin, rate), error);
+    json_t *times =
+        document_query(db, sql_trial_times, DB_PARAMS(origin, db_number(arrival_rate).text), error);
     if (times)
         json_object_set_new(times, "commit_ms", json_real(round(commit_ms * 100) / 100));
     return times;

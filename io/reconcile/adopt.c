@@ -1,8 +1,5 @@
 #include "io/reconcile/adopt.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "generated/sql.h"
 #include "io/ledger/decision.h"
 #include "io/log.h"
@@ -11,17 +8,14 @@
 /* What was lost is newer than everything that was kept. */
 static bool check_since(PGconn *db, int64_t since_s, struct error *error)
 {
-    char since[24];
-    snprintf(since, sizeof since, "%" PRId64, since_s);
-    PGresult *later = db_query(db,
-                               "SELECT FROM chargeonce.payments WHERE last_sent_at >= "
-                               "to_timestamp($1) AND api_version IS NOT NULL LIMIT 1",
-                               DB_PARAMS(since), error);
-    bool ok = later && (PQntuples(later) > 0 ||
-                        error_set(error, "the ledger records no send after --since, so it may have "
-                                         "lost earlier ones; give an earlier time, or none"));
-    PQclear(later);
-    return ok;
+    bool sent_later = false;
+    return db_read_exists(db,
+                          "SELECT FROM chargeonce.payments WHERE last_sent_at >= "
+                          "to_timestamp($1) AND api_version IS NOT NULL LIMIT 1",
+                          DB_PARAMS(db_number(since_s).text), &sent_later, error) &&
+           (sent_later ||
+            error_set(error, "the ledger records no send after --since, so it may have "
+                             "lost earlier ones; give an earlier time, or none"));
 }
 
 bool adopt_prepare(PGconn *db, int64_t since_s, struct error *error)

@@ -1,18 +1,9 @@
 #include "io/reconcile/print.h"
 
 #include "io/cli/output.h"
+#include "io/report/document.h"
 
 #define FINDINGS_SHOWN "20"
-
-static int64_t number_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
 
 static void add_paid_row(struct table *table, const char *title, const json_t *side)
 {
@@ -22,7 +13,7 @@ static void add_paid_row(struct table *table, const char *title, const json_t *s
     json_object_foreach (json_object_get(side, "amounts"), currency, amount)
         buffer_format(&money, "%s%s", money.length ? ", " : "",
                       output_money(json_integer_value(amount), currency).text);
-    TABLE_ROW(table, title, output_count(number_at(side, "count")).text, money.data);
+    TABLE_ROW(table, title, output_count(document_integer(side, "count")).text, money.data);
     buffer_free(&money);
 }
 
@@ -32,11 +23,11 @@ static void print_totals(const json_t *summary)
     const json_t *paid = json_object_get(summary, "paid");
     add_paid_row(&table, "Paid in the ledger", json_object_get(paid, "ledger"));
     add_paid_row(&table, "Paid at Stripe", json_object_get(paid, "stripe"));
-    if (number_at(summary, "open") > 0)
+    if (document_integer(summary, "open") > 0)
         TABLE_ROW(&table, "  still open in the ledger",
-                  output_count(number_at(summary, "open")).text);
+                  output_count(document_integer(summary, "open")).text);
     TABLE_ROW(&table, "Other payments listed",
-              output_count(number_at(summary, "other_payments")).text);
+              output_count(document_integer(summary, "other_payments")).text);
     const char *name;
     json_t *count;
     json_object_foreach (json_object_get(summary, "other_ledgers"), name, count)
@@ -49,12 +40,13 @@ static void print_totals(const json_t *summary)
 /* "succeeded 10.00 USD cus_1", with as much of it as is known. */
 static const char *describe_side(const json_t *side, struct buffer *text)
 {
-    buffer_add_text(text, text_at(side, "state") ? text_at(side, "state") : "-");
-    if (text_at(side, "currency"))
-        buffer_format(text, " %s",
-                      output_money(number_at(side, "amount"), text_at(side, "currency")).text);
-    if (text_at(side, "customer"))
-        buffer_format(text, " %s", text_at(side, "customer"));
+    buffer_add_text(text, document_text(side, "state") ? document_text(side, "state") : "-");
+    if (document_text(side, "currency"))
+        buffer_format(
+            text, " %s",
+            output_money(document_integer(side, "amount"), document_text(side, "currency")).text);
+    if (document_text(side, "customer"))
+        buffer_format(text, " %s", document_text(side, "customer"));
     return text->data;
 }
 
@@ -67,7 +59,7 @@ static void add_finding_row(void *table, const json_t *finding)
     json_t *id;
     json_array_foreach (json_object_get(finding, "stripe_ids"), index, id)
         buffer_format(&ids, "%s%s", index > 0 ? " " : "", json_string_value(id));
-    TABLE_ROW(table, text_at(finding, "id") ? text_at(finding, "id") : "-",
+    TABLE_ROW(table, document_text(finding, "id") ? document_text(finding, "id") : "-",
               describe_side(json_object_get(finding, "ledger"), &ledger),
               describe_side(json_object_get(finding, "stripe"), &stripe), ids.data);
     buffer_free(&ledger);
@@ -96,10 +88,11 @@ static bool print_kind(PGconn *db, const struct finding_kind *kind, int64_t coun
 static void print_adoption(const json_t *adopted)
 {
     struct table table = {.align = "lrl"};
-    TABLE_ROW(&table, "Rows added from Stripe", output_count(number_at(adopted, "added")).text);
-    TABLE_ROW(&table, "Rows corrected", output_count(number_at(adopted, "corrected")).text);
-    TABLE_ROW(&table, "Unsent rows held", output_count(number_at(adopted, "held")).text);
-    TABLE_ROW(&table, "Rows left unknown", output_count(number_at(adopted, "unknown")).text);
+    TABLE_ROW(&table, "Rows added from Stripe",
+              output_count(document_integer(adopted, "added")).text);
+    TABLE_ROW(&table, "Rows corrected", output_count(document_integer(adopted, "corrected")).text);
+    TABLE_ROW(&table, "Unsent rows held", output_count(document_integer(adopted, "held")).text);
+    TABLE_ROW(&table, "Rows left unknown", output_count(document_integer(adopted, "unknown")).text);
     putchar('\n');
     table_print(&table, stdout);
     table_free(&table);
@@ -110,11 +103,11 @@ bool reconcile_print_text(PGconn *db, const json_t *summary, struct error *error
 {
     print_totals(summary);
     for (const struct finding_kind *kind = finding_kinds; kind->name; kind++) {
-        int64_t count = number_at(json_object_get(summary, "counts"), kind->name);
+        int64_t count = document_integer(json_object_get(summary, "counts"), kind->name);
         if (count > 0 && !print_kind(db, kind, count, error))
             return false;
     }
-    int64_t mismatches = number_at(summary, "mismatches");
+    int64_t mismatches = document_integer(summary, "mismatches");
     if (mismatches == 0)
         puts("\nThe ledger and Stripe agree.");
     else
@@ -139,7 +132,7 @@ bool reconcile_print_json(PGconn *db, json_t *summary, struct error *error)
     fputs(",\n \"findings\": [", stdout);
     bool is_first = true;
     for (const struct finding_kind *kind = finding_kinds; kind->name; kind++) {
-        if (number_at(json_object_get(summary, "counts"), kind->name) > 0 &&
+        if (document_integer(json_object_get(summary, "counts"), kind->name) > 0 &&
             !findings_visit(db, kind, NULL, print_json_finding, &is_first, error))
             return false;
     }

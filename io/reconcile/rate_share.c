@@ -1,7 +1,5 @@
 #include "io/reconcile/rate_share.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "io/clock.h"
@@ -26,10 +24,8 @@ static bool ask(struct rate_share *share, double *part, struct error *error)
 {
     if (!share->worker[0] && !join(share, error))
         return false;
-    char rate[24];
-    snprintf(rate, sizeof rate, "%" PRId64, share->rate);
     PGresult *row = db_query(share->db, "SELECT chargeonce.share_rate($1, $2, true, 0)",
-                             DB_PARAMS(share->worker, rate), error);
+                             DB_PARAMS(share->worker, db_number(share->rate).text), error);
     if (!row)
         return false;
     /* One slow page is enough for the workers to give this process up for dead. */

@@ -1,28 +1,17 @@
 #include "io/reconcile/spool.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-static bool explain(struct error *error)
-{
-    return error_set(error, "cannot use a temporary file: %s; set TMPDIR to a directory with room",
-                     strerror(errno));
-}
+#include "io/scratch.h"
 
 bool spool_open(struct spool *spool, struct error *error)
 {
-    const char *directory = getenv("TMPDIR");
-    char *path = must_format("%s/chargeonce-XXXXXX", directory && *directory ? directory : "/tmp");
-    int descriptor = mkstemp(path);
-    if (descriptor >= 0) {
-        unlink(path);
-        spool->file = fdopen(descriptor, "w+");
-    }
-    bool ok = spool->file || explain(error);
-    free(path);
-    return ok;
+    int descriptor = scratch_create_file(error);
+    if (descriptor < 0)
+        return false;
+    spool->file = fdopen(descriptor, "w+");
+    INVARIANT(spool->file);
+    return true;
 }
 
 void spool_close(struct spool *spool)
@@ -65,7 +54,7 @@ static bool finish_copy(PGconn *db, const char *failure, struct error *error)
 bool spool_copy(struct spool *spool, PGconn *db, const char *sql, struct error *error)
 {
     if (fflush(spool->file) != 0 || ferror(spool->file) || fseek(spool->file, 0, SEEK_SET) != 0)
-        return explain(error);
+        return scratch_explain(error);
     if (!db_script(db, sql, error))
         return false;
     char block[64 * 1024];

@@ -11,7 +11,7 @@ struct spool {
     FILE *file;
 };
 
-/* The file is in TMPDIR, has no name and goes with the process. */
+/* The file is one of io/scratch.h. */
 MUST_USE bool spool_open(struct spool *spool, struct error *error);
 void spool_close(struct spool *spool);
 

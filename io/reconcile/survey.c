@@ -14,7 +14,6 @@
 enum {
     PAGE_SIZE = 100,
     PROGRESS_LOG_MS = 10000,
-    NUMBER_SIZE = 24,
 };
 
 struct survey {
@@ -37,12 +36,6 @@ struct walk {
     struct error *error; /* why it stopped */
 };
 
-static const char *number_text(int64_t number, char text[NUMBER_SIZE])
-{
-    snprintf(text, NUMBER_SIZE, "%" PRId64, number);
-    return text;
-}
-
 static bool note_recorded(void *context, const PGresult *row, struct error *error)
 {
     (void)error;
@@ -53,11 +46,10 @@ static bool note_recorded(void *context, const PGresult *row, struct error *erro
 
 static bool read_recorded(struct survey *survey, PGconn *db, bool adopted, struct error *error)
 {
-    char since[NUMBER_SIZE];
-    return db_stream(db, sql_survey_recorded,
-                     DB_PARAMS(survey->scope.run_id, number_text(survey->scope.since_s, since),
-                               adopted ? "t" : "f"),
-                     note_recorded, &survey->recorded, error);
+    return db_stream(
+        db, sql_survey_recorded,
+        DB_PARAMS(survey->scope.run_id, db_number(survey->scope.since_s).text, db_flag(adopted)),
+        note_recorded, &survey->recorded, error);
 }
 
 /* Where the listing starts; 0 is the account's beginning. */
@@ -89,13 +81,10 @@ static void note_listed(void *context, const struct stripe_payment *payment)
         return;
     }
     bool ours = witness_is_ours(payment, survey->ledger_name);
-    char amount[NUMBER_SIZE];
-    char created[NUMBER_SIZE];
-    char attempt[NUMBER_SIZE];
+    struct db_number attempt = db_number(max_i64(payment->attempt, 1));
     spool_add(&survey->listed,
-              DB_PARAMS(number_text(payment->amount, amount),
-                        number_text(payment->created_s, created), state_name(payment->state),
-                        ours ? number_text(max_i64(payment->attempt, 1), attempt) : NULL,
+              DB_PARAMS(db_number(payment->amount).text, db_number(payment->created_s).text,
+                        state_name(payment->state), ours ? attempt.text : NULL,
                         ours ? payment->payment_id : NULL, payment->id, stripe_api_name(walk->api),
                         payment->customer_id, payment->currency, payment->reason,
                         ours ? NULL : payment->ledger_name));
@@ -134,12 +123,10 @@ static bool may_skip(const struct rate_share *share, enum stripe_api api)
     free(path);
     if (stripe_read_judge(&reply, &ignored) != READ_FORBIDDEN)
         return false;
-    PGresult *used =
-        db_query(share->db, "SELECT FROM chargeonce.payments WHERE endpoint = $1 LIMIT 1",
-                 DB_PARAMS(stripe_api_name(api)), &ignored);
-    bool unused = used && PQntuples(used) == 0;
-    PQclear(used);
-    return unused;
+    bool used = true;
+    return db_read_exists(share->db, "SELECT FROM chargeonce.payments WHERE endpoint = $1 LIMIT 1",
+                          DB_PARAMS(stripe_api_name(api)), &used, &ignored) &&
+           !used;
 }
 
 static bool list_endpoint(struct survey *survey, struct rate_share *share,
@@ -215,12 +202,10 @@ bool survey_add_adopted(struct survey *survey, PGconn *db, struct error *error)
 
 bool survey_load(struct survey *survey, PGconn *db, struct error *error)
 {
-    char since[NUMBER_SIZE];
-    char within[NUMBER_SIZE];
     return db_script(db, sql_survey_tables, error) &&
            db_run(db, "INSERT INTO scope VALUES ($1, $2, $3)",
-                  DB_PARAMS(survey->scope.run_id, number_text(survey->scope.since_s, since),
-                            number_text(survey->scope.close_within_ms / 1000, within)),
+                  DB_PARAMS(survey->scope.run_id, db_number(survey->scope.since_s).text,
+                            db_number(survey->scope.close_within_ms / 1000).text),
                   error) &&
            spool_copy(&survey->recorded, db, "COPY recorded FROM STDIN", error) &&
            spool_copy(&survey->listed, db, "COPY listed FROM STDIN", error) &&

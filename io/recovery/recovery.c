@@ -1,7 +1,6 @@
 #include "io/recovery/recovery.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "io/clock.h"
 #include "io/ledger/decision.h"
@@ -20,8 +19,7 @@ struct place {
     int32_t partition;
     int64_t committed; /* negative: none */
     int64_t checkpoint;
-    int64_t log_start;
-    int64_t log_end;
+    struct log_range log;
 };
 
 struct step {
@@ -40,7 +38,7 @@ static struct step plan_reread(const struct place *place, struct buffer *story)
 {
     if (place->committed <= place->checkpoint)
         return (struct step){.offset = place->committed};
-    int64_t from = min_i64(max_i64(place->checkpoint, place->log_start), place->committed);
+    int64_t from = min_i64(max_i64(place->checkpoint, place->log.low), place->committed);
     buffer_format(story, "goes back from offset %" PRId64 " to %" PRId64, place->committed, from);
     if (from > place->checkpoint)
         buffer_format(story,
@@ -54,10 +52,10 @@ static struct step plan_accept(const struct place *place, struct buffer *story)
 {
     /* Kafka forgets the offsets of a group that is empty for long. */
     int64_t position = place->committed >= 0 ? place->committed : place->checkpoint;
-    if (position < place->log_start || place->committed > place->log_end) {
+    if (position < place->log.low || place->committed > place->log.high) {
         buffer_format(story, "moves from offset %" PRId64 " to the start of the log at %" PRId64,
-                      position, place->log_start);
-        return (struct step){.offset = place->log_start};
+                      position, place->log.low);
+        return (struct step){.offset = place->log.low};
     }
     if (place->committed > place->checkpoint)
         buffer_format(story,
@@ -69,21 +67,20 @@ static struct step plan_accept(const struct place *place, struct buffer *story)
 /* Without Stripe's word, only a full listing shows which unsent rows and records were paid. */
 static bool check_adopted(PGconn *db, const struct way *way, const char *cause, struct error *error)
 {
-    PGresult *risk = db_query(
-        db,
-        "SELECT FROM chargeonce.pauses WHERE cause = 'ledger_behind'"
-        " AND NOT EXISTS (SELECT FROM chargeonce.decisions"
-        "                 WHERE action = 'adopt' AND at >= paused_at)"
-        " AND ($1 OR EXISTS (SELECT FROM chargeonce.payments WHERE state IN ('held', 'queued')))",
-        DB_PARAMS(way->rereads ? "t" : "f"), error);
-    bool ok = risk != NULL;
-    if (ok && PQntuples(risk) > 0)
-        ok = error_set(error,
-                       "cannot tell whether the ledger is behind Stripe: %s; run `chargeonce "
-                       "reconcile --adopt` first",
-                       cause);
-    PQclear(risk);
-    return ok;
+    bool at_risk = false;
+    if (!db_read_exists(db,
+                        "SELECT FROM chargeonce.pauses WHERE cause = 'ledger_behind'"
+                        " AND NOT EXISTS (SELECT FROM chargeonce.decisions"
+                        "                 WHERE action = 'adopt' AND at >= paused_at)"
+                        " AND ($1 OR EXISTS (SELECT FROM chargeonce.payments WHERE state IN "
+                        "('held', 'queued')))",
+                        DB_PARAMS(db_flag(way->rereads)), &at_risk, error))
+        return false;
+    return !at_risk ||
+           error_set(error,
+                     "cannot tell whether the ledger is behind Stripe: %s; run `chargeonce "
+                     "reconcile --adopt` first",
+                     cause);
 }
 
 static bool check_stripe(PGconn *db, const struct settings *settings, const struct way *way,
@@ -111,40 +108,27 @@ struct recovery {
 
 static bool locate(const struct recovery *recovery, struct place *place, struct error *error)
 {
-    rd_kafka_resp_err_t failure =
-        rd_kafka_query_watermark_offsets(recovery->kafka, place->topic, place->partition,
-                                         &place->log_start, &place->log_end, KAFKA_TIMEOUT_MS);
-    if (failure)
-        return error_set(error, "cannot read the offsets of %s partition %d: %s", place->topic,
-                         place->partition, rd_kafka_err2str(failure));
-    char partition[16];
-    snprintf(partition, sizeof partition, "%d", place->partition);
-    PGresult *row = db_query(recovery->db,
-                             "SELECT max(position) FROM chargeonce.checkpoints"
-                             " WHERE (group_id, topic, partition) = ($1, $2, $3)",
-                             DB_PARAMS(recovery->group, place->topic, partition), error);
-    if (!row)
-        return false;
-    place->checkpoint = db_integer(row, 0, 0);
-    PQclear(row);
-    return true;
+    return kafka_log_range(recovery->kafka, place->topic, place->partition, &place->log,
+                           KAFKA_TIMEOUT_MS, error) &&
+           db_read_integer(
+               recovery->db,
+               "SELECT position FROM chargeonce.checkpoints"
+               " WHERE (group_id, topic, partition) = ($1, $2, $3)",
+               DB_PARAMS(recovery->group, place->topic, db_number(place->partition).text),
+               &place->checkpoint, error);
 }
 
 static bool store_checkpoint(const struct recovery *recovery, const struct place *place,
                              struct step step, struct error *error)
 {
-    char partition[16];
-    char position[24];
-    char hold_below[24];
-    snprintf(partition, sizeof partition, "%d", place->partition);
-    snprintf(position, sizeof position, "%" PRId64, step.offset);
-    snprintf(hold_below, sizeof hold_below, "%" PRId64, step.hold_below);
     return db_run(recovery->db,
                   "INSERT INTO chargeonce.checkpoints AS c VALUES ($1, $2, $3, $4, $5)"
                   " ON CONFLICT (group_id, topic, partition) DO UPDATE"
                   " SET position = greatest(c.position, excluded.position),"
                   "     hold_below = greatest(c.hold_below, excluded.hold_below)",
-                  DB_PARAMS(recovery->group, place->topic, partition, position, hold_below), error);
+                  DB_PARAMS(recovery->group, place->topic, db_number(place->partition).text,
+                            db_number(step.offset).text, db_number(step.hold_below).text),
+                  error);
 }
 
 /* The checkpoint is durable before the offset moves, so a failure in between loses no hold. */

@@ -42,20 +42,11 @@ struct pump_source outbox_source(const struct settings *settings, struct command
     };
 }
 
-static bool read_count(PGconn *db, const char *sql, int64_t *count, struct error *error)
-{
-    PGresult *row = db_query(db, sql, DB_NO_PARAMS, error);
-    if (!row)
-        return false;
-    *count = db_integer(row, 0, 0);
-    PQclear(row);
-    return true;
-}
-
 bool outbox_check(PGconn *db, struct error *error)
 {
     int64_t tables = 0;
-    return read_count(db, "SELECT count(to_regclass('chargeonce_outbox'))", &tables, error) &&
+    return db_read_integer(db, "SELECT count(to_regclass('chargeonce_outbox'))", DB_NO_PARAMS,
+                           &tables, error) &&
            (tables > 0 || error_set(error,
                                     "database \"%s\" has no table chargeonce_outbox; check "
                                     "--source-database, or run `chargeonce relay --install`",
@@ -64,16 +55,14 @@ bool outbox_check(PGconn *db, struct error *error)
 
 bool outbox_has_pending(PGconn *db, bool *pending, struct error *error)
 {
-    int64_t count = 0;
-    bool ok = read_count(db,
-                         "SELECT count(*) FROM (SELECT FROM chargeonce_outbox"
-                         " WHERE published_at IS NULL AND refusal IS NULL LIMIT 1) first",
-                         &count, error);
-    *pending = count > 0;
-    return ok;
+    return db_read_exists(db,
+                          "SELECT FROM chargeonce_outbox"
+                          " WHERE published_at IS NULL AND refusal IS NULL LIMIT 1",
+                          DB_NO_PARAMS, pending, error);
 }
 
 bool outbox_count_set_aside(PGconn *db, int64_t *count, struct error *error)
 {
-    return read_count(db, "SELECT count(refusal) FROM chargeonce_outbox", count, error);
+    return db_read_integer(db, "SELECT count(refusal) FROM chargeonce_outbox", DB_NO_PARAMS, count,
+                           error);
 }

@@ -1,8 +1,6 @@
 #include "io/relay/pump.h"
 
-#include <inttypes.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "io/clock.h"
@@ -147,19 +145,12 @@ static bool publish(struct pump *pump, const PGresult *rows, struct error *error
     return true;
 }
 
-static PGresult *query_with_number(PGconn *db, const char *sql, int64_t number, struct error *error)
-{
-    char text[24];
-    snprintf(text, sizeof text, "%" PRId64, number);
-    return db_query(db, sql, DB_PARAMS(text), error);
-}
-
 static bool move_batch(struct pump *pump, bool *more, struct error *error)
 {
     if (!db_script(pump->db, begin_sql, error))
         return false;
-    PGresult *rows =
-        query_with_number(pump->db, pump->source->take_sql, pump->settings->batch_size, error);
+    PGresult *rows = db_query(pump->db, pump->source->take_sql,
+                              DB_PARAMS(db_number(pump->settings->batch_size).text), error);
     bool ok = rows && publish(pump, rows, error) && db_script(pump->db, "COMMIT", error);
     for (int row = 0; ok && row < PQntuples(rows); row++)
         pump->published += pump->publications[row] == PUBLICATION_DONE;
@@ -172,8 +163,8 @@ static bool prune(struct pump *pump, bool *more, struct error *error)
 {
     if (!pump->source->prune_sql || clock_steady_ms() < pump->prune_at_ms)
         return true;
-    PGresult *result =
-        query_with_number(pump->db, pump->source->prune_sql, pump->source->keep_ms, error);
+    PGresult *result = db_query(pump->db, pump->source->prune_sql,
+                                DB_PARAMS(db_number(pump->source->keep_ms).text), error);
     if (!result)
         return false;
     if (text_equal(PQcmdTuples(result), "0"))

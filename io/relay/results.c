@@ -106,7 +106,6 @@ void results_stop(struct results *results)
     }
     pump_destroy(results->pump);
     close(results->stop_fd);
-    for (const struct setting *setting = settings_table; setting->name; setting++)
-        setting_clear(setting, &results->settings);
+    settings_clear(settings_table, &results->settings);
     free(results);
 }

@@ -41,14 +41,11 @@ static bool sum_lag(rd_kafka_t *kafka, const rd_kafka_topic_partition_list_t *co
 {
     for (int i = 0; i < committed->cnt; i++) {
         const rd_kafka_topic_partition_t *partition = &committed->elems[i];
-        int64_t low;
-        int64_t high;
-        rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(
-            kafka, partition->topic, partition->partition, &low, &high, KAFKA_PATIENCE_MS);
-        if (code)
-            return error_set(error, "cannot read the end of %s partition %d: %s", partition->topic,
-                             partition->partition, rd_kafka_err2str(code));
-        *lag += max_i64(high - max_i64(partition->offset, low), 0);
+        struct log_range range;
+        if (!kafka_log_range(kafka, partition->topic, partition->partition, &range,
+                             KAFKA_PATIENCE_MS, error))
+            return false;
+        *lag += max_i64(range.high - max_i64(partition->offset, range.low), 0);
     }
     return true;
 }

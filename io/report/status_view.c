@@ -100,7 +100,7 @@ struct table status_activity_table(const json_t *status)
     struct table table = {.align = "ll"};
     add_count_row(&table, "Workers", (int64_t)document_length(status, "workers"), "");
     if (json_is_integer(json_object_get(status, "lag")))
-        add_count_row(&table, "Lag", document_integer(status, "lag"), " records");
+        TABLE_ROW(&table, "Lag", output_count_of(document_integer(status, "lag"), "record").text);
     else
         TABLE_ROW(&table, "Lag", "not known");
     double rate = json_number_value(json_object_get(status, "rate"));

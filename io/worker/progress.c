@@ -23,10 +23,10 @@ static char *describe(const struct progress *progress, const struct pipeline_sta
                       int64_t lag)
 {
     struct buffer line = {0};
-    buffer_format(&line, "%s paid, %s declined, %s duplicates | %s/s",
+    buffer_format(&line, "%s paid, %s declined, %s | %s/s",
                   output_count(status->written[STATE_SUCCEEDED]).text,
                   output_count(status->written[STATE_DECLINED]).text,
-                  output_count(status->duplicates).text,
+                  output_count_of(status->duplicates, "duplicate").text,
                   output_count((int64_t)(progress->records_per_s + 0.5)).text);
     if (lag >= 0)
         buffer_format(&line, " | lag %s", output_count(lag).text);

@@ -121,11 +121,19 @@ static bool prepare(const struct session_plan *plan, struct session *session, st
            (!plan->recheck_open || recheck_open(db, error)) && enrol(db, session, error);
 }
 
+static void session_free(struct session *session)
+{
+    for (int i = 0; i < LANE_COUNT; i++)
+        PQfinish(session->connections[i]);
+    free(session->caps);
+    consumer_close(session->consumer, CLOSE_TIMEOUT_MS);
+    *session = (struct session){0};
+}
+
 enum session_result session_open(const struct session_plan *plan, struct session *session,
                                  struct error *error)
 {
-    *session =
-        (struct session){.connections[0] = ledger_open(plan->settings, LEDGER_CREATE, error)};
+    *session = (struct session){.connections[0] = ledger_open(plan->settings, error)};
     enum session_result result = SESSION_FAILED;
     if (session->connections[0] && check_writable(session->connections[0], error))
         result = plan->record_only ? SESSION_OPEN : hear_witnesses(plan, session, error);
@@ -134,13 +142,4 @@ enum session_result session_open(const struct session_plan *plan, struct session
     if (result != SESSION_OPEN)
         session_free(session);
     return result;
-}
-
-void session_free(struct session *session)
-{
-    for (int i = 0; i < LANE_COUNT; i++)
-        PQfinish(session->connections[i]);
-    free(session->caps);
-    consumer_close(session->consumer, CLOSE_TIMEOUT_MS);
-    *session = (struct session){0};
 }

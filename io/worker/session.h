@@ -30,7 +30,6 @@ enum session_result {
 
 enum session_result session_open(const struct session_plan *plan, struct session *session,
                                  struct error *error);
-void session_free(struct session *session);
 
 /* Ends an identity, and hands whatever it still owns to the resolver. */
 MUST_USE bool session_retire(PGconn *db, const char *worker, struct error *error);

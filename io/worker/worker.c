@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "io/cli/output.h"
 #include "io/clock.h"
 #include "io/log.h"
 #include "io/worker/parts.h"
@@ -73,9 +74,8 @@ static void on_signal(evutil_socket_t number, short events, void *context)
         worker->stop_by_ms = 0;
         return;
     }
-    log_line(LEVEL_INFO, "stopping",
-             "finishing %" PRId64 " calls in flight; a second signal stops at once",
-             pipeline_status(worker->pipeline)->in_flight);
+    log_line(LEVEL_INFO, "stopping", "finishing %s in flight; a second signal stops at once",
+             output_count_of(pipeline_status(worker->pipeline)->in_flight, "call").text);
     worker_stop(worker, WORKER_STOPPED, NULL);
 }
 
