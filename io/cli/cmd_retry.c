@@ -14,7 +14,11 @@ struct retry {
 static const char objection_sql[] =
     "SELECT CASE"
     " WHEN idempotency_key IS NULL"
-    "  THEN 'it was imported or rebuilt from Stripe; send its command again first'"
+    "  THEN CASE WHEN EXISTS (SELECT FROM chargeonce.history"
+    "                         WHERE payment_id = p.id AND reason = 'imported')"
+    "   THEN 'it was imported' ELSE 'it was rebuilt from Stripe' END"
+    "   || ', so its payment method is not known; publish its command again, which charges"
+    " nothing, and retry once a worker has read it'"
     " WHEN EXISTS (SELECT FROM chargeonce.run_pauses r WHERE r.run_id = p.run_id AND canceled)"
     "  THEN 'its run is canceled'"
     " WHEN EXISTS (SELECT FROM chargeonce.mismatches WHERE payment_id = id AND closed_at IS NULL)"

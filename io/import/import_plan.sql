@@ -30,7 +30,9 @@ SELECT given.*, known.state AS known_state,
        (known.customer_id, known.amount, known.currency)
            <> (given.customer_id, given.amount, given.currency) AS differs,
        CASE WHEN known.id IS NULL THEN 'insert'
-            WHEN earlier.strength >= given.strength OR known.state = 'canceled' THEN 'keep'
+            WHEN earlier.strength >= given.strength THEN 'keep'
+            WHEN known.state = 'canceled'
+                THEN CASE given.state WHEN 'imported' THEN 'keep' ELSE 'canceled' END
             WHEN known.state IN ('held', 'queued', 'declined', 'rejected', 'imported')
               OR (known.state = 'unknown' AND earlier.strength = 2 AND known.key_sent_at IS NULL
                   AND known.request IS NULL) THEN 'replace'

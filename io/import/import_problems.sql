@@ -5,5 +5,8 @@ FROM pg_temp.import_plan, LATERAL (VALUES
     (differs, format('the ledger knew it with other terms than %s, %s %s',
                      customer_id, amount, currency)),
     (action = 'overlap', format('chargeonce has sent it too (%s), so it may be charged twice',
-                                known_state))) problems (applies, problem)
+                                known_state)),
+    (action = 'canceled', format('it is canceled here, but the earlier system %s charged it',
+                                 CASE state WHEN 'succeeded' THEN 'has' ELSE 'may have' END))
+    ) problems (applies, problem)
 WHERE applies ORDER BY id

@@ -132,7 +132,7 @@ static bool plan(PGconn *db, struct import_totals *totals, struct error *error)
            db_stream(db,
                      "SELECT state, count(*) FILTER (WHERE action = 'insert'),"
                      " count(*) FILTER (WHERE action = 'replace'),"
-                     " count(*) FILTER (WHERE action IN ('keep', 'overlap'))"
+                     " count(*) FILTER (WHERE action NOT IN ('insert', 'replace'))"
                      " FROM pg_temp.import_plan GROUP BY state",
                      DB_NO_PARAMS, add_totals, totals, error);
 }

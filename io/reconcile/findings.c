@@ -6,6 +6,8 @@ const struct finding_kind finding_kinds[] = {
     {"paid_twice", true, "Paid more than once"},
     {"not_in_ledger", true, "At Stripe, but not in the ledger"},
     {"not_recorded", true, "At Stripe, but the ledger says otherwise"},
+    {"stray_processing", true,
+     "Still processing at Stripe, and not the payment that the ledger names"},
     {"not_paid", true, "Paid in the ledger, but not at Stripe"},
     {"wrong_amount", true, "Another amount or currency"},
     {"wrong_customer", true, "Another customer"},

@@ -89,6 +89,23 @@ SELECT CASE (SELECT reason FROM chargeonce.payments p WHERE p.id = r.id)
 FROM recorded r
 WHERE NOT EXISTS (SELECT FROM compared c WHERE c.payment_id = r.id AND c.state = 'succeeded');
 
+-- A debit that still runs becomes a surplus charge if it succeeds. It is the row's own if the row
+-- names it, has since recorded its failure, or still waits for this attempt's only answer.
+INSERT INTO findings
+SELECT 'stray_processing', payment_id, ARRAY[c.stripe_id], c.state, c.customer_id, c.amount,
+       c.currency
+FROM (SELECT *, count(*) OVER (PARTITION BY payment_id, attempt) AS alive FROM compared
+      WHERE state <> 'declined'
+        AND payment_id IN (SELECT payment_id FROM compared WHERE state = 'processing')) c
+     JOIN chargeonce.payments p ON p.id = payment_id
+WHERE c.state = 'processing' AND c.stripe_id IS DISTINCT FROM p.stripe_id
+  AND CASE row_state WHEN 'succeeded' THEN row_stripe_id IS NOT NULL
+      ELSE chargeonce.knows_of_send(row_state, row_attempt, c.attempt) END
+  AND NOT (row_state IN ('sending', 'unknown') AND row_attempt = c.attempt AND alive = 1)
+  AND NOT EXISTS (SELECT FROM chargeonce.history h
+                  WHERE (h.payment_id, h.state) = (c.payment_id, 'declined')
+                    AND h.stripe_id = c.stripe_id);
+
 -- The signature of a double charge under different ids or none, whoever made it.
 INSERT INTO findings
 SELECT 'possible_double', coalesce(payment_id, previous_payment_id),
@@ -120,4 +137,4 @@ WHERE c.state = 'succeeded'
 ON CONFLICT DO NOTHING;
 
 SELECT chargeonce.stop_sending(array_agg(payment_id))
-FROM findings WHERE kind = 'not_recorded' AND state = 'succeeded';
+FROM findings WHERE (kind = 'not_recorded' AND state = 'succeeded') OR kind = 'stray_processing';

@@ -3,11 +3,7 @@
 import pytest
 
 from harness import command, commands, wait_until
-
-BACKDATE = (
-    "UPDATE chargeonce.payments"
-    " SET last_sent_at = last_sent_at - interval '2 hours', version = version + 1"
-)
+from harness.ledger import let_time_pass, state_of
 
 
 @pytest.fixture
@@ -33,18 +29,13 @@ def earlier_charge(world, order, api="charges"):
     return world.stub.insert(f"cus_{order}", 1000, api=api, created=1_700_000_000)
 
 
-def state_of(world, order):
-    [(state,)] = world.sql("SELECT state::text FROM chargeonce.payments WHERE id = %s", order)
-    return state
-
-
 def test_an_earlier_attempt_that_reconcile_finds_paid_stops_the_next(world):
     late = [command("held", runId="r"), command("queued"), command("paused")]
     for value in late:
         world.stub.script(value["orderId"], "500_late")
     world.publish(late)
     world.drain(expect=3)
-    world.sql(BACKDATE)
+    let_time_pass(world)
     world.run("resolve", "--all", "--not-paid", "--yes")
     world.run("retry", "--all", "--yes")
     world.run("pause", "--run", "r")
@@ -82,6 +73,28 @@ def test_what_an_import_finds_charged_twice_stays_on_the_books(world):
     world.run("status")
 
 
+def test_an_import_reports_a_canceled_payment_that_the_earlier_system_charged(world):
+    world.publish([command("seen")])
+    world.drain("--cap-charge", "usd=0", expect=3)
+    world.run("cancel", "seen", "unseen", "pending", "--yes")
+    charges = {order: earlier_charge(world, order) for order in ("seen", "unseen")}
+    records = [(order, "COMPLETED", charge) for order, charge in charges.items()]
+
+    log = run_import(world, *records, ("pending", "PENDING", None)).stderr
+    for order, verb in {"seen": "has", "unseen": "has", "pending": "may have"}.items():
+        assert f"{order}: it is canceled here, but the earlier system {verb} charged it" in log
+    assert world.states() == {"canceled": 3}
+    assert world.run("status", "--json", expect=3).json()["mismatches"] == 2
+
+    for order, charge in charges.items():
+        world.run("resolve", order, "--paid", charge)
+    run_import(world, *records, expect=0)
+    world.publish([command(order) for order in ("seen", "unseen", "pending")])
+    world.drain()
+    world.assert_nothing_charged()
+    assert world.states() == {"succeeded": 2, "canceled": 1}
+
+
 def test_an_import_ends_the_resends_of_a_payment_in_doubt(world):
     for order in ("paid", "pending"):
         world.stub.script(order, "409", repeat=True)
@@ -96,7 +109,7 @@ def test_an_import_ends_the_resends_of_a_payment_in_doubt(world):
 
     world.drain(expect=3)
     world.assert_nothing_charged()
-    world.sql(BACKDATE)
+    let_time_pass(world)
     assert "mismatch" in world.run("resolve", "paid", "--resend", "--yes", expect=3).stderr
     world.run("resolve", "paid", "--paid", charge)
     assert world.run("reconcile", "--json").json()["paid"]["stripe"]["count"] == 1
@@ -117,7 +130,7 @@ def test_an_earlier_systems_charge_is_shown_before_not_paid(world):
     last_month = earlier_charge(world, "monthly")
     pending = [(order, "PENDING", None) for order in ("old", "recent", "monthly")]
     run_import(world, *pending, ("last_month", "COMPLETED", last_month))
-    world.sql(BACKDATE)
+    let_time_pass(world)
 
     # A --yes for many is no answer about one of them. A charge that pays another order is no sign.
     run = world.run("resolve", "--all", "--not-paid", "--yes", expect=3)
@@ -142,7 +155,7 @@ def test_commands_that_read_or_decide_take_name_and_scope_from_the_ledger(world)
     world.publish([command("7", customer="cus_1")])
     world.drain(*identity, expect=3)
     world.stub.release()
-    world.sql(BACKDATE)
+    let_time_pass(world)
 
     assert "--paid" in world.run("resolve", "cus_1|7", "--not-paid", expect=3).stderr
     world.run("resolve", "cus_1|7", "--paid", world.stub.charges()[0]["stripe_id"])
@@ -182,6 +195,6 @@ def test_no_resend_is_promised_in_a_canceled_run(world):
     world.publish([command("order", runId="r")])
     world.drain(expect=3)
     world.run("cancel", "--run", "r", "--yes", expect=3)
-    world.sql(BACKDATE)
+    let_time_pass(world)
     assert "canceled" in world.run("resolve", "order", "--resend", expect=3).stderr
     world.run("resolve", "order", "--not-paid")

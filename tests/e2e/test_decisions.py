@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from harness import CHARGEONCE, command, commands, wait_until
+from harness.ledger import let_time_pass, state_of
 
 DECLINING = "pm_card_chargeDeclined"
 
@@ -14,21 +15,9 @@ def world(make_world):
     return make_world(partitions=2)
 
 
-def state_of(world, payment_id):
-    return world.sql("SELECT state::text FROM chargeonce.payments WHERE id = %s", payment_id)[0][0]
-
-
 def refused(world, *args, saying, expect=3, **options):
     __tracebackhide__ = True
     assert saying in world.run(*args, expect=expect, **options).stderr
-
-
-def let_time_pass(world, interval="2 hours"):
-    world.sql(
-        "UPDATE chargeonce.payments"
-        " SET last_sent_at = last_sent_at - %s::interval, version = version + 1",
-        interval,
-    )
 
 
 def hold(world, sent):

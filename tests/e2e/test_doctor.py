@@ -60,7 +60,9 @@ def test_offsets_outside_the_log(make_world):
     world.publish(commands(10))
     world.topic.commit(world.group, {0: 2})
     world.topic.delete_before({0: 6})
-    assert "offsets 2 to 5 were removed" in problems(world, expect=1)["offsets"]
+    problem = problems(world, expect=1)["offsets"]
+    assert "offsets 2 to 5 were removed" in problem
+    assert "resume --accept-offsets" in problem
 
     world.topic.commit(world.group, {0: 11})
     assert "ends at offset 10" in problems(world, expect=1)["offsets"]

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import command, commands
+from harness.ledger import let_time_pass
 
 
 @pytest.fixture
@@ -111,11 +112,10 @@ def test_an_operator_settles_pending_records_and_no_import_undoes_that(world, ol
     add_record(old, "was_paid", "PENDING")
     add_record(old, "was_not", "PENDING")
     run_import(world, expect=3)
-    world.sql("""UPDATE chargeonce.payments
-                 SET last_sent_at = last_sent_at - interval '2 hours', version = version + 1""")
+    let_time_pass(world)
     world.run("resolve", "was_paid", "--paid", charge)
     world.run("resolve", "was_not", "--not-paid")
-    world.run("retry", "was_not", expect=3)
+    assert "it was imported, so" in world.run("retry", "was_not", expect=3).stderr
     unpaid = command("was_not", paymentMethodId="pm_second_card")
     world.publish([unpaid])
     world.drain()

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from harness import commands, wait_until
-from harness.ledger import insert_payment
+from harness.ledger import insert, insert_payment, state_of
 
 DAY_S = 24 * 60 * 60
 
@@ -129,6 +129,40 @@ def test_money_that_contradicts_an_end_stays_on_the_books_until_it_is_closed(led
     assert found(ledger, expect=0) == [("closed", "refunded"), ("closed", "twice")]
     assert ledger.sql(still_open) == []
     assert ledger.states() == {"succeeded": 2, "rejected": 1}
+
+
+def test_a_debit_that_would_be_a_surplus_charge_is_named_while_it_runs(ledger):
+    def debit(payment_id):
+        metadata = ours(payment_id)
+        return ledger.stub.insert(f"cus_{payment_id}", 1000, metadata=metadata, status="processing")
+
+    def row(payment_id, stripe_id, **columns):
+        record(ledger, payment_id, stripe_id, customer=f"cus_{payment_id}", **columns)
+
+    pay(ledger, "paid")
+    row("two_debits", debit("two_debits"), state="processing")
+    row("not_paid", None, state="rejected")
+    row("retried", None, state="queued", attempt=2)
+    strays = {name: debit(name) for name in ("not_paid", "paid", "retried", "two_debits")}
+    # These are accounted for. The last two have ended since Stripe listed them.
+    row("unanswered", None, state="unknown")
+    debit("unanswered")
+    row("named", debit("named"), state="processing")
+    row("failed", debit("failed"), state="declined")
+    row("failed_before", None, state="queued", attempt=2)
+    failure = {"state": "declined", "stripe_id": debit("failed_before"), "at": "now"}
+    insert(ledger, "history", payment_id="failed_before", version=0, attempt=1, **failure)
+
+    findings = ledger.run("reconcile", "--json", expect=3).json()["findings"]
+    assert [(each["kind"], each["id"], each["stripe_ids"]) for each in findings] == [
+        ("stray_processing", name, [stripe_id]) for name, stripe_id in strays.items()
+    ]
+    assert (state_of(ledger, "retried"), state_of(ledger, "failed_before")) == ("held", "queued")
+
+    for name, stripe_id in strays.items():
+        ledger.stub.settle(stripe_id, succeed=name == "paid")
+    assert found(ledger, expect=3) == [("paid_twice", "paid")]
+    ledger.run("release", "retried")
 
 
 def test_somebody_elses_double_charge_is_a_warning(ledger):

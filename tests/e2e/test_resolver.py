@@ -3,7 +3,8 @@
 import pytest
 
 from harness import command, commands, wait_until
-from harness.faults import SHORT_SESSION, column, wait_for_held_calls, wait_for_states
+from harness.faults import SHORT_SESSION, wait_for_held_calls, wait_for_states
+from harness.ledger import column
 
 
 def history(world, payment_id):

@@ -80,7 +80,7 @@ def test_a_dump_taken_at_40_percent_is_restored_after_the_run(world):
         assert "reconcile --adopt" in world.run("resume", way, expect=1).stderr
     assert adopt(world) == {"added": 299, "corrected": 0, "held": 0, "unknown": 0}
     assert adopt(world) == {"added": 0, "corrected": 0, "held": 0, "unknown": 0}
-    world.run("retry", "order_300", expect=3)  # its key is not known yet
+    assert "it was rebuilt from Stripe, so" in world.run("retry", "order_300", expect=3).stderr
     world.run("resume", "--reread")
     world.drain(expect=3)
 

@@ -96,3 +96,10 @@ Test(output, a_csv_cell_is_quoted_and_disarmed_only_where_needed)
         buffer_free(&line);
     }
 }
+
+Test(output, only_one_of_a_thing_is_singular)
+{
+    expect_text(output_count_of(0, "record").text, "0 records");
+    expect_text(output_count_of(1, "record").text, "1 record");
+    expect_text(output_count_of(1001, "dead letter").text, "1,001 dead letters");
+}

@@ -41,8 +41,3 @@ def wait_for_held_calls(world, count):
 
 def wait_for_states(world, **states):
     wait_until(lambda: world.states() == states, f"the ledger to hold {states}")
-
-
-def column(world, name, payment_id):
-    rows = world.sql(f"SELECT {name} FROM chargeonce.payments WHERE id = %s", payment_id)
-    return rows[0][0] if rows else None

@@ -1,4 +1,22 @@
-"""Rows written straight into a ledger, for reports on states that are slow to reach."""
+"""A ledger read and written directly, for states that are slow to reach."""
+
+
+def column(world, name, payment_id):
+    rows = world.sql(f"SELECT {name} FROM chargeonce.payments WHERE id = %s", payment_id)
+    return rows[0][0] if rows else None
+
+
+def state_of(world, payment_id):
+    return column(world, "state::text", payment_id)
+
+
+def let_time_pass(world, interval="2 hours"):
+    """Moves every payment's last send into the past."""
+    world.sql(
+        "UPDATE chargeonce.payments"
+        " SET last_sent_at = last_sent_at - %s::interval, version = version + 1",
+        interval,
+    )
 
 
 def insert(world, table, **columns):
