@@ -55,7 +55,7 @@ def plan(stack: ExitStack, scale: float) -> dict[str, Callable[[], Figures]]:
         "listener": lambda: charge(java("listener", "8"), backlog(150_000), warm_up=0.5),
         "parallel": lambda: charge(java("parallel", "64"), backlog(150_000), warm_up=0.5),
         "single": lambda: charge(chargeonce("--batch-size=1", "--concurrency=1"), backlog(5000)),
-        "tls": lambda: charge(tls, backlog(200_000), certificate=certificate),
+        "tls": lambda: charge(tls, backlog(500_000), certificate=certificate),
         "delay-1024": lambda: delayed(1024),
         "delay-4096": lambda: delayed(4096),
         "replay": lambda: trials.replay(backlog(MILLION), ledger(MILLION)),

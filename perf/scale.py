@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the time and peak memory of plan, send and export on a file of ROWS payments.
+"""Measures the time and peak memory of plan, send, status and export for ROWS payments.
 
 It needs CHARGEONCE_BROKERS and the PG* variables, makes a database and a topic of its own there,
 and removes them. Nothing is charged. Allow 1 KB of disk for each row.
@@ -86,6 +86,8 @@ def measure(rows: int, name: str, topic: str, directory: Path) -> None:
         expected = ledger.execute("SELECT count, amount FROM chargeonce.run_expectations")
         expect("the run's expectation", expected.fetchall(), [(rows, total)])
         ledger.execute(PAY_ALL)
+        ledger.execute("VACUUM ANALYZE")
+    meter.run("status --run", "status", "--run=r")
     with meter.run("export", "export", "--run=r").open("rb") as lines:
         expect("the number of exported rows", sum(1 for _ in lines) - 1, rows)
 
