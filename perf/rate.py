@@ -11,18 +11,29 @@ import sys
 from contextlib import ExitStack
 from typing import Any
 
-from confluent_kafka import Producer
+from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 import rig
 
 # Of every ten payments, seven go to the first partition, two to the second and one to the third.
 PARTITION_OF = [0] * 7 + [1] * 2 + [2]
+# What a new broker answers while it sets up its first group.
+NO_COORDINATOR_YET = (
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+)
 WORKERS = 3
 
 
 def all_have_joined(admin: AdminClient, group: str) -> bool:
-    found = admin.describe_consumer_groups([group])[group].result(rig.PATIENCE_S)
+    try:
+        found = admin.describe_consumer_groups([group])[group].result(rig.PATIENCE_S)
+    except KafkaException as error:
+        if error.args[0].code() in NO_COORDINATOR_YET:
+            return False
+        raise
     return sum(bool(member.assignment.topic_partitions) for member in found.members) == WORKERS
 
 
