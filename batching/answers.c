@@ -10,17 +10,17 @@ static void note_answer(struct slot *slot, const struct charge_answer *answer,
     slot_set(&slot->entry.request_id, reply->request_id);
 }
 
-static void note_health(struct pipeline *pipeline, struct slot *slot, enum verdict verdict,
+static void note_health(struct pipeline *pipeline, struct slot *slot, enum reply_kind verdict,
                         const struct stripe_reply *reply)
 {
-    if (verdict == VERDICT_OUTCOME || verdict == VERDICT_INVALID || verdict == VERDICT_KEY_TAKEN) {
+    if (verdict == REPLY_OK || verdict == REPLY_INVALID || verdict == REPLY_KEY_TAKEN) {
         if (breaker_note_charge(&pipeline->breaker))
             pipeline_notify(pipeline, NOTICE_INFO, "stripe_back", "Stripe charges again");
         return;
     }
     /* A payment that was in doubt before may fail for a cause of its own, again and again. */
-    if (verdict == VERDICT_FORBIDDEN || (verdict == VERDICT_UNSENT && !slot->stopped) ||
-        (verdict == VERDICT_UNCLEAR && !slot->doubt))
+    if (verdict == REPLY_FORBIDDEN || (verdict == REPLY_UNSENT && !slot->stopped) ||
+        (verdict == REPLY_UNCLEAR && !slot->doubt))
         calls_note_failure(pipeline, slot, reply);
 }
 
@@ -51,21 +51,21 @@ void answers_charge_done(struct pipeline *pipeline, struct slot *slot,
 {
     struct charge_answer answer;
     stripe_charge_judge(reply, &answer);
-    calls_note_answer(pipeline, answer.verdict == VERDICT_THROTTLED);
+    calls_note_answer(pipeline, answer.verdict == REPLY_THROTTLED);
     note_health(pipeline, slot, answer.verdict, reply);
     /* An unknown row keeps the reason for its doubt. */
-    if (!slot->doubt || answer.verdict == VERDICT_OUTCOME || answer.verdict == VERDICT_KEY_TAKEN)
+    if (!slot->doubt || answer.verdict == REPLY_OK || answer.verdict == REPLY_KEY_TAKEN)
         note_answer(slot, &answer, reply);
     if (reply->resent)
         slot->doubt = true;
 
     switch (answer.verdict) {
-    case VERDICT_OUTCOME:
+    case REPLY_OK:
         slot_set(&slot->entry.stripe_id, answer.stripe_id);
         slot->has_word = true;
         recording_conclude(pipeline, slot, answer.state);
         break;
-    case VERDICT_INVALID:
+    case REPLY_INVALID:
         if (slot->doubt) {
             refused_in_doubt(pipeline, slot, &answer);
         } else {
@@ -73,18 +73,19 @@ void answers_charge_done(struct pipeline *pipeline, struct slot *slot,
             recording_conclude(pipeline, slot, STATE_REJECTED);
         }
         break;
-    case VERDICT_UNCLEAR:
-    case VERDICT_BUSY:
+    case REPLY_MISSING:
+    case REPLY_UNCLEAR:
+    case REPLY_BUSY:
         slot->doubt = true;
         try_again(pipeline, slot);
         break;
-    case VERDICT_THROTTLED:
-    case VERDICT_FORBIDDEN:
-    case VERDICT_UNSENT:
+    case REPLY_THROTTLED:
+    case REPLY_FORBIDDEN:
+    case REPLY_UNSENT:
         try_again(pipeline, slot);
         break;
-    case VERDICT_STUCK:
-    case VERDICT_KEY_TAKEN:
+    case REPLY_STUCK:
+    case REPLY_KEY_TAKEN:
         slot->doubt = true;
         slot->entry.forbid_resend = true;
         resolver_search(pipeline, slot);

@@ -1,6 +1,6 @@
 #include "batching/breaker.h"
 
-#include "batching/backoff.h"
+#include "core/base/backoff.h"
 
 enum {
     FIRST_ALLOWED = 16,

@@ -3,7 +3,7 @@
  * read probes, and a single charge must work before the rest follow. */
 #pragma once
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 struct breaker {
     int64_t allowed; /* 0: open */

@@ -2,8 +2,8 @@
  * at a time for each customer. */
 #include <stdlib.h>
 
-#include "batching/backoff.h"
 #include "batching/parts.h"
+#include "core/base/backoff.h"
 
 enum {
     TRIES_MAX = 4,

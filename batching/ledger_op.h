@@ -2,9 +2,10 @@
  * once that has committed. io/ledger/sql/ holds the statement for each. */
 #pragma once
 
-#include "core/command.h"
-#include "core/state.h"
-#include "core/stripe_request.h"
+#include "core/payment/command.h"
+#include "core/payment/facts.h"
+#include "core/payment/state.h"
+#include "core/stripe/request.h"
 
 enum op_kind {
     /* Returns the rows with the entries' ids, and with their event ids if `with_event_ids`. */
@@ -103,12 +104,6 @@ struct checkpoint {
     int32_t partition;
     int64_t position;
     uint64_t assignment;
-};
-
-struct run_pause {
-    const char *run_id;
-    int64_t paused_unix_ms;
-    bool canceled;
 };
 
 /* What a heartbeat writes. It also retires dead workers. */

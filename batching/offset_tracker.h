@@ -4,7 +4,7 @@
 
 #include <sys/queue.h>
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 #define OFFSET_NONE INT64_C(-1)
 

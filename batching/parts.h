@@ -5,9 +5,9 @@
 #include "batching/offset_tracker.h"
 #include "batching/pipeline.h"
 #include "batching/rate.h"
-#include "batching/text_table.h"
-#include "core/key.h"
-#include "core/stripe_match.h"
+#include "core/base/text_table.h"
+#include "core/payment/key.h"
+#include "core/stripe/match.h"
 
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 

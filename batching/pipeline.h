@@ -8,15 +8,10 @@
 #pragma once
 
 #include "batching/ledger_op.h"
-#include "core/stripe_reply.h"
+#include "core/payment/timing.h"
+#include "core/stripe/reply.h"
 
 enum {
-    BEAT_INTERVAL_MS = 500,
-    /* Nothing is sent later than this after the start of the last good heartbeat, which is what
-     * makes a pause bite, and stops a worker that froze before another takes its rows. */
-    LEASE_MS = 1800,
-    /* Nothing is sent later than this after the ledger stamped the send time. */
-    SEND_WITHIN_MS = 30000,
     /* So many identical rejections or dead letters in a row pause every worker. */
     STREAK_LIMIT = 1000,
 };

@@ -2,7 +2,7 @@
  * say that the real limit is lower. */
 #pragma once
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 struct rate {
     double share;   /* requests a second; infinite when unlimited */

@@ -1,6 +1,6 @@
 /* Writing what became of a payment, and what to do when that write loses. */
-#include "batching/backoff.h"
 #include "batching/parts.h"
+#include "core/base/backoff.h"
 
 enum {
     /* A busy worker waits longer for company, as a statement costs as much as dozens of rows. */

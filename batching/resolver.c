@@ -132,44 +132,44 @@ static void settle(struct pipeline *pipeline, struct slot *slot, enum state stat
     recording_conclude(pipeline, slot, state);
 }
 
-/* Each of the next three moves the slot on when it returns READ_OK. */
-static enum read_verdict read_customer(struct pipeline *pipeline, struct slot *slot,
-                                       const struct stripe_reply *reply, struct error *error)
+/* Each of the next three moves the slot on when it returns REPLY_OK. */
+static enum reply_kind read_customer(struct pipeline *pipeline, struct slot *slot,
+                                     const struct stripe_reply *reply, struct error *error)
 {
     char method[256];
-    enum read_verdict verdict = stripe_customer_read(reply, pipeline->config.api, method, error);
-    if (verdict == READ_MISSING) {
+    enum reply_kind verdict = stripe_customer_read(reply, pipeline->config.api, method, error);
+    if (verdict == REPLY_MISSING) {
         reject_unsent(pipeline, slot, "customer_missing",
                       "Stripe has no such customer, or it is deleted.");
-        return READ_OK;
+        return REPLY_OK;
     }
-    if (verdict == READ_OK && !method[0]) {
+    if (verdict == REPLY_OK && !method[0]) {
         reject_unsent(pipeline, slot, "no_payment_method",
                       "The customer has no default payment method.");
-    } else if (verdict == READ_OK) {
+    } else if (verdict == REPLY_OK) {
         claiming_fix_request(pipeline, slot, method);
         slot_move(pipeline, slot, STAGE_BEGIN);
     }
     return verdict;
 }
 
-static enum read_verdict read_payment(struct pipeline *pipeline, struct slot *slot,
-                                      const struct stripe_reply *reply, struct error *error)
+static enum reply_kind read_payment(struct pipeline *pipeline, struct slot *slot,
+                                    const struct stripe_reply *reply, struct error *error)
 {
     struct stripe_payment payment;
-    enum read_verdict verdict = stripe_payment_read(reply, &payment, error);
-    if (verdict == READ_OK)
+    enum reply_kind verdict = stripe_payment_read(reply, &payment, error);
+    if (verdict == REPLY_OK)
         settle(pipeline, slot, payment.state, payment.id, payment.reason);
     return verdict;
 }
 
-static enum read_verdict read_page(struct pipeline *pipeline, struct slot *slot,
-                                   const struct stripe_reply *reply, struct error *error)
+static enum reply_kind read_page(struct pipeline *pipeline, struct slot *slot,
+                                 const struct stripe_reply *reply, struct error *error)
 {
     struct stripe_match match = slot->search->match;
     struct stripe_page page = {.visit = stripe_match_visit, .context = &match};
-    enum read_verdict verdict = stripe_page_read(reply, &page, error);
-    if (verdict != READ_OK)
+    enum reply_kind verdict = stripe_page_read(reply, &page, error);
+    if (verdict != REPLY_OK)
         return verdict;
     slot->search->match = match;
     if (page.has_more) {
@@ -182,34 +182,34 @@ static enum read_verdict read_page(struct pipeline *pipeline, struct slot *slot,
         /* Stripe may yet complete a request that it answered with a 500. */
         recording_park(pipeline, slot, true);
     }
-    return READ_OK;
+    return REPLY_OK;
 }
 
 /* Look-ups that fail are held back by their schedule, and need not stop the charges. Nor does one
  * customer who cannot be read, again and again. */
-static bool speaks_of_outage(const struct slot *slot, enum read_verdict verdict)
+static bool speaks_of_outage(const struct slot *slot, enum reply_kind verdict)
 {
     bool is_first_try = slot->tries == 0 && slot->entry.checks == 0;
     return slot->errand == ERRAND_CUSTOMER &&
-           (verdict == READ_FORBIDDEN || (verdict == READ_FAILED && is_first_try));
+           (verdict == REPLY_FORBIDDEN || (verdict == REPLY_UNCLEAR && is_first_try));
 }
 
 void resolver_read_done(struct pipeline *pipeline, struct slot *slot,
                         const struct stripe_reply *reply)
 {
     struct error error;
-    enum read_verdict verdict =
+    enum reply_kind verdict =
         slot->errand == ERRAND_CUSTOMER ? read_customer(pipeline, slot, reply, &error)
         : slot->errand == ERRAND_POLL   ? read_payment(pipeline, slot, reply, &error)
                                         : read_page(pipeline, slot, reply, &error);
-    calls_note_answer(pipeline, verdict == READ_THROTTLED);
-    if (verdict == READ_OK) {
+    calls_note_answer(pipeline, verdict == REPLY_THROTTLED);
+    if (verdict == REPLY_OK) {
         breaker_note_read(&pipeline->breaker);
         return;
     }
     if (speaks_of_outage(slot, verdict))
         calls_note_failure(pipeline, slot, reply);
-    if ((verdict == READ_THROTTLED || verdict == READ_FAILED) && calls_retry(pipeline, slot))
+    if ((verdict == REPLY_THROTTLED || verdict == REPLY_UNCLEAR) && calls_retry(pipeline, slot))
         return;
     pipeline_notify(pipeline, NOTICE_WARN, "read_failed",
                     "payment %s stays open and is tried again later: %s", slot->entry.command->id,

@@ -5,7 +5,7 @@
 
 #include "io/cli/help.h"
 #include "io/cli/invocation.h"
-#include "io/log.h"
+#include "io/sys/log.h"
 
 static enum exit_status run_command(struct invocation *invocation)
 {

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "io/log.h"
+#include "io/sys/log.h"
 
 static void complain(const char *message)
 {

@@ -2,7 +2,7 @@
  * build lists it in cli_commands[]. */
 #pragma once
 
-#include "core/settings.h"
+#include "core/settings/settings.h"
 
 enum exit_status {
     EXIT_DONE = 0,

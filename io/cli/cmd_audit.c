@@ -1,14 +1,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/audit.h"
+#include "core/audit/audit.h"
 #include "io/cli/cli.h"
-#include "io/cli/output.h"
 #include "io/cli/time_flag.h"
-#include "io/clock.h"
 #include "io/kafka/scan.h"
-#include "io/log.h"
 #include "io/stripe/client.h"
+#include "io/sys/clock.h"
+#include "io/sys/log.h"
+#include "io/sys/output.h"
 
 enum {
     UNUSABLE_LOGGED_MAX = 20,

@@ -1,6 +1,6 @@
+#include "io/app/doctor/doctor.h"
 #include "io/cli/cli.h"
-#include "io/cli/output.h"
-#include "io/doctor/doctor.h"
+#include "io/sys/output.h"
 
 struct doctor_options {
     bool json;

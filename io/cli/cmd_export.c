@@ -3,16 +3,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/money.h"
-#include "core/state.h"
+#include "core/payment/money.h"
+#include "core/payment/state.h"
 #include "generated/sql.h"
 #include "io/cli/cli.h"
-#include "io/cli/output.h"
 #include "io/cli/time_flag.h"
-#include "io/clock.h"
 #include "io/ledger/ledger.h"
-#include "io/log.h"
-#include "io/report/csv_cell.h"
+#include "io/sys/clock.h"
+#include "io/sys/csv_cell.h"
+#include "io/sys/log.h"
+#include "io/sys/output.h"
 
 enum export_format {
     EXPORT_CSV,

@@ -1,6 +1,6 @@
+#include "io/app/import/merge.h"
 #include "io/cli/cli.h"
-#include "io/cli/output.h"
-#include "io/import/merge.h"
+#include "io/sys/output.h"
 
 struct options {
     const char *query;

@@ -1,8 +1,8 @@
-#include "core/money.h"
+#include "core/payment/money.h"
 #include "io/cli/cli.h"
 #include "io/loadtest/trial.h"
 #include "io/loadtest/view.h"
-#include "io/log.h"
+#include "io/sys/log.h"
 
 struct options {
     struct plan plan;

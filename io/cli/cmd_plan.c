@@ -1,13 +1,13 @@
 #include <stdlib.h>
 
-#include "core/file_reader.h"
-#include "io/billing/forecast.h"
-#include "io/billing/source.h"
+#include "core/input/file_reader.h"
+#include "io/app/billing/forecast.h"
+#include "io/app/billing/source.h"
+#include "io/app/report/document.h"
 #include "io/cli/cli.h"
-#include "io/cli/output.h"
-#include "io/clock.h"
 #include "io/ledger/ledger.h"
-#include "io/report/document.h"
+#include "io/sys/clock.h"
+#include "io/sys/output.h"
 
 struct options {
     const char *run;

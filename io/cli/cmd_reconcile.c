@@ -1,12 +1,12 @@
+#include "io/app/reconcile/adopt.h"
+#include "io/app/reconcile/print.h"
+#include "io/app/reconcile/survey.h"
 #include "io/cli/cli.h"
-#include "io/cli/output.h"
 #include "io/cli/time_flag.h"
-#include "io/clock.h"
 #include "io/ledger/ledger.h"
-#include "io/log.h"
-#include "io/reconcile/adopt.h"
-#include "io/reconcile/print.h"
-#include "io/reconcile/survey.h"
+#include "io/sys/clock.h"
+#include "io/sys/log.h"
+#include "io/sys/output.h"
 
 struct options {
     const char *run_id;
@@ -35,7 +35,7 @@ static const struct setting options_table[] = {
 static bool check_account(PGconn *db, struct stripe_client *stripe, bool binds, struct error *error)
 {
     struct stripe_identity identity;
-    return stripe_client_identify(stripe, &identity, error) == READ_OK &&
+    return stripe_client_identify(stripe, &identity, error) == REPLY_OK &&
            db_script(db, "BEGIN", error) &&
            ledger_bind(db, identity.account[0] ? identity.account : NULL, identity.live, error) &&
            db_script(db, binds ? "COMMIT" : "ROLLBACK", error);

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "generated/sql.h"
+#include "io/app/relay/outbox.h"
 #include "io/cli/cli.h"
-#include "io/cli/output.h"
-#include "io/log.h"
-#include "io/relay/outbox.h"
+#include "io/sys/log.h"
+#include "io/sys/output.h"
 
 enum {
     OTHER_RELAY_WAIT_MS = 50

@@ -35,17 +35,17 @@ static const char too_soon_sql[] =
     "  + $2::bigint * interval '1 millisecond' AS wait) w"
     " WHERE id = $1";
 
-static enum ruling guard_unpaid(void *context, const struct selected *payment, struct error *error)
+static enum check guard_unpaid(void *context, const struct selected *payment, struct error *error)
 {
     struct resolution *resolution = context;
     const struct cli_call *call = resolution->decider->call;
     const struct options *options = call->options;
     int64_t quiet_ms =
         max_i64(call->settings->settle_time_ms, SEND_GRACE_MS + call->settings->stripe_timeout_ms);
-    enum ruling ruling = inquiry_object(
+    enum check ruling = inquiry_object(
         resolution->decider, too_soon_sql,
         DB_PARAMS(payment->id, db_number(quiet_ms).text, db_flag(options->resend)), error);
-    if (ruling != RULING_ALLOWED)
+    if (ruling != CHECK_PASSED)
         return ruling;
     return inquiry_rule_out_money(resolution->decider, resolution->client, payment, error);
 }
@@ -91,20 +91,20 @@ struct proof {
     char other_id[256]; /* of its PaymentIntent or Charge; may be empty */
 };
 
-static enum ruling guard_paid(void *context, const struct selected *payment, struct error *error)
+static enum check guard_paid(void *context, const struct selected *payment, struct error *error)
 {
     const struct proof *proof = context;
     const struct stripe_payment *found = &proof->payment;
     if (found->state != STATE_SUCCEEDED) {
         error_format(error, "%s has not succeeded; its status is %s", found->id, found->status);
-        return RULING_REFUSED;
+        return CHECK_REFUSED;
     }
     if (found->payment_id[0] &&
         (!text_equal(found->payment_id, payment->id) ||
          !text_equal(found->ledger_name, proof->decider->call->settings->ledger_name))) {
         error_format(error, "%s pays for %s of the ledger \"%s\"", found->id, found->payment_id,
                      found->ledger_name);
-        return RULING_REFUSED;
+        return CHECK_REFUSED;
     }
     return inquiry_object(proof->decider, not_its_own_sql,
                           DB_PARAMS(payment->id, found->customer_id, db_number(found->amount).text,
@@ -143,7 +143,7 @@ static bool fetch(struct decider *decider, const char *stripe_id, struct proof *
     char *path =
         stripe_payment_path(is_intent ? STRIPE_PAYMENT_INTENTS : STRIPE_CHARGES, stripe_id);
     struct stripe_reply reply = stripe_client_get(client, path);
-    bool ok = stripe_payment_read(&reply, &proof->payment, &decider->error) == READ_OK;
+    bool ok = stripe_payment_read(&reply, &proof->payment, &decider->error) == REPLY_OK;
     text_copy(proof->other_id, sizeof proof->other_id, proof->payment.payment_intent);
     ok = (ok && (!is_intent || find_charge(proof, client))) ||
          error_set(&decider->error, "cannot read %s: %s", stripe_id, decider->error.message);

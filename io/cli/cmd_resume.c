@@ -1,7 +1,7 @@
+#include "io/app/recovery/recovery.h"
 #include "io/cli/confirm.h"
 #include "io/cli/decide.h"
 #include "io/ledger/ledger.h"
-#include "io/recovery/recovery.h"
 
 struct options {
     struct decide_options decide;

@@ -27,13 +27,13 @@ static const char objection_sql[] =
     "  THEN 'the bank forbids another try of this card; name a new one with --payment-method'"
     " END FROM chargeonce.payments p WHERE id = $1";
 
-static enum ruling guard(void *context, const struct selected *payment, struct error *error)
+static enum check guard(void *context, const struct selected *payment, struct error *error)
 {
     struct retry *retry = context;
     const struct options *options = retry->decider->call->options;
-    enum ruling ruling = inquiry_object(retry->decider, objection_sql,
-                                        DB_PARAMS(payment->id, options->payment_method), error);
-    if (ruling != RULING_ALLOWED)
+    enum check ruling = inquiry_object(retry->decider, objection_sql,
+                                       DB_PARAMS(payment->id, options->payment_method), error);
+    if (ruling != CHECK_PASSED)
         return ruling;
     return inquiry_rule_out_money(retry->decider, retry->client, payment, error);
 }

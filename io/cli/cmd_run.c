@@ -1,10 +1,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "io/app/worker/worker.h"
 #include "io/cli/cli.h"
-#include "io/cli/output.h"
 #include "io/ledger/db.h"
-#include "io/worker/worker.h"
+#include "io/sys/output.h"
 
 struct run_options {
     bool drain;

@@ -1,17 +1,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/file_reader.h"
-#include "core/record_writer.h"
-#include "io/billing/expectation.h"
-#include "io/billing/source.h"
+#include "core/input/file_reader.h"
+#include "core/input/record_writer.h"
+#include "io/app/billing/expectation.h"
+#include "io/app/billing/source.h"
 #include "io/cli/cli.h"
-#include "io/cli/output.h"
 #include "io/kafka/producer.h"
 #include "io/ledger/decision.h"
 #include "io/ledger/ledger.h"
-#include "io/log.h"
-#include "io/scratch.h"
+#include "io/sys/log.h"
+#include "io/sys/output.h"
+#include "io/sys/scratch.h"
 
 enum {
     BAD_ROWS_SHOWN = 50

@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "generated/sql.h"
+#include "io/app/report/document.h"
 #include "io/cli/cli.h"
-#include "io/cli/output.h"
 #include "io/ledger/ledger.h"
-#include "io/report/document.h"
+#include "io/sys/output.h"
 
 struct show_options {
     bool json;

@@ -1,10 +1,10 @@
 #include <unistd.h>
 
+#include "io/app/report/status.h"
 #include "io/cli/cli.h"
-#include "io/cli/output.h"
-#include "io/clock.h"
 #include "io/ledger/ledger.h"
-#include "io/report/status.h"
+#include "io/sys/clock.h"
+#include "io/sys/output.h"
 
 struct status_options {
     const char *run;

@@ -1,7 +1,7 @@
 /* Asking before a decision. */
 #pragma once
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 /* True at once when `yes` (--yes) is set. Otherwise asks on standard error and reads a line of
  * standard input; anything but "y" or "yes" is false, with an error that says nothing changed. */

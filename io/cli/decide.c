@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "io/cli/confirm.h"
-#include "io/clock.h"
 #include "io/ledger/ledger.h"
+#include "io/sys/clock.h"
 
 enum {
     WORKERS_NOTICE_MS = 2000,
@@ -267,11 +267,11 @@ static bool change_guarded(struct decider *decider, const struct verb *verb)
     for (size_t i = 0; i < decider->selection.count; i++) {
         const struct selected *payment = &decider->selection.items[i];
         struct error why;
-        enum ruling ruling = verb->guard(verb->context, payment, &why);
-        failures = ruling == RULING_FAILED ? failures + 1 : 0;
+        enum check ruling = verb->guard(verb->context, payment, &why);
+        failures = ruling == CHECK_FAILED ? failures + 1 : 0;
         if (failures == GUARD_FAILURES_MAX || (size_t)failures == decider->selection.count)
             return error_set(&decider->error, "%s: %s", payment->id, why.message);
-        if (ruling != RULING_ALLOWED)
+        if (ruling != CHECK_PASSED)
             decide_refuse(decider, payment->id, why.message);
         else if (!change(decider, verb, i, 1))
             return false;

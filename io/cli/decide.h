@@ -2,8 +2,8 @@
 #pragma once
 
 #include "io/cli/cli.h"
-#include "io/cli/output.h"
 #include "io/ledger/selection.h"
+#include "io/sys/output.h"
 
 /* The options of a decision, or the first member of them. */
 struct decide_options {
@@ -44,12 +44,6 @@ struct decider {
     struct error error; /* of whichever step was false */
 };
 
-enum ruling {
-    RULING_ALLOWED,
-    RULING_REFUSED, /* the error says why */
-    RULING_FAILED,  /* no telling; likewise */
-};
-
 /* For every verb that leads to a send. */
 #define OBJECT_TO_MISMATCHES                                                                       \
     "SELECT payment_id, 'it has an open mismatch with ' || stripe_id"                              \
@@ -69,7 +63,7 @@ struct verb {
     struct change change;
     const char *objections; /* SQL for the ids to refuse, each with its cause; may be NULL */
     /* Rules on each payment just before its change, after the question; may be NULL. */
-    enum ruling (*guard)(void *context, const struct selected *payment, struct error *error);
+    enum check (*guard)(void *context, const struct selected *payment, struct error *error);
     void *context;
 };
 

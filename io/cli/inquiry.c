@@ -11,7 +11,7 @@ struct stripe_client *inquiry_connect(struct decider *decider)
     struct stripe_identity identity;
     if (!client)
         return NULL;
-    if (stripe_client_identify(client, &identity, error) == READ_OK &&
+    if (stripe_client_identify(client, &identity, error) == REPLY_OK &&
         ledger_bind(decider->db, identity.account[0] ? identity.account : NULL, identity.live,
                     error))
         return client;
@@ -33,25 +33,25 @@ bool inquiry_decide(struct decider *decider, const struct verb *verb, struct str
     return ok;
 }
 
-enum ruling inquiry_object(struct decider *decider, const char *sql, struct db_params params,
-                           struct error *error)
+enum check inquiry_object(struct decider *decider, const char *sql, struct db_params params,
+                          struct error *error)
 {
     PGresult *result = db_query(decider->db, sql, params, error);
     if (!result)
-        return RULING_FAILED;
+        return CHECK_FAILED;
     const char *objection = PQntuples(result) > 0 ? db_text(result, 0, 0) : NULL;
     if (objection)
         error_format(error, "%s", objection);
     PQclear(result);
-    return objection ? RULING_REFUSED : RULING_ALLOWED;
+    return objection ? CHECK_REFUSED : CHECK_PASSED;
 }
 
-static enum ruling refuse_for_money(PGconn *db, const struct selected *payment,
-                                    const struct stripe_match *match, struct error *error)
+static enum check refuse_for_money(PGconn *db, const struct selected *payment,
+                                   const struct stripe_match *match, struct error *error)
 {
     if (match->state == STATE_PROCESSING) {
         error_format(error, "Stripe is still processing %s for it", match->stripe_id);
-        return RULING_REFUSED;
+        return CHECK_REFUSED;
     }
     if (!state_is_open(payment->state) &&
         !db_run(db,
@@ -59,10 +59,10 @@ static enum ruling refuse_for_money(PGconn *db, const struct selected *payment,
                 " VALUES ($1, $2, 'succeeded at Stripe, but ' || $3 || ' in the ledger')"
                 " ON CONFLICT DO NOTHING",
                 DB_PARAMS(payment->id, match->stripe_id, state_name(payment->state)), error))
-        return RULING_FAILED;
+        return CHECK_FAILED;
     error_format(error, "Stripe has charged it; record that with `resolve --paid %s`",
                  match->stripe_id);
-    return RULING_REFUSED;
+    return CHECK_REFUSED;
 }
 
 struct findings {
@@ -88,57 +88,57 @@ static void visit(void *context, const struct stripe_payment *found)
 }
 
 /* An earlier system's charge cannot be matched, so only a person can tell, payment by payment. */
-static enum ruling ask_about(const struct decider *decider, const char *id, const char *lookalikes,
-                             struct error *error)
+static enum check ask_about(const struct decider *decider, const char *id, const char *lookalikes,
+                            struct error *error)
 {
     output_line("Somebody else charged the customer of %s the same amount: %s.", id, lookalikes);
     if (decider->options->yes && decider->call->argument_count != 1) {
         error_format(error, "--yes answers for that charge only if this payment is named alone");
-        return RULING_REFUSED;
+        return CHECK_REFUSED;
     }
     return cli_confirm(decider->options->yes, "Was that for something else?", error)
-               ? RULING_ALLOWED
-               : RULING_REFUSED;
+               ? CHECK_PASSED
+               : CHECK_REFUSED;
 }
 
-static enum ruling judge_lookalikes(const struct decider *decider, const struct findings *findings,
-                                    struct error *error)
+static enum check judge_lookalikes(const struct decider *decider, const struct findings *findings,
+                                   struct error *error)
 {
     PGresult *row = db_query(decider->db, sql_inquiry_lookalikes,
                              DB_PARAMS(findings->lookalikes.data, findings->intents.data), error);
     if (!row)
-        return RULING_FAILED;
+        return CHECK_FAILED;
     const char *unexplained = db_text(row, 0, 0);
-    enum ruling ruling = unexplained ? ask_about(decider, findings->payment->id, unexplained, error)
-                                     : RULING_ALLOWED;
+    enum check ruling =
+        unexplained ? ask_about(decider, findings->payment->id, unexplained, error) : CHECK_PASSED;
     PQclear(row);
     return ruling;
 }
 
-static enum ruling look_up(struct decider *decider, struct stripe_client *client,
-                           struct findings *findings, struct stripe_listing listing,
-                           struct error *error)
+static enum check look_up(struct decider *decider, struct stripe_client *client,
+                          struct findings *findings, struct stripe_listing listing,
+                          struct error *error)
 {
     struct stripe_page page = {.visit = visit, .context = findings};
     if (!stripe_client_list(client, listing, &page, NULL, error)) {
         error_format(error, "cannot rule out a charge, as the look-up failed: %s", error->message);
-        return RULING_FAILED;
+        return CHECK_FAILED;
     }
     if (findings->match.found && findings->match.state != STATE_DECLINED)
         return refuse_for_money(decider->db, findings->payment, &findings->match, error);
-    return RULING_ALLOWED;
+    return CHECK_PASSED;
 }
 
-enum ruling inquiry_rule_out_money(struct decider *decider, struct stripe_client *client,
-                                   const struct selected *payment, struct error *error)
+enum check inquiry_rule_out_money(struct decider *decider, struct stripe_client *client,
+                                  const struct selected *payment, struct error *error)
 {
     struct findings findings = {
         payment,
         .match = {.ledger_name = decider->call->settings->ledger_name, .payment_id = payment->id},
     };
     PGresult *used = db_query(decider->db, sql_inquiry_listings, DB_PARAMS(payment->id), error);
-    enum ruling ruling = used ? RULING_ALLOWED : RULING_FAILED;
-    for (int row = 0; ruling == RULING_ALLOWED && row < PQntuples(used); row++) {
+    enum check ruling = used ? CHECK_PASSED : CHECK_FAILED;
+    for (int row = 0; ruling == CHECK_PASSED && row < PQntuples(used); row++) {
         struct stripe_listing listing = {
             .customer_id = db_text(used, row, 1),
             .created_from_s = max_i64(db_integer(used, row, 2) - STRIPE_MATCH_MARGIN_S, 0),
@@ -148,10 +148,10 @@ enum ruling inquiry_rule_out_money(struct decider *decider, struct stripe_client
             ruling = look_up(decider, client, &findings, listing, error);
         } else {
             error_format(error, "it was sent to %s; upgrade chargeonce", db_text(used, row, 0));
-            ruling = RULING_FAILED;
+            ruling = CHECK_FAILED;
         }
     }
-    if (ruling == RULING_ALLOWED && payment->state == STATE_UNKNOWN && findings.lookalikes.data)
+    if (ruling == CHECK_PASSED && payment->state == STATE_UNKNOWN && findings.lookalikes.data)
         ruling = judge_lookalikes(decider, &findings, error);
     PQclear(used);
     buffer_free(&findings.lookalikes);

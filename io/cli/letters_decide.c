@@ -3,14 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/record_writer.h"
-#include "core/totals.h"
-#include "io/billing/preview.h"
+#include "core/base/totals.h"
+#include "core/input/record_writer.h"
+#include "io/app/billing/preview.h"
 #include "io/cli/confirm.h"
 #include "io/cli/letters.h"
-#include "io/cli/output.h"
 #include "io/kafka/producer.h"
 #include "io/ledger/decision.h"
+#include "io/sys/output.h"
 
 enum {
     STAYING_SHOWN = 10

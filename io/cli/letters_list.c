@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "io/cli/letters.h"
-#include "io/cli/output.h"
+#include "io/sys/output.h"
 
 enum {
     DEFAULT_LIMIT = 50

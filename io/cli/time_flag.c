@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <time.h>
 
-#include "core/settings.h"
+#include "core/settings/settings.h"
 
 /* Reads "09:30", "09:30:15.250" and a zone after either. NULL when there is no such text. */
 static const char *read_time_of_day(const char *text, struct tm *fields, int64_t *fraction_ms)

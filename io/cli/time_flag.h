@@ -1,7 +1,7 @@
 /* A moment as the command line names it. */
 #pragma once
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 /* Reads the TIME of `flag`: "2026-12-01", "2026-12-01T09:30:00+01:00" (UTC without a zone), "now",
  * or a duration before `now_ms` such as "24h". */

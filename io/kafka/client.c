@@ -4,8 +4,8 @@
 #include <string.h>
 #include <syslog.h>
 
-#include "io/clock.h"
-#include "io/log.h"
+#include "io/sys/clock.h"
+#include "io/sys/log.h"
 
 enum {
     ANSWER_TIMEOUT_MS = 8000,

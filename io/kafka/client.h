@@ -3,7 +3,7 @@
 
 #include <librdkafka/rdkafka.h>
 
-#include "core/settings.h"
+#include "core/settings/settings.h"
 
 enum kafka_role {
     KAFKA_WORKER,   /* a member of the group; commits only the offsets that are stored */

@@ -5,10 +5,10 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "io/cli/output.h"
-#include "io/clock.h"
 #include "io/kafka/consumer_parts.h"
-#include "io/log.h"
+#include "io/sys/clock.h"
+#include "io/sys/log.h"
+#include "io/sys/output.h"
 
 enum {
     /* How long a transaction may hold up a partition before the log says so. */

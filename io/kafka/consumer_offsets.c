@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "io/app/recovery/witness.h"
 #include "io/kafka/consumer_parts.h"
-#include "io/recovery/witness.h"
 
 enum {
     RANGE_TIMEOUT_MS = 5000,

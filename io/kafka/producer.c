@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/clock.h"
 #include "io/kafka/client.h"
+#include "io/sys/clock.h"
 
 enum {
     BYTES_UNDER_WAY_MAX = 16 << 20,

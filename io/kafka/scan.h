@@ -1,7 +1,7 @@
 /* Reads the topics up to where they end now, without joining the group or committing anything. */
 #pragma once
 
-#include "core/settings.h"
+#include "core/settings/settings.h"
 
 enum scan_start {
     SCAN_FROM_START,     /* whatever retention has kept */

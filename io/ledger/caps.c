@@ -1,6 +1,6 @@
 #include "io/ledger/caps.h"
 
-#include "core/caps.h"
+#include "core/payment/caps.h"
 
 bool caps_prepare(PGconn *db, const struct settings *settings, char **caps, struct error *error)
 {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/log.h"
+#include "io/sys/log.h"
 
 static void log_notice(void *context, const char *message)
 {

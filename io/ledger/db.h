@@ -4,8 +4,8 @@
 
 #include <libpq-fe.h>
 
-#include "core/buffer.h"
-#include "core/settings.h"
+#include "core/base/buffer.h"
+#include "core/settings/settings.h"
 
 /* Connects within a few seconds. NULL `database` means the PG* variables. Close with PQfinish.
  * The error never shows a password. */

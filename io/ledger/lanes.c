@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "io/clock.h"
+#include "io/sys/clock.h"
 
 /* A server that hangs closes no connection. */
 enum {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "core/state.h"
+#include "core/payment/state.h"
 #include "generated/sql.h"
 
 static const char *scope_name(const struct settings *settings)

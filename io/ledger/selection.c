@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "io/clock.h"
+#include "io/sys/clock.h"
 
 enum {
     CHUNK_ROWS = 2000,

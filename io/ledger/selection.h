@@ -1,7 +1,7 @@
 /* The payments that a decision is about: read once, shown, and then changed. */
 #pragma once
 
-#include "core/state.h"
+#include "core/payment/state.h"
 #include "io/ledger/decision.h"
 
 #define STATE_BIT(state) (1U << (state))

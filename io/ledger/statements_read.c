@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "io/ledger/statements.h"
-#include "io/log.h"
+#include "io/sys/log.h"
 
 /* The columns of op_take.sql. op_lookup.sql has those before RUN_ID, and the others only ID. */
 enum {

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/clock.h"
 #include "io/kafka/client.h"
-#include "io/log.h"
+#include "io/sys/clock.h"
+#include "io/sys/log.h"
 
 enum {
     MOCK_PARTITION_BYTES = 5 << 20,

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "io/clock.h"
+#include "io/sys/clock.h"
 
 enum {
     POLL_MS = 10,

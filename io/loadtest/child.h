@@ -5,7 +5,7 @@
 #include <pwd.h>
 #include <sys/types.h>
 
-#include "core/settings.h"
+#include "core/settings/settings.h"
 
 struct launch {
     const char *name; /* for messages */

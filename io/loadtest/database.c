@@ -10,10 +10,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "io/clock.h"
 #include "io/loadtest/interrupt.h"
 #include "io/loadtest/usage.h"
-#include "io/log.h"
+#include "io/sys/clock.h"
+#include "io/sys/log.h"
 
 enum {
     START_TIMEOUT_MS = 120000,

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 
 #include "generated/sql.h"
-#include "io/cli/output.h"
-#include "io/clock.h"
+#include "io/app/report/document.h"
 #include "io/loadtest/feed.h"
 #include "io/loadtest/interrupt.h"
-#include "io/log.h"
-#include "io/report/document.h"
+#include "io/sys/clock.h"
+#include "io/sys/log.h"
+#include "io/sys/output.h"
 
 enum {
     LOOK_EVERY_MS = 100,

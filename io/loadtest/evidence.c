@@ -6,8 +6,8 @@
 #include <time.h>
 
 #include "generated/sql.h"
+#include "io/app/report/document.h"
 #include "io/loadtest/interrupt.h"
-#include "io/report/document.h"
 
 enum {
     ROWS_A_STATEMENT = 5000,

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/billing/source.h"
-#include "io/clock.h"
+#include "io/app/billing/source.h"
 #include "io/loadtest/interrupt.h"
+#include "io/sys/clock.h"
 
 enum {
     HEAD_START_MS = 10

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "io/clock.h"
+#include "io/sys/clock.h"
 
 static atomic_bool interrupted;
 

@@ -1,7 +1,7 @@
 /* Turns Ctrl-C, SIGTERM and SIGHUP into an ordinary failure, so that everything is cleaned up. */
 #pragma once
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 void interrupt_catch(void);
 

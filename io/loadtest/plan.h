@@ -1,7 +1,7 @@
 /* What a trial is to do: `loadtest` fills this from its options, and `demo` has a preset. */
 #pragma once
 
-#include "core/settings.h"
+#include "core/settings/settings.h"
 
 /* Borrows its strings. */
 struct plan {

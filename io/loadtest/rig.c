@@ -13,7 +13,7 @@
 
 #include "io/ledger/ledger.h"
 #include "io/loadtest/interrupt.h"
-#include "io/log.h"
+#include "io/sys/log.h"
 
 static void forget_variables(const char *prefix)
 {

@@ -7,9 +7,9 @@
 #include <unistd.h>
 #include <yajl/yajl_parse.h>
 
-#include "io/clock.h"
 #include "io/loadtest/certificate.h"
 #include "io/loadtest/interrupt.h"
+#include "io/sys/clock.h"
 
 enum {
     START_TIMEOUT_MS = 30000,

@@ -2,12 +2,12 @@
 
 #include <math.h>
 
+#include "io/app/report/document.h"
 #include "io/loadtest/bottleneck.h"
 #include "io/loadtest/drive.h"
 #include "io/loadtest/evidence.h"
 #include "io/loadtest/interrupt.h"
-#include "io/log.h"
-#include "io/report/document.h"
+#include "io/sys/log.h"
 
 struct trial {
     const struct plan *plan;

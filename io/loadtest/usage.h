@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 int64_t usage_cpu_us(pid_t pid);
 

@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/buffer.h"
-#include "core/state.h"
+#include "core/base/buffer.h"
+#include "core/payment/state.h"
+#include "io/app/report/document.h"
 #include "io/loadtest/trial.h"
-#include "io/report/document.h"
 
 static const json_t *member(const json_t *object, const char *name, const char *inner_name)
 {

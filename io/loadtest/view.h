@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "io/cli/output.h"
+#include "io/sys/output.h"
 
 /* The caller frees each table and text. */
 struct table view_setup(const json_t *report);

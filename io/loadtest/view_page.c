@@ -1,10 +1,10 @@
 /* The page of io/loadtest/view.h. */
 #include <stdlib.h>
 
-#include "io/clock.h"
 #include "io/loadtest/trial.h"
 #include "io/loadtest/view.h"
-#include "io/report/html.h"
+#include "io/sys/clock.h"
+#include "io/sys/html.h"
 
 /* Free its points. */
 static struct html_line line_of(const json_t *timeline, const char *name, const char *label,

@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/money.h"
-#include "core/random.h"
-#include "io/billing/source.h"
+#include "core/base/random.h"
+#include "core/payment/money.h"
+#include "io/app/billing/source.h"
 #include "io/cli/cli.h"
-#include "io/cli/output.h"
+#include "io/sys/output.h"
 
 enum {
     BAD_ROWS_SHOWN = 50,

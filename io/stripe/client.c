@@ -3,8 +3,8 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-#include "core/random.h"
-#include "io/clock.h"
+#include "core/base/random.h"
+#include "io/sys/clock.h"
 
 enum {
     FAILURES_MAX = 4,
@@ -104,7 +104,7 @@ struct stripe_reply stripe_client_get(struct stripe_client *client, const char *
     for (int tries = 1;; tries++) {
         struct stripe_reply reply = exchange(client);
         struct error ignored;
-        bool throttled = stripe_read_judge(&reply, &ignored) == READ_THROTTLED;
+        bool throttled = stripe_read_judge(&reply, &ignored) == REPLY_THROTTLED;
         bool failed = reply.delivery != DELIVERY_ANSWERED || reply.status >= 500;
         bool overdue = clock_steady_ms() - started_ms >= client->access.timeout_ms;
         if (!(throttled && tries < THROTTLES_MAX) && !(failed && tries < FAILURES_MAX && !overdue))
@@ -123,7 +123,7 @@ bool stripe_client_list(struct stripe_client *client, struct stripe_listing list
         char *path = stripe_list_path(&listing);
         struct stripe_reply reply = stripe_client_get(client, path);
         free(path);
-        if (stripe_page_read(&reply, page, error) != READ_OK)
+        if (stripe_page_read(&reply, page, error) != REPLY_OK)
             return false;
         if ((go_on && !go_on(page->context)) || !page->has_more)
             return true;
@@ -134,26 +134,26 @@ bool stripe_client_list(struct stripe_client *client, struct stripe_listing list
     }
 }
 
-enum read_verdict stripe_client_identify(struct stripe_client *client,
-                                         struct stripe_identity *identity, struct error *error)
+enum reply_kind stripe_client_identify(struct stripe_client *client,
+                                       struct stripe_identity *identity, struct error *error)
 {
     *identity = (struct stripe_identity){.live = client->access.live};
     struct stripe_reply reply = stripe_client_get(client, "/v1/account");
-    enum read_verdict verdict = stripe_read_judge(&reply, error);
-    if (verdict == READ_FORBIDDEN)
-        return reply.status == 403 ? READ_OK : READ_FORBIDDEN;
-    if (verdict != READ_OK) {
+    enum reply_kind verdict = stripe_read_judge(&reply, error);
+    if (verdict == REPLY_FORBIDDEN)
+        return reply.status == 403 ? REPLY_OK : REPLY_FORBIDDEN;
+    if (verdict != REPLY_OK) {
         error_format(error, "cannot read the account at %s: %s", client->access.url,
                      error->message);
-        return READ_FAILED;
+        return REPLY_UNCLEAR;
     }
     json_t *account = json_loadb(reply.body, reply.body_length, 0, NULL);
     text_copy(identity->account, sizeof identity->account,
               json_string_value(json_object_get(account, "id")));
     json_decref(account);
     if (*identity->account)
-        return READ_OK;
+        return REPLY_OK;
     error_format(error, "%s does not answer as Stripe does; check --stripe-url",
                  client->access.url);
-    return READ_FAILED;
+    return REPLY_UNCLEAR;
 }

@@ -3,9 +3,9 @@
 
 #include <curl/curl.h>
 
-#include "core/buffer.h"
-#include "core/settings.h"
-#include "core/stripe_reply.h"
+#include "core/base/buffer.h"
+#include "core/settings/settings.h"
+#include "core/stripe/reply.h"
 
 struct stripe_access {
     char *url;           /* no slash at the end */
@@ -34,7 +34,7 @@ void stripe_client_destroy(struct stripe_client *client);
 /* Changes the pace, in requests a second; 0 is unlimited. */
 void stripe_client_set_rate(struct stripe_client *client, double rate);
 
-/* The reply borrows from the client until its next call. Judge it with core/stripe_reply.h. */
+/* The reply borrows from the client until its next call. Judge it with core/stripe/reply.h. */
 struct stripe_reply stripe_client_get(struct stripe_client *client, const char *path);
 
 /* Visits every payment of a listing, newest first, with page->visit. `go_on`, which may be NULL,
@@ -49,6 +49,6 @@ struct stripe_identity {
     bool live;
 };
 
-/* READ_OK; READ_FORBIDDEN when Stripe does not know the key; else READ_FAILED. */
-enum read_verdict stripe_client_identify(struct stripe_client *client,
-                                         struct stripe_identity *identity, struct error *error);
+/* REPLY_OK; REPLY_FORBIDDEN when Stripe does not know the key; else REPLY_UNCLEAR. */
+enum reply_kind stripe_client_identify(struct stripe_client *client,
+                                       struct stripe_identity *identity, struct error *error);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "io/clock.h"
+#include "io/sys/clock.h"
 
 /* libcurl's cost for a request grows with the connections of its multi handle. */
 enum {

@@ -5,9 +5,9 @@
 
 #include <jansson.h>
 
-#include "core/key.h"
-#include "core/money.h"
-#include "core/stripe_request.h"
+#include "core/payment/key.h"
+#include "core/payment/money.h"
+#include "core/stripe/request.h"
 
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define WORD LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"

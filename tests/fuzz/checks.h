@@ -1,7 +1,7 @@
 /* What must hold of any reader's result, whatever the bytes were. A violation aborts. */
 #pragma once
 
-#include "core/command.h"
+#include "core/payment/command.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

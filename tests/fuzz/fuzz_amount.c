@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/money.h"
+#include "core/payment/money.h"
 #include "tests/fuzz/checks.h"
 
 static bool is_digit(char c)

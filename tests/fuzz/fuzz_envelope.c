@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "core/buffer.h"
+#include "core/base/buffer.h"
 #include "tests/fuzz/checks.h"
 
 struct wrapping {

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/buffer.h"
-#include "core/file_reader.h"
+#include "core/base/buffer.h"
+#include "core/input/file_reader.h"
 #include "tests/fuzz/checks.h"
 
 struct reading {

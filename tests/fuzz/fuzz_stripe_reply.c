@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "core/stripe_reply.h"
+#include "core/stripe/reply.h"
 #include "tests/fuzz/checks.h"
 
 static const char *text_at(const json_t *object, const char *name)
@@ -42,8 +42,8 @@ static void check_charge(const struct stripe_reply *reply, const json_t *tree)
     CHECK_TEXT(answer.detail);
     check_no_secret(answer.detail);
 
-    bool outcome = answer.verdict == VERDICT_OUTCOME;
-    bool nothing_ran = answer.verdict >= VERDICT_INVALID && answer.verdict <= VERDICT_UNSENT;
+    bool outcome = answer.verdict == REPLY_OK;
+    bool nothing_ran = answer.verdict >= REPLY_INVALID && answer.verdict <= REPLY_UNSENT;
     if (reply->status >= 500 || reply->status / 100 == 3)
         INVARIANT(!outcome && !nothing_ran);
     if (reply->resent || reply->replayed || reply->status == 200)
@@ -68,16 +68,16 @@ static void check_reads(const struct stripe_reply *reply, const json_t *tree)
     struct error error = {0};
     size_t visited = 0;
     struct stripe_page page = {.extra_key = "order", .visit = check_payment, .context = &visited};
-    if (stripe_page_read(reply, &page, &error) == READ_OK) {
+    if (stripe_page_read(reply, &page, &error) == REPLY_OK) {
         INVARIANT(reply->status == 200 && (!page.has_more || page.last_id[0] != '\0'));
         INVARIANT(!tree || visited == json_array_size(json_object_get(tree, "data")));
         INVARIANT(!tree || page.has_more == json_is_true(json_object_get(tree, "has_more")));
     }
     struct stripe_payment payment;
-    if (stripe_payment_read(reply, &payment, &error) == READ_OK)
+    if (stripe_payment_read(reply, &payment, &error) == REPLY_OK)
         check_payment(&visited, &payment);
     char method[256];
-    if (stripe_customer_read(reply, STRIPE_PAYMENT_INTENTS, method, &error) == READ_OK)
+    if (stripe_customer_read(reply, STRIPE_PAYMENT_INTENTS, method, &error) == REPLY_OK)
         CHECK_TEXT(method);
     CHECK_TEXT(error.message);
     check_no_secret(error.message);

@@ -39,7 +39,7 @@ mutant() {
 }
 
 cp -r CMakeLists.txt core batching io deploy docs perf tests README.md "$copy"
-replace core/base.h 'invariant_broken(#condition, __FILE__, __LINE__)' '(void)0'
+replace core/base/base.h 'invariant_broken(#condition, __FILE__, __LINE__)' '(void)0'
 cmake -S "$copy" -B "$copy/build" -G Ninja -DCHARGEONCE_TESTS=ON -DCMAKE_BUILD_TYPE=Debug \
     -DCMAKE_C_FLAGS_DEBUG=-w >/dev/null
 if ! report=$(storms 50); then

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/audit.h"
-#include "core/random.h"
+#include "core/audit/audit.h"
+#include "core/base/random.h"
 
 enum {
     ORDERS = 40,

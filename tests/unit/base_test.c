@@ -5,7 +5,7 @@
 #include <criterion/criterion.h>
 #include <criterion/redirect.h>
 
-#include "core/buffer.h"
+#include "core/base/buffer.h"
 
 Test(base, text_is_cut_between_characters)
 {

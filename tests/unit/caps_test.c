@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/caps.h"
+#include "core/payment/caps.h"
 
 #define LIST(...)                                                                                  \
     {                                                                                              \

@@ -2,9 +2,9 @@
 
 #include <criterion/criterion.h>
 
-#include "core/buffer.h"
-#include "core/command.h"
-#include "core/random.h"
+#include "core/base/buffer.h"
+#include "core/base/random.h"
+#include "core/payment/command.h"
 #include "tests/unit/quotes.h"
 
 #define CUSTOMER "'customerId':'cus_1'"

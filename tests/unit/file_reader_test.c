@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/buffer.h"
-#include "core/file_reader.h"
+#include "core/base/buffer.h"
+#include "core/input/file_reader.h"
 
 #define HEADER "orderId,customerId,amount,currency\n"
 #define CLEAN "a cus_1 7999 usd;b cus_2 123450 eur;"

@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "core/key.h"
+#include "core/payment/key.h"
 
 static const char *derive(struct key_hasher *hasher, struct command command)
 {

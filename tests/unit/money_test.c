@@ -3,8 +3,8 @@
 
 #include <criterion/criterion.h>
 
-#include "core/money.h"
-#include "core/random.h"
+#include "core/base/random.h"
+#include "core/payment/money.h"
 
 Test(money, a_currency_is_three_letters)
 {

@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 
 #include "batching/offset_tracker.h"
-#include "core/random.h"
+#include "core/base/random.h"
 
 static struct offset_tracker tracker;
 static struct tracked_offset entries[64];

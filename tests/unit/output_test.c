@@ -2,10 +2,10 @@
 #include <criterion/new/assert.h>
 #include <stdlib.h>
 
-#include "io/cli/output.h"
 #include "io/cli/time_flag.h"
-#include "io/log.h"
-#include "io/report/csv_cell.h"
+#include "io/sys/csv_cell.h"
+#include "io/sys/log.h"
+#include "io/sys/output.h"
 
 static void expect_text(const char *actual, const char *expected)
 {

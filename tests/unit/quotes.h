@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 /* The result lasts until the next call. */
 static inline const char *requote(const char *text)

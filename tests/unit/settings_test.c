@@ -2,7 +2,7 @@
 #include <criterion/new/assert.h>
 #include <string.h>
 
-#include "core/settings.h"
+#include "core/settings/settings.h"
 
 static struct settings settings;
 static struct error error;

@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "core/state.h"
+#include "core/payment/state.h"
 
 Test(state, names_read_back)
 {

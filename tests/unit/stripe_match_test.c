@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "core/stripe_match.h"
+#include "core/stripe/match.h"
 
 static struct stripe_match match = {.ledger_name = "eu", .payment_id = "o1", .attempt = 1};
 

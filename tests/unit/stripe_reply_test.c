@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "core/stripe_reply.h"
+#include "core/stripe/reply.h"
 #include "tests/unit/quotes.h"
 
 #define INTENT(status, more) "{'id':'pi_1','object':'payment_intent','status':'" status "'" more "}"
@@ -26,7 +26,7 @@ static struct stripe_reply *answered(int status, const char *body)
     return &reply;
 }
 
-static enum verdict judge(int status, const char *body, bool replayed, bool resent)
+static enum reply_kind judge(int status, const char *body, bool replayed, bool resent)
 {
     answered(status, body);
     reply.replayed = replayed;
@@ -40,32 +40,31 @@ Test(stripe_reply, the_verdict_table)
     static const struct {
         int status;
         const char *body;
-        enum verdict fresh, replayed, resent;
+        enum reply_kind fresh, replayed, resent;
     } table[] = {
-        {200, INTENT("succeeded", ""), VERDICT_OUTCOME, VERDICT_OUTCOME, VERDICT_OUTCOME},
-        {200, PAGE, VERDICT_UNCLEAR, VERDICT_UNCLEAR, VERDICT_UNCLEAR},
-        {200, DECLINE, VERDICT_UNCLEAR, VERDICT_UNCLEAR, VERDICT_UNCLEAR},
-        {200, "{'id':'1','status':'succeeded'}", VERDICT_UNCLEAR, VERDICT_UNCLEAR, VERDICT_UNCLEAR},
-        {307, NO_CODE, VERDICT_UNCLEAR, VERDICT_STUCK, VERDICT_UNCLEAR},
-        {400, INVALID("amount_too_small"), VERDICT_INVALID, VERDICT_OUTCOME, VERDICT_UNCLEAR},
-        {400, NO_CODE, VERDICT_INVALID, VERDICT_OUTCOME, VERDICT_UNCLEAR},
-        {400, INVALID("rate_limit"), VERDICT_THROTTLED, VERDICT_OUTCOME, VERDICT_UNCLEAR},
-        {400, INVALID("account_invalid"), VERDICT_FORBIDDEN, VERDICT_OUTCOME, VERDICT_UNCLEAR},
-        {400, ERROR("idempotency_error", ""), VERDICT_KEY_TAKEN, VERDICT_KEY_TAKEN,
-         VERDICT_KEY_TAKEN},
-        {400, ERROR("api_error", ""), VERDICT_UNCLEAR, VERDICT_STUCK, VERDICT_UNCLEAR},
-        {401, NO_CODE, VERDICT_FORBIDDEN, VERDICT_OUTCOME, VERDICT_UNCLEAR},
-        {402, DECLINE, VERDICT_OUTCOME, VERDICT_OUTCOME, VERDICT_OUTCOME},
-        {403, NO_CODE, VERDICT_FORBIDDEN, VERDICT_OUTCOME, VERDICT_UNCLEAR},
-        {404, INVALID("resource_missing"), VERDICT_INVALID, VERDICT_OUTCOME, VERDICT_UNCLEAR},
-        {404, NO_CODE, VERDICT_FORBIDDEN, VERDICT_STUCK, VERDICT_UNCLEAR},
-        {409, INVALID("idempotency_key_in_use"), VERDICT_BUSY, VERDICT_BUSY, VERDICT_BUSY},
-        {409, ERROR("idempotency_error", ""), VERDICT_BUSY, VERDICT_KEY_TAKEN, VERDICT_BUSY},
-        {424, NO_CODE, VERDICT_UNCLEAR, VERDICT_STUCK, VERDICT_UNCLEAR},
-        {429, INVALID("lock_timeout"), VERDICT_THROTTLED, VERDICT_OUTCOME, VERDICT_UNCLEAR},
-        {500, ERROR("api_error", ""), VERDICT_UNCLEAR, VERDICT_STUCK, VERDICT_UNCLEAR},
-        {500, DECLINE, VERDICT_UNCLEAR, VERDICT_STUCK, VERDICT_UNCLEAR},
-        {504, PAGE, VERDICT_UNCLEAR, VERDICT_STUCK, VERDICT_UNCLEAR},
+        {200, INTENT("succeeded", ""), REPLY_OK, REPLY_OK, REPLY_OK},
+        {200, PAGE, REPLY_UNCLEAR, REPLY_UNCLEAR, REPLY_UNCLEAR},
+        {200, DECLINE, REPLY_UNCLEAR, REPLY_UNCLEAR, REPLY_UNCLEAR},
+        {200, "{'id':'1','status':'succeeded'}", REPLY_UNCLEAR, REPLY_UNCLEAR, REPLY_UNCLEAR},
+        {307, NO_CODE, REPLY_UNCLEAR, REPLY_STUCK, REPLY_UNCLEAR},
+        {400, INVALID("amount_too_small"), REPLY_INVALID, REPLY_OK, REPLY_UNCLEAR},
+        {400, NO_CODE, REPLY_INVALID, REPLY_OK, REPLY_UNCLEAR},
+        {400, INVALID("rate_limit"), REPLY_THROTTLED, REPLY_OK, REPLY_UNCLEAR},
+        {400, INVALID("account_invalid"), REPLY_FORBIDDEN, REPLY_OK, REPLY_UNCLEAR},
+        {400, ERROR("idempotency_error", ""), REPLY_KEY_TAKEN, REPLY_KEY_TAKEN, REPLY_KEY_TAKEN},
+        {400, ERROR("api_error", ""), REPLY_UNCLEAR, REPLY_STUCK, REPLY_UNCLEAR},
+        {401, NO_CODE, REPLY_FORBIDDEN, REPLY_OK, REPLY_UNCLEAR},
+        {402, DECLINE, REPLY_OK, REPLY_OK, REPLY_OK},
+        {403, NO_CODE, REPLY_FORBIDDEN, REPLY_OK, REPLY_UNCLEAR},
+        {404, INVALID("resource_missing"), REPLY_INVALID, REPLY_OK, REPLY_UNCLEAR},
+        {404, NO_CODE, REPLY_FORBIDDEN, REPLY_STUCK, REPLY_UNCLEAR},
+        {409, INVALID("idempotency_key_in_use"), REPLY_BUSY, REPLY_BUSY, REPLY_BUSY},
+        {409, ERROR("idempotency_error", ""), REPLY_BUSY, REPLY_KEY_TAKEN, REPLY_BUSY},
+        {424, NO_CODE, REPLY_UNCLEAR, REPLY_STUCK, REPLY_UNCLEAR},
+        {429, INVALID("lock_timeout"), REPLY_THROTTLED, REPLY_OK, REPLY_UNCLEAR},
+        {500, ERROR("api_error", ""), REPLY_UNCLEAR, REPLY_STUCK, REPLY_UNCLEAR},
+        {500, DECLINE, REPLY_UNCLEAR, REPLY_STUCK, REPLY_UNCLEAR},
+        {504, PAGE, REPLY_UNCLEAR, REPLY_STUCK, REPLY_UNCLEAR},
     };
     for (size_t i = 0; i < COUNT_OF(table); i++) {
         int status = table[i].status;
@@ -92,8 +91,8 @@ Test(stripe_reply, a_body_that_is_not_stripes_leaves_doubt_under_any_status)
     };
     for (int status = 100; status < 600; status++) {
         for (size_t i = 0; i < COUNT_OF(bodies); i++) {
-            if (judge(status, bodies[i], false, false) < VERDICT_UNCLEAR ||
-                judge(status, bodies[i], true, false) < VERDICT_UNCLEAR)
+            if (judge(status, bodies[i], false, false) < REPLY_UNCLEAR ||
+                judge(status, bodies[i], true, false) < REPLY_UNCLEAR)
                 cr_assert_fail("%d %s", status, bodies[i]);
         }
     }
@@ -109,7 +108,7 @@ Test(stripe_reply, a_body_cut_anywhere_is_unclear)
         answered(i ? 402 : 200, bodies[i]);
         while (reply.body_length-- > 0) {
             stripe_charge_judge(&reply, &answer);
-            cr_assert_eq(answer.verdict, VERDICT_UNCLEAR, "%zu bytes", reply.body_length);
+            cr_assert_eq(answer.verdict, REPLY_UNCLEAR, "%zu bytes", reply.body_length);
         }
     }
 }
@@ -117,13 +116,13 @@ Test(stripe_reply, a_body_cut_anywhere_is_unclear)
 Test(stripe_reply, only_a_request_that_never_left_is_unsent)
 {
     stripe_charge_judge(&(struct stripe_reply){DELIVERY_UNSENT, .failure = "refused"}, &answer);
-    cr_expect_eq(answer.verdict, VERDICT_UNSENT);
+    cr_expect_eq(answer.verdict, REPLY_UNSENT);
     cr_expect_str_eq(answer.detail, "refused");
     stripe_charge_judge(&(struct stripe_reply){DELIVERY_UNSENT, .resent = true}, &answer);
-    cr_expect_eq(answer.verdict, VERDICT_UNCLEAR);
+    cr_expect_eq(answer.verdict, REPLY_UNCLEAR);
     answered(402, DECLINE)->delivery = DELIVERY_LOST;
     stripe_charge_judge(&reply, &answer);
-    cr_expect_eq(answer.verdict, VERDICT_UNCLEAR);
+    cr_expect_eq(answer.verdict, REPLY_UNCLEAR);
 }
 
 Test(stripe_reply, an_outcome_has_its_state_id_and_reason)
@@ -161,7 +160,7 @@ Test(stripe_reply, an_outcome_has_its_state_id_and_reason)
         {400, STATE_REJECTED, "", "amount_too_small", INVALID("amount_too_small")},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        cr_expect_eq(judge(cases[i].status, cases[i].body, true, false), VERDICT_OUTCOME);
+        cr_expect_eq(judge(cases[i].status, cases[i].body, true, false), REPLY_OK);
         cr_expect_eq(answer.state, cases[i].state, "%s", cases[i].body);
         cr_expect_str_eq(answer.stripe_id, cases[i].stripe_id);
         cr_expect_str_eq(answer.reason, cases[i].reason);
@@ -188,7 +187,7 @@ Test(stripe_reply, a_message_carries_no_secret_and_no_unfit_byte)
     for (int status = 401; status <= 403; status += 2) {
         judge(status, SAYING("The key ending in Zq9x"), false, false);
         cr_expect(strstr(answer.detail, "API key") && !strstr(answer.detail, "Zq9x"));
-        cr_expect(stripe_read_judge(&reply, &error) == READ_FORBIDDEN &&
+        cr_expect(stripe_read_judge(&reply, &error) == REPLY_FORBIDDEN &&
                   !strstr(error.message, "Zq9x"));
     }
 }
@@ -196,23 +195,23 @@ Test(stripe_reply, a_message_carries_no_secret_and_no_unfit_byte)
 Test(stripe_reply, only_stripe_can_say_that_something_is_missing)
 {
     cr_expect_eq(stripe_read_judge(answered(404, INVALID("resource_missing")), &error),
-                 READ_MISSING);
+                 REPLY_MISSING);
     cr_expect_eq(stripe_read_judge(answered(400, INVALID("resource_missing")), &error),
-                 READ_MISSING);
+                 REPLY_MISSING);
     cr_expect_eq(stripe_read_judge(answered(500, INVALID("resource_missing")), &error),
-                 READ_FAILED);
-    cr_expect_eq(stripe_read_judge(answered(404, NO_CODE), &error), READ_FAILED);
-    cr_expect_eq(stripe_read_judge(answered(404, PAGE), &error), READ_FAILED);
-    cr_expect_eq(stripe_read_judge(answered(429, PAGE), &error), READ_THROTTLED);
+                 REPLY_UNCLEAR);
+    cr_expect_eq(stripe_read_judge(answered(404, NO_CODE), &error), REPLY_UNCLEAR);
+    cr_expect_eq(stripe_read_judge(answered(404, PAGE), &error), REPLY_UNCLEAR);
+    cr_expect_eq(stripe_read_judge(answered(429, PAGE), &error), REPLY_THROTTLED);
     cr_expect_eq(stripe_read_judge(&(struct stripe_reply){.delivery = DELIVERY_LOST}, &error),
-                 READ_FAILED);
+                 REPLY_UNCLEAR);
 }
 
 static const char *method_of(enum stripe_api api, const char *body)
 {
     static char method[256];
-    enum read_verdict verdict = stripe_customer_read(answered(200, body), api, method, &error);
-    return verdict == READ_OK ? method : verdict == READ_MISSING ? "missing" : "failed";
+    enum reply_kind verdict = stripe_customer_read(answered(200, body), api, method, &error);
+    return verdict == REPLY_OK ? method : verdict == REPLY_MISSING ? "missing" : "failed";
 }
 
 #define CUSTOMER(source, method)                                                                   \
@@ -248,7 +247,7 @@ Test(stripe_reply, a_page_gives_each_payment_its_own_fields)
              "true");
     size_t count = 0;
     struct stripe_page page = {.extra_key = "order", .visit = keep, .context = &count};
-    cr_assert_eq(stripe_page_read(answered(200, body), &page, &error), READ_OK);
+    cr_assert_eq(stripe_page_read(answered(200, body), &page, &error), REPLY_OK);
     cr_expect(count == 2 && page.has_more && text_equal(page.last_id, "ch_1"));
     cr_expect(seen[0].amount == 999999999999 && seen[0].created_s == 17 && seen[0].attempt == 2);
     cr_expect(text_equal(seen[0].currency, "usd") && text_equal(seen[0].customer_id, "cus_1"));
@@ -272,18 +271,18 @@ Test(stripe_reply, a_page_of_the_wrong_shape_is_not_an_empty_list)
     };
     struct stripe_page page = {.last_id = "pi_0"};
     for (size_t i = 0; i < COUNT_OF(bodies); i++)
-        cr_expect_eq(stripe_page_read(answered(200, bodies[i]), &page, &error), READ_FAILED, "%s",
+        cr_expect_eq(stripe_page_read(answered(200, bodies[i]), &page, &error), REPLY_UNCLEAR, "%s",
                      bodies[i]);
     cr_expect_str_eq(page.last_id, "pi_0");
-    cr_expect_eq(stripe_page_read(answered(200, LIST("", "false")), &page, &error), READ_OK);
+    cr_expect_eq(stripe_page_read(answered(200, LIST("", "false")), &page, &error), REPLY_OK);
 }
 
 Test(stripe_reply, one_payment_is_read_like_an_item)
 {
     struct stripe_payment payment;
     cr_assert_eq(stripe_payment_read(answered(200, CHARGE("failed", "")), &payment, &error),
-                 READ_OK);
+                 REPLY_OK);
     cr_expect(payment.state == STATE_DECLINED && text_equal(payment.id, "ch_1"));
     cr_expect_eq(stripe_payment_read(answered(200, LIST("", "false")), &payment, &error),
-                 READ_FAILED);
+                 REPLY_UNCLEAR);
 }

@@ -2,7 +2,7 @@
 
 #include <criterion/criterion.h>
 
-#include "core/stripe_request.h"
+#include "core/stripe/request.h"
 
 #define OURS                                                                                       \
     "&metadata[chargeonce_id]=o1&metadata[chargeonce_attempt]=2&metadata[chargeonce_ledger]=eu"

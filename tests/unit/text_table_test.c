@@ -2,8 +2,8 @@
 
 #include <criterion/criterion.h>
 
-#include "batching/text_table.h"
-#include "core/random.h"
+#include "core/base/random.h"
+#include "core/base/text_table.h"
 
 static struct text_table table;
 static int values[2];

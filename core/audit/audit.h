@@ -1,0 +1,50 @@
+/* What Stripe's payments say about the commands that some other consumer was given. */
+#pragma once
+
+#include "core/stripe/reply.h"
+
+enum {
+    AUDIT_SKEW_S = 5 * 60, /* a payment may seem this much older than its command */
+    AUDIT_IDS_MAX = 10,
+};
+
+struct audit_rules {
+    /* A payment's `extra` names its order or event. Otherwise customer, amount and time do. */
+    bool by_metadata;
+    bool scope_by_customer;
+    int64_t window_s; /* how long after a command its payment is expected */
+};
+
+enum audit_verdict {
+    AUDIT_ONCE,
+    AUDIT_TWICE, /* or more often */
+    AUDIT_NEVER,
+    AUDIT_UNCLEAR,
+};
+enum {
+    AUDIT_VERDICT_COUNT = AUDIT_UNCLEAR + 1
+};
+
+/* The verdict on one order, with the terms of its first command. Borrows from the audit. */
+struct audit_finding {
+    enum audit_verdict verdict;
+    const char *id;
+    struct terms terms;
+    int64_t commands;                      /* how often it was published */
+    int64_t charges;                       /* successful payments that are its own */
+    const char *reason;                    /* why it is unclear, or was never charged; else NULL */
+    const char *stripe_ids[AUDIT_IDS_MAX]; /* its payments, then those that may be */
+    size_t stripe_id_count;
+};
+
+struct audit;
+struct audit *audit_create(struct audit_rules rules);
+void audit_destroy(struct audit *audit);
+
+/* Both copy what they need, and take their input in any order. */
+void audit_add_command(struct audit *audit, const struct command *command, int64_t published_s);
+void audit_add_payment(struct audit *audit, const struct stripe_payment *payment);
+
+/* Visits every order, by id. Call it once, after everything was added. */
+void audit_judge(struct audit *audit,
+                 void (*visit)(void *context, const struct audit_finding *finding), void *context);

@@ -1,0 +1,52 @@
+#include "core/base/buffer.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+void buffer_add(struct buffer *buffer, const void *bytes, size_t length)
+{
+    size_t needed = buffer->length + length + 1;
+    if (needed > buffer->capacity || !buffer->data) {
+        buffer->capacity = needed < 256 ? 320 : needed * 2;
+        buffer->data = must_resize(buffer->data, buffer->capacity, 1);
+    }
+    if (length > 0)
+        memcpy(buffer->data + buffer->length, bytes, length);
+    buffer->length += length;
+    buffer->data[buffer->length] = '\0';
+}
+
+void buffer_add_text(struct buffer *buffer, const char *text)
+{
+    buffer_add(buffer, text, strlen(text));
+}
+
+void buffer_format(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = must_vformat(format, arguments);
+    va_end(arguments);
+    buffer_add_text(buffer, text);
+    free(text);
+}
+
+void buffer_clear(struct buffer *buffer)
+{
+    buffer->length = 0;
+    buffer_add(buffer, "", 0);
+}
+
+char *buffer_take(struct buffer *buffer)
+{
+    char *text = buffer->data ? buffer->data : must_copy("");
+    *buffer = (struct buffer){0};
+    return text;
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    free(buffer->data);
+    *buffer = (struct buffer){0};
+}

@@ -1,0 +1,25 @@
+/* How many payments and how much money, in each currency. */
+#pragma once
+
+#include "core/base/base.h"
+
+/* Starts as {0}. */
+struct totals {
+    int64_t count;
+    size_t currency_count;
+    struct total {
+        char currency[4];
+        int64_t count;
+        int64_t amount; /* stops at INT64_MAX */
+    } * currencies;     /* in the order of their codes */
+};
+
+void totals_add(struct totals *totals, const char *currency, int64_t count, int64_t amount);
+
+/* NULL when nothing was added in the currency. */
+const struct total *totals_find(const struct totals *totals, const char *currency);
+
+/* Adds "usd=1200:59988.00": a count, and a sum in major units. Each currency may come once. */
+MUST_USE bool totals_parse(struct totals *totals, const char *text, struct error *error);
+
+void totals_free(struct totals *totals);

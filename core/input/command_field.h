@@ -1,0 +1,32 @@
+/* The fields of a command, and where the rules say that each is found in a record. */
+#pragma once
+
+#include <jansson.h>
+
+#include "core/payment/command.h"
+
+enum command_field {
+    FIELD_ORDER_ID,
+    FIELD_EVENT_ID,
+    FIELD_CUSTOMER_ID,
+    FIELD_AMOUNT_CENTS,
+    FIELD_CURRENCY,
+    FIELD_PAYMENT_METHOD_ID,
+    FIELD_IDEMPOTENCY_KEY,
+    FIELD_RUN_ID,
+    FIELD_DESCRIPTION,
+    FIELD_METADATA,
+};
+
+/* As in plain JSON, such as "orderId". */
+const char *command_field_name(enum command_field field);
+
+/* A pointer or a member's name: that of --field, else the field's own name. */
+const char *command_field_source(const struct command_rules *rules, enum command_field field);
+
+/* The field's value; NULL when it is absent or null. */
+json_t *command_field_get(const struct command_rules *rules, const json_t *object,
+                          enum command_field field);
+
+/* A member of the object whose name looks like a spelling of the field's, or NULL. */
+const char *command_field_lookalike(const json_t *object, enum command_field field);

@@ -1,0 +1,30 @@
+/* What a call to Stripe came to, in the terms that the rules decide by. */
+#pragma once
+
+#include "core/payment/state.h"
+
+/* Only Stripe's own error object can say that no money moved. A read ends as one of OK, MISSING,
+ * THROTTLED, FORBIDDEN and UNCLEAR. */
+enum reply_kind {
+    /* Stripe ran the request. */
+    REPLY_OK,      /* of a charge: a 200 with a payment, a 402, or a replayed refusal */
+    REPLY_MISSING, /* of a read: Stripe's own resource_missing */
+    /* This send moved no money; it says nothing about an earlier one. Never when `resent`. */
+    REPLY_INVALID,   /* a 400, or a 404 with a code, that is not a replay */
+    REPLY_THROTTLED, /* 429, or the code rate_limit or lock_timeout */
+    REPLY_FORBIDDEN, /* 401, 403, a fault of the account, or a URL that Stripe does not know */
+    REPLY_UNSENT,
+    /* Money may have moved. */
+    REPLY_UNCLEAR,   /* lost, 5xx, a redirect, a body that is not Stripe's, or anything else */
+    REPLY_BUSY,      /* 409: the key's first request still runs */
+    REPLY_STUCK,     /* a replayed 5xx or other unclear error, which no resend changes */
+    REPLY_KEY_TAKEN, /* idempotency_error: somebody else used the key */
+};
+
+struct charge_answer {
+    enum reply_kind verdict;
+    enum state state; /* for REPLY_OK: succeeded, processing, declined or rejected */
+    char stripe_id[256];
+    char reason[64];  /* a code, such as "insufficient_funds", "http_500"; "" for a success */
+    char detail[320]; /* Stripe's message and advice, never that of a 401 or 403; or `failure` */
+};

@@ -1,0 +1,39 @@
+/* Limits on the money that may leave without an operator's release. */
+#pragma once
+
+#include "core/settings/settings.h"
+
+/* In the order in which a payment is checked against them. */
+enum cap {
+    CAP_CHARGE,
+    CAP_CUSTOMER_DAY,
+    CAP_RUN,
+    CAP_DAY,
+};
+enum {
+    CAP_COUNT = CAP_DAY + 1,
+    CAP_CURRENCIES_MAX = 200
+};
+#define CAP_NONE INT64_MAX
+
+/* Holds no pointer, so there is nothing to free. */
+struct caps {
+    size_t count; /* 0: no cap is set */
+    struct currency_caps {
+        char currency[4];
+        int64_t limits[CAP_COUNT]; /* in Stripe's smallest unit, or CAP_NONE */
+    } currencies[CAP_CURRENCIES_MAX];
+};
+
+/* The reason of a payment that it holds: "cap_charge", "cap_customer_day", "cap_run", "cap_day". */
+const char *cap_name(enum cap cap);
+
+/* Reads the four settings, whose items are "usd=500.00". A limit of 0 holds everything. */
+MUST_USE bool caps_parse(const struct settings *settings, struct caps *caps, struct error *error);
+
+/* A total may reach the limit and not pass it. A currency that the cap does not name has CAP_NONE.
+ */
+int64_t caps_limit(const struct caps *caps, enum cap cap, const char *currency);
+
+/* {"usd": {"cap_run": 50000}}, as the ledger reads it. Free the result. */
+char *caps_to_json(const struct caps *caps);

@@ -1,0 +1,34 @@
+/* What the rules know beside the payment itself: the decisions that stand, and the policy. */
+#pragma once
+
+#include "core/base/base.h"
+
+struct run_pause {
+    const char *run_id;
+    int64_t paused_unix_ms;
+    bool canceled;
+};
+
+/* Starts as {0}, and owns its run pauses. */
+struct facts {
+    /* Rises in the ledger with every pause, mismatch, import and migration. What was decided under
+     * an older one is decided again. */
+    int64_t version;
+    bool is_paused; /* everything is */
+    bool has_imports;
+    struct run_pause *run_pauses; /* in the order of their ids */
+    size_t run_pause_count;
+
+    bool has_caps;
+    int64_t max_age_ms; /* 0: none */
+    int64_t key_window_ms;
+};
+
+/* Copies them, in place of those that it had. */
+void facts_set_run_pauses(struct facts *facts, const struct run_pause *pauses, size_t count);
+void facts_free(struct facts *facts);
+
+/* The pause that binds a payment of the run, or NULL. A release outranks an earlier pause, and
+ * never a cancellation. `run_id` may be NULL, and `released_unix_ms` 0 for never. */
+const struct run_pause *facts_run_pause(const struct facts *facts, const char *run_id,
+                                        int64_t released_unix_ms);

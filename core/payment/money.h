@@ -1,0 +1,23 @@
+/* Amounts: whole numbers of Stripe's smallest unit, never floats. */
+#pragma once
+
+#include "core/base/base.h"
+
+#define MONEY_AMOUNT_MAX INT64_C(999999999999)
+enum {
+    MONEY_TEXT_SIZE = 48
+};
+
+/* Three ASCII letters in any case, written in lower case. */
+MUST_USE bool money_parse_currency(const char *text, char currency[4]);
+
+/* Digits only, from 1 to MONEY_AMOUNT_MAX. The error gives the cause without naming a field. */
+MUST_USE bool money_parse_minor(const char *text, int64_t *amount, struct error *error);
+
+/* Major units as people write them ("79.99", "79,99"), converted exactly by the currency's
+ * decimals. Whatever could be read two ways is refused with its cause. */
+MUST_USE bool money_parse_major(const char *text, const char *currency, int64_t *amount,
+                                struct error *error);
+
+/* Any total, negative too, in the currency's own decimals: "1234.50". Returns `text`. */
+const char *money_format(int64_t amount, const char *currency, char text[MONEY_TEXT_SIZE]);

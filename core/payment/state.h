@@ -1,0 +1,30 @@
+/* The states of a payment and the moves between them. */
+#pragma once
+
+#include "core/base/base.h"
+
+enum state {
+    STATE_HELD,
+    STATE_QUEUED,
+    STATE_SENDING,
+    STATE_UNKNOWN,
+    STATE_PROCESSING,
+    STATE_SUCCEEDED,
+    STATE_DECLINED,
+    STATE_REJECTED,
+    STATE_CANCELED,
+    STATE_IMPORTED,
+};
+enum {
+    STATE_COUNT = STATE_IMPORTED + 1
+};
+
+const char *state_name(enum state state);
+MUST_USE bool state_parse(const char *name, enum state *state);
+
+/* Whether a row may go from one state to another, or stay in it with a new version.
+ * The ledger's table `moves` is filled from this and refuses any other change. */
+bool state_may_move(enum state from, enum state to);
+
+/* Held, queued, sending, unknown or processing: the books cannot close yet. */
+bool state_is_open(enum state state);

@@ -1,0 +1,324 @@
+#include "core/stripe/body.h"
+
+#include <string.h>
+
+#include <jansson.h>
+#include <yajl/yajl_parse.h>
+
+/* The objects and arrays that are entered. All others are skipped whole. */
+enum place {
+    PLACE_OUTSIDE,
+    PLACE_ROOT,
+    PLACE_DATA,
+    PLACE_ITEM,
+    PLACE_METADATA,
+    PLACE_LAST_ERROR,
+    PLACE_ERROR,
+    PLACE_ERROR_INTENT,
+    PLACE_INVOICE_SETTINGS,
+};
+
+/* What a member is for. A value of another type is ignored. */
+struct target {
+    char *text;
+    size_t size;
+    int64_t *number;
+    bool *flag;
+    enum place place;
+};
+
+struct reader {
+    struct stripe_body *body;
+    struct stripe_page *page;
+    struct stripe_object *object; /* the root or the item */
+    struct stripe_object *item;
+    enum place places[5]; /* outside, root, data, item, metadata */
+    size_t depth;
+    size_t skipped_depth;
+    struct target target;
+};
+
+struct key {
+    const unsigned char *text;
+    size_t length;
+};
+
+#define IS(name) (key.length == sizeof(name) - 1 && memcmp(key.text, name, sizeof(name) - 1) == 0)
+#define TEXT(member) ((struct target){.text = (member), .size = sizeof(member)})
+#define NUMBER(member) ((struct target){.number = &(member)})
+#define FLAG(member) ((struct target){.flag = &(member)})
+#define ENTER(inner) ((struct target){.place = (inner)})
+#define IGNORE ((struct target){0})
+
+static struct target in_payment(struct stripe_object *object, struct key key)
+{
+    struct stripe_payment *payment = &object->payment;
+    return IS("id")                   ? TEXT(payment->id)
+           : IS("object")             ? TEXT(object->kind)
+           : IS("status")             ? TEXT(payment->status)
+           : IS("amount")             ? NUMBER(payment->amount)
+           : IS("currency")           ? TEXT(payment->currency)
+           : IS("customer")           ? TEXT(payment->customer_id)
+           : IS("created")            ? NUMBER(payment->created_s)
+           : IS("payment_intent")     ? TEXT(payment->payment_intent)
+           : IS("failure_code")       ? TEXT(object->failure_code)
+           : IS("metadata")           ? ENTER(PLACE_METADATA)
+           : IS("last_payment_error") ? ENTER(PLACE_LAST_ERROR)
+                                      : IGNORE;
+}
+
+static struct target in_root(struct stripe_body *body, struct key key)
+{
+    return IS("error")              ? ENTER(PLACE_ERROR)
+           : IS("data")             ? ENTER(PLACE_DATA)
+           : IS("has_more")         ? FLAG(body->has_more)
+           : IS("deleted")          ? FLAG(body->deleted)
+           : IS("default_source")   ? TEXT(body->default_source)
+           : IS("invoice_settings") ? ENTER(PLACE_INVOICE_SETTINGS)
+                                    : in_payment(&body->root, key);
+}
+
+static struct target in_metadata(struct stripe_object *object, struct key key)
+{
+    return IS("chargeonce_id")        ? TEXT(object->payment.payment_id)
+           : IS("chargeonce_ledger")  ? TEXT(object->payment.ledger_name)
+           : IS("chargeonce_attempt") ? TEXT(object->attempt)
+                                      : IGNORE;
+}
+
+static struct target in_error(struct stripe_error *error, struct key key)
+{
+    return IS("type")             ? TEXT(error->type)
+           : IS("code")           ? TEXT(error->code)
+           : IS("decline_code")   ? TEXT(error->decline_code)
+           : IS("advice_code")    ? TEXT(error->advice_code)
+           : IS("message")        ? TEXT(error->message)
+           : IS("charge")         ? TEXT(error->charge_id)
+           : IS("payment_intent") ? ENTER(PLACE_ERROR_INTENT)
+                                  : IGNORE;
+}
+
+static bool is_extra(const struct reader *reader, struct key key)
+{
+    const char *extra = reader->page ? reader->page->extra_key : NULL;
+    return extra && strlen(extra) == key.length && memcmp(extra, key.text, key.length) == 0;
+}
+
+static struct target target_of(struct reader *reader, struct key key)
+{
+    struct stripe_body *body = reader->body;
+    struct stripe_object *object = reader->object;
+    switch (reader->places[reader->depth]) {
+    case PLACE_ROOT:
+        return in_root(body, key);
+    case PLACE_ITEM:
+        return in_payment(object, key);
+    case PLACE_METADATA: {
+        struct target target = in_metadata(object, key);
+        return !target.text && is_extra(reader, key) ? TEXT(object->payment.extra) : target;
+    }
+    case PLACE_LAST_ERROR:
+        return IS("code")           ? TEXT(object->failure_code)
+               : IS("decline_code") ? TEXT(object->decline_code)
+                                    : IGNORE;
+    case PLACE_ERROR:
+        return in_error(&body->error, key);
+    case PLACE_ERROR_INTENT:
+        return IS("id")       ? TEXT(body->error.intent_id)
+               : IS("status") ? TEXT(body->error.intent_status)
+                              : IGNORE;
+    case PLACE_INVOICE_SETTINGS:
+        return IS("default_payment_method") ? TEXT(body->default_method) : IGNORE;
+    default:
+        return IGNORE;
+    }
+}
+
+static int on_key(void *context, const unsigned char *text, size_t length)
+{
+    struct reader *reader = context;
+    if (reader->skipped_depth == 0)
+        reader->target = target_of(reader, (struct key){text, length});
+    return 1;
+}
+
+/* False where only an object may stand: as the body, or as a list's item. */
+static int on_other(void *context)
+{
+    const struct reader *reader = context;
+    enum place place = reader->places[reader->depth];
+    return reader->skipped_depth > 0 || (place != PLACE_OUTSIDE && place != PLACE_DATA);
+}
+
+static int on_string(void *context, const unsigned char *text, size_t length)
+{
+    const struct target *target = &((struct reader *)context)->target;
+    if (target->text)
+        stripe_body_copy_text(target->text, target->size, (const char *)text, length);
+    return on_other(context);
+}
+
+/* 0 unless the text is 1 to 18 digits. */
+static int64_t whole_number(const char *text, size_t length)
+{
+    int64_t number = 0;
+    for (size_t i = 0; i < length; i++) {
+        if (i == 18 || text[i] < '0' || text[i] > '9')
+            return 0;
+        number = number * 10 + (text[i] - '0');
+    }
+    return number;
+}
+
+static int on_number(void *context, const char *text, size_t length)
+{
+    const struct target *target = &((struct reader *)context)->target;
+    if (target->number)
+        *target->number = whole_number(text, length);
+    return on_other(context);
+}
+
+static int on_boolean(void *context, int value)
+{
+    struct reader *reader = context;
+    if (reader->target.flag)
+        *reader->target.flag = value;
+    if (reader->target.flag == &reader->body->has_more)
+        reader->body->has_more_given = true;
+    return on_other(context);
+}
+
+/* Enters the place, or skips the container for PLACE_OUTSIDE. */
+static void enter(struct reader *reader, enum place place)
+{
+    reader->target = IGNORE;
+    if (place == PLACE_OUTSIDE)
+        reader->skipped_depth++;
+    else
+        reader->places[++reader->depth] = place;
+}
+
+static int on_object(void *context)
+{
+    struct reader *reader = context;
+    enum place place = reader->target.place == PLACE_DATA ? PLACE_OUTSIDE : reader->target.place;
+    if (!on_other(reader))
+        place = reader->depth == 0 ? PLACE_ROOT : PLACE_ITEM;
+    if (place == PLACE_ITEM) {
+        *reader->item = (struct stripe_object){0};
+        reader->object = reader->item;
+    }
+    if (place == PLACE_LAST_ERROR)
+        reader->object->has_last_error = true;
+    enter(reader, place);
+    return 1;
+}
+
+static int on_array(void *context)
+{
+    struct reader *reader = context;
+    if (!on_other(reader))
+        return 0;
+    bool is_data = reader->page && reader->target.place == PLACE_DATA;
+    reader->body->has_data |= is_data;
+    enter(reader, is_data ? PLACE_DATA : PLACE_OUTSIDE);
+    return 1;
+}
+
+static bool visit_item(struct reader *reader)
+{
+    struct stripe_page *page = reader->page;
+    struct stripe_payment *payment = &reader->item->payment;
+    reader->object = &reader->body->root;
+    if (!stripe_body_finish_payment(reader->item))
+        return false;
+    if (text_equal(page->extra_key, "chargeonce_id"))
+        text_copy(payment->extra, sizeof payment->extra, payment->payment_id);
+    text_copy(page->last_id, sizeof page->last_id, payment->id);
+    if (page->visit)
+        page->visit(page->context, payment);
+    return true;
+}
+
+static int on_end(void *context)
+{
+    struct reader *reader = context;
+    reader->target = IGNORE;
+    if (reader->skipped_depth > 0) {
+        reader->skipped_depth--;
+        return 1;
+    }
+    return reader->places[reader->depth--] != PLACE_ITEM || visit_item(reader);
+}
+
+bool stripe_body_read(const struct stripe_reply *reply, struct stripe_page *page,
+                      struct stripe_body *body)
+{
+    static const yajl_callbacks callbacks = {
+        .yajl_null = on_other,
+        .yajl_boolean = on_boolean,
+        .yajl_number = on_number,
+        .yajl_string = on_string,
+        .yajl_start_map = on_object,
+        .yajl_map_key = on_key,
+        .yajl_end_map = on_end,
+        .yajl_start_array = on_array,
+        .yajl_end_array = on_end,
+    };
+    *body = (struct stripe_body){0};
+    if (reply->body_length == 0)
+        return false;
+    struct stripe_object item;
+    struct reader reader = {.body = body, .page = page, .object = &body->root, .item = &item};
+    yajl_handle parser = yajl_alloc(&callbacks, NULL, &reader);
+    INVARIANT(parser != NULL);
+    /* The strings that are kept are checked as they are copied. */
+    yajl_config(parser, yajl_dont_validate_strings, 1);
+    bool whole = yajl_parse(parser, (const unsigned char *)reply->body, reply->body_length) ==
+                     yajl_status_ok &&
+                 yajl_complete_parse(parser) == yajl_status_ok;
+    yajl_free(parser);
+    return whole;
+}
+
+bool stripe_body_finish_payment(struct stripe_object *object)
+{
+    struct stripe_payment *payment = &object->payment;
+    const char *status = payment->status;
+    payment->attempt = (int)whole_number(object->attempt, strnlen(object->attempt, 9));
+    payment->state = strcmp(status, "succeeded") == 0 ? STATE_SUCCEEDED : STATE_PROCESSING;
+    if (strcmp(status, "canceled") == 0 || strcmp(status, "failed") == 0 ||
+        (strcmp(status, "requires_payment_method") == 0 && object->has_last_error)) {
+        const char *code = object->decline_code[0] ? object->decline_code : object->failure_code;
+        payment->state = STATE_DECLINED;
+        text_copy(payment->reason, sizeof payment->reason, *code ? code : status);
+    }
+    return payment->id[0] != '\0' && *status != '\0' &&
+           (strcmp(object->kind, "payment_intent") == 0 || strcmp(object->kind, "charge") == 0);
+}
+
+static bool is_utf8(const char *text, size_t length)
+{
+    json_t *string = json_stringn(text, length);
+    json_decref(string);
+    return string != NULL;
+}
+
+void stripe_body_copy_text(char *to, size_t size, const char *from, size_t length)
+{
+    if (length >= size) {
+        length = size - 1;
+        while (length > 0 && ((unsigned char)from[length] & 0xC0) == 0x80)
+            length--;
+    }
+    bool ascii = true;
+    for (size_t i = 0; i < length; i++) {
+        to[i] = from[i] ? from[i] : '?';
+        ascii &= (unsigned char)from[i] < 0x80;
+    }
+    to[length] = '\0';
+    if (ascii || is_utf8(to, length))
+        return;
+    for (size_t i = 0; i < length; i++)
+        to[i] = (unsigned char)to[i] < 0x80 ? to[i] : '?';
+}

@@ -1,0 +1,51 @@
+/* Picks the few fields that matter out of a Stripe body, in one pass and without building a tree.
+ * A name counts only at its own place: `id`, `code`, `status` and `type` recur at every depth.
+ * Only stripe_reply.c needs this. */
+#pragma once
+
+#include "core/stripe/reply.h"
+
+/* The body itself, or an item of its list. */
+struct stripe_object {
+    char kind[32]; /* `object` */
+    struct stripe_payment payment;
+    char attempt[12];
+    bool has_last_error;
+    char failure_code[64];
+    char decline_code[64];
+};
+
+struct stripe_error {
+    char type[48];
+    char code[64];
+    char decline_code[64];
+    char advice_code[64];
+    char message[272];
+    char charge_id[256];
+    char intent_id[256];
+    char intent_status[48];
+};
+
+struct stripe_body {
+    struct stripe_object root;
+    struct stripe_error error;
+    /* Of a customer. */
+    bool deleted;
+    char default_method[256];
+    char default_source[256];
+    /* Of a list. */
+    bool has_data;
+    bool has_more;
+    bool has_more_given;
+};
+
+/* False unless the reply's body is one whole JSON object. With a page, visits the list's items
+ * and sets `last_id`; an item that is no payment fails the whole. */
+MUST_USE bool stripe_body_read(const struct stripe_reply *reply, struct stripe_page *page,
+                               struct stripe_body *body);
+
+/* Fills the payment's state, reason and attempt. False unless the object is a payment. */
+MUST_USE bool stripe_body_finish_payment(struct stripe_object *object);
+
+/* Copies any bytes as valid UTF-8 without NUL, as much as fits. */
+void stripe_body_copy_text(char *to, size_t size, const char *from, size_t length);

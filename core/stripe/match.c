@@ -1,0 +1,32 @@
+#include "core/stripe/match.h"
+
+#include <string.h>
+
+static int strength(enum state state)
+{
+    return state == STATE_SUCCEEDED ? 2 : state == STATE_PROCESSING ? 1 : 0;
+}
+
+static bool is_ours(const struct stripe_match *match, const struct stripe_payment *payment)
+{
+    /* A PaymentIntent's Charge inherits its metadata, and is the same money. */
+    return payment->payment_intent[0] == '\0' &&
+           strcmp(payment->payment_id, match->payment_id) == 0 &&
+           strcmp(payment->ledger_name, match->ledger_name) == 0 &&
+           (match->attempt == 0 || payment->attempt == match->attempt);
+}
+
+void stripe_match_visit(void *context, const struct stripe_payment *payment)
+{
+    struct stripe_match *match = context;
+    if (!is_ours(match, payment))
+        return;
+    if (!match->found || strength(payment->state) > strength(match->state)) {
+        match->found = true;
+        match->state = payment->state;
+        text_copy(match->stripe_id, sizeof match->stripe_id, payment->id);
+        text_copy(match->reason, sizeof match->reason, payment->reason);
+    } else if (payment->state == STATE_SUCCEEDED && strcmp(payment->id, match->stripe_id) != 0) {
+        text_copy(match->second_success, sizeof match->second_success, payment->id);
+    }
+}

@@ -1,0 +1,23 @@
+/* What a customer's listed payments say about one payment of ours. */
+#pragma once
+
+#include "core/stripe/reply.h"
+
+/* A look-up lists from this long before the first send, to allow for clocks that differ. */
+enum {
+    STRIPE_MATCH_MARGIN_S = 24 * 60 * 60
+};
+
+struct stripe_match {
+    const char *ledger_name; /* in, borrowed */
+    const char *payment_id;  /* in, borrowed */
+    int attempt;             /* in; 0 matches every attempt */
+    bool found;
+    enum state state; /* the strongest found: succeeded, then processing, then declined */
+    char stripe_id[256];
+    char reason[64];
+    char second_success[256]; /* the id of another success, which is a mismatch; else "" */
+};
+
+/* A `visit` function for stripe_page_read; the context is a struct stripe_match. */
+void stripe_match_visit(void *context, const struct stripe_payment *payment);

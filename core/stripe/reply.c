@@ -1,0 +1,277 @@
+#include "core/stripe/reply.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "core/stripe/body.h"
+
+static bool is_among(const char *word, const char *const *words)
+{
+    while (*words && strcmp(word, *words) != 0)
+        words++;
+    return *words != NULL;
+}
+#define IS_AMONG(word, ...) is_among(word, (const char *const[]){__VA_ARGS__, NULL})
+
+/* Stars out what follows the prefix of an API key or a client secret. */
+static void hide_secrets(char *text)
+{
+    static const char *const prefixes[] = {"k_live_", "k_test_", "k_org_", "_secret_", "whsec_"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        for (char *at = strstr(text, prefixes[i]); at; at = strstr(at, prefixes[i])) {
+            at += strlen(prefixes[i]);
+            for (; isalnum((unsigned char)*at) || *at == '_' || *at == '*'; at++)
+                *at = '*';
+        }
+    }
+}
+
+/* Somebody else's words, made fit for a log line and a ledger row. */
+static void copy_words(char *to, size_t size, const char *words)
+{
+    stripe_body_copy_text(to, size, words, strlen(words));
+    for (char *at = to; *at != '\0'; at++) {
+        if ((unsigned char)*at < ' ' || *at == 0x7F)
+            *at = ' ';
+    }
+    hide_secrets(to);
+}
+
+static bool is_success(const struct stripe_reply *reply)
+{
+    return reply->status >= 200 && reply->status < 300;
+}
+
+static bool is_forbidden(const struct stripe_reply *reply)
+{
+    return reply->status == 401 || reply->status == 403;
+}
+
+static bool is_throttled(const struct stripe_reply *reply, const struct stripe_error *error)
+{
+    return reply->status == 429 ||
+           (reply->status == 400 && IS_AMONG(error->code, "rate_limit", "lock_timeout"));
+}
+
+static bool is_unknown_url(const struct stripe_reply *reply, const struct stripe_error *error)
+{
+    return reply->status == 404 && error->code[0] == '\0';
+}
+
+/* Leaves the error empty unless the body is Stripe's error object, not a proxy's. */
+static void read_error(const struct stripe_reply *reply, struct stripe_error *error)
+{
+    struct stripe_body body;
+    bool is_stripes = stripe_body_read(reply, NULL, &body) &&
+                      IS_AMONG(body.error.type, "api_error", "authentication_error", "card_error",
+                               "idempotency_error", "invalid_request_error", "permission_error",
+                               "rate_limit_error");
+    *error = is_stripes ? body.error : (struct stripe_error){0};
+}
+
+static void describe_error(const struct stripe_reply *reply, const struct stripe_error *error,
+                           char *detail, size_t size)
+{
+    char words[sizeof error->message + sizeof error->advice_code + 16];
+    if (error->type[0] == '\0')
+        snprintf(words, sizeof words, "the reply (HTTP %d) is not Stripe's%s", reply->status,
+                 reply->status < 500 ? "; check --stripe-url and any proxy" : "");
+    else if (is_forbidden(reply)) /* Stripe's message echoes part of the key. */
+        snprintf(words, sizeof words, "Stripe refuses the API key (HTTP %d): %s", reply->status,
+                 reply->status == 401 ? "it is wrong or expired" : "it lacks a permission");
+    else if (is_unknown_url(reply, error))
+        snprintf(words, sizeof words, "Stripe does not know the URL; check --stripe-url");
+    else if (error->advice_code[0] != '\0')
+        snprintf(words, sizeof words, "%s (advice: %s)", error->message, error->advice_code);
+    else
+        snprintf(words, sizeof words, "%s", error->message);
+    copy_words(detail, size, words);
+}
+
+/* Whether the error says that the request was turned down, as opposed to having broken. */
+static bool is_refusal(const struct stripe_reply *reply, const struct stripe_error *error)
+{
+    if (error->type[0] == '\0')
+        return false;
+    if (is_forbidden(reply) || is_throttled(reply, error))
+        return true;
+    return (reply->status == 400 || reply->status == 402 || reply->status == 404) &&
+           strcmp(error->type, "api_error") != 0;
+}
+
+/* Every payment would get the same answer, so none is to blame. */
+static bool is_fault_of_setup(const struct stripe_reply *reply, const struct stripe_error *error)
+{
+    return is_forbidden(reply) || is_unknown_url(reply, error) ||
+           IS_AMONG(error->code, "account_invalid", "api_key_expired", "platform_api_key_expired",
+                    "secret_key_required", "testmode_charges_only", "tls_version_unsupported");
+}
+
+/* An error may carry a PaymentIntent that is paid or can still be, and then that is what counts. */
+static bool has_live_intent(const struct stripe_error *error)
+{
+    return error->intent_id[0] != '\0' &&
+           !IS_AMONG(error->intent_status, "", "canceled", "requires_confirmation",
+                     "requires_payment_method");
+}
+
+static enum reply_kind error_verdict(const struct stripe_reply *reply,
+                                     const struct stripe_error *error)
+{
+    if (strcmp(error->code, "idempotency_key_in_use") == 0 ||
+        (reply->status == 409 && !reply->replayed))
+        return REPLY_BUSY;
+    if (strcmp(error->type, "idempotency_error") == 0)
+        return REPLY_KEY_TAKEN;
+    if (!is_refusal(reply, error) || (reply->replayed && is_unknown_url(reply, error)))
+        return reply->replayed ? REPLY_STUCK : REPLY_UNCLEAR;
+    if (reply->replayed || reply->status == 402 || has_live_intent(error))
+        return REPLY_OK;
+    /* The rest is answered in front of the key store, and cannot speak for a hidden first send. */
+    if (reply->resent)
+        return REPLY_UNCLEAR;
+    if (is_throttled(reply, error))
+        return REPLY_THROTTLED;
+    return is_fault_of_setup(reply, error) ? REPLY_FORBIDDEN : REPLY_INVALID;
+}
+
+static void judge_error(const struct stripe_reply *reply, struct charge_answer *answer)
+{
+    struct stripe_error error;
+    read_error(reply, &error);
+    answer->verdict = error_verdict(reply, &error);
+    if (answer->verdict == REPLY_OK || answer->verdict == REPLY_INVALID) {
+        answer->state = reply->status == 402 ? STATE_DECLINED : STATE_REJECTED;
+        text_copy(answer->stripe_id, sizeof answer->stripe_id,
+                  error.intent_id[0] ? error.intent_id : error.charge_id);
+    }
+    if (answer->verdict == REPLY_OK && has_live_intent(&error)) {
+        bool paid = strcmp(error.intent_status, "succeeded") == 0;
+        answer->state = paid ? STATE_SUCCEEDED : STATE_PROCESSING;
+        copy_words(answer->reason, sizeof answer->reason, paid ? "" : error.intent_status);
+        return;
+    }
+    const char *code = error.decline_code[0] ? error.decline_code : error.code;
+    if (answer->verdict == REPLY_KEY_TAKEN)
+        code = error.type;
+    if (*code != '\0' && reply->status < 500)
+        stripe_body_copy_text(answer->reason, sizeof answer->reason, code, strlen(code));
+    else
+        snprintf(answer->reason, sizeof answer->reason, "http_%d", reply->status);
+    describe_error(reply, &error, answer->detail, sizeof answer->detail);
+}
+
+static void judge_success(const struct stripe_reply *reply, struct charge_answer *answer)
+{
+    struct stripe_body body;
+    if (!stripe_body_read(reply, NULL, &body) || !stripe_body_finish_payment(&body.root)) {
+        text_copy(answer->reason, sizeof answer->reason, "unreadable_reply");
+        snprintf(answer->detail, sizeof answer->detail, "the reply (HTTP %d) holds no payment",
+                 reply->status);
+        return;
+    }
+    const struct stripe_payment *payment = &body.root.payment;
+    answer->verdict = REPLY_OK;
+    answer->state = payment->state;
+    text_copy(answer->stripe_id, sizeof answer->stripe_id, payment->id);
+    text_copy(answer->reason, sizeof answer->reason,
+              payment->state == STATE_PROCESSING ? payment->status : payment->reason);
+}
+
+void stripe_charge_judge(const struct stripe_reply *reply, struct charge_answer *answer)
+{
+    *answer = (struct charge_answer){.verdict = REPLY_UNCLEAR, .state = STATE_UNKNOWN};
+    if (reply->delivery != DELIVERY_ANSWERED) {
+        bool unsent = reply->delivery == DELIVERY_UNSENT && !reply->resent;
+        answer->verdict = unsent ? REPLY_UNSENT : REPLY_UNCLEAR;
+        text_copy(answer->reason, sizeof answer->reason, unsent ? "unsent" : "no_reply");
+        copy_words(answer->detail, sizeof answer->detail, reply->failure ? reply->failure : "");
+    } else if (is_success(reply)) {
+        judge_success(reply, answer);
+    } else {
+        judge_error(reply, answer);
+    }
+}
+
+enum reply_kind stripe_read_judge(const struct stripe_reply *reply, struct error *error)
+{
+    char detail[320];
+    if (reply->delivery != DELIVERY_ANSWERED) {
+        copy_words(detail, sizeof detail, reply->failure ? reply->failure : "no reply");
+        error_format(error, "cannot reach Stripe: %s", detail);
+        return REPLY_UNCLEAR;
+    }
+    if (is_success(reply))
+        return REPLY_OK;
+    struct stripe_error stripes;
+    read_error(reply, &stripes);
+    describe_error(reply, &stripes, detail, sizeof detail);
+    if (stripes.type[0] == '\0' || is_forbidden(reply))
+        error_format(error, "%s", detail);
+    else
+        error_format(error, "Stripe answered HTTP %d: %s", reply->status, detail);
+    if (is_throttled(reply, &stripes))
+        return REPLY_THROTTLED;
+    if (is_forbidden(reply))
+        return REPLY_FORBIDDEN;
+    bool missing = (reply->status == 400 || reply->status == 404) &&
+                   strcmp(stripes.code, "resource_missing") == 0;
+    return missing ? REPLY_MISSING : REPLY_UNCLEAR;
+}
+
+static enum reply_kind fail_shape(const char *expected, struct error *error)
+{
+    error_format(error, "Stripe's reply is cut off or is not %s", expected);
+    return REPLY_UNCLEAR;
+}
+
+enum reply_kind stripe_payment_read(const struct stripe_reply *reply,
+                                    struct stripe_payment *payment, struct error *error)
+{
+    enum reply_kind verdict = stripe_read_judge(reply, error);
+    if (verdict != REPLY_OK)
+        return verdict;
+    struct stripe_body body;
+    if (!stripe_body_read(reply, NULL, &body) || !stripe_body_finish_payment(&body.root))
+        return fail_shape("a payment", error);
+    *payment = body.root.payment;
+    return REPLY_OK;
+}
+
+enum reply_kind stripe_customer_read(const struct stripe_reply *reply, enum stripe_api api,
+                                     char method[256], struct error *error)
+{
+    method[0] = '\0';
+    enum reply_kind verdict = stripe_read_judge(reply, error);
+    if (verdict != REPLY_OK)
+        return verdict;
+    struct stripe_body body;
+    if (!stripe_body_read(reply, NULL, &body) || strcmp(body.root.kind, "customer") != 0)
+        return fail_shape("a customer", error);
+    if (body.deleted) {
+        error_format(error, "the customer is deleted");
+        return REPLY_MISSING;
+    }
+    bool has_method = api != STRIPE_CHARGES && body.default_method[0] != '\0';
+    text_copy(method, 256, has_method ? body.default_method : body.default_source);
+    return REPLY_OK;
+}
+
+enum reply_kind stripe_page_read(const struct stripe_reply *reply, struct stripe_page *page,
+                                 struct error *error)
+{
+    enum reply_kind verdict = stripe_read_judge(reply, error);
+    if (verdict != REPLY_OK)
+        return verdict;
+    /* A failure leaves the page as it was, so that the same one can be asked for again. */
+    struct stripe_page read = *page;
+    read.last_id[0] = '\0';
+    struct stripe_body body;
+    if (!stripe_body_read(reply, &read, &body) || strcmp(body.root.kind, "list") != 0 ||
+        !body.has_data || !body.has_more_given || (body.has_more && read.last_id[0] == '\0'))
+        return fail_shape("a list of payments", error);
+    read.has_more = body.has_more;
+    *page = read;
+    return REPLY_OK;
+}

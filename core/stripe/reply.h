@@ -1,0 +1,70 @@
+/* What Stripe answers, reduced to the fields that decide. No raw body leaves this module: bodies
+ * hold secrets and billing details. Every string is valid UTF-8 and "" when absent. */
+#pragma once
+
+#include "core/payment/answer.h"
+#include "core/stripe/request.h"
+
+enum delivery {
+    DELIVERY_UNSENT,   /* no byte of the request left */
+    DELIVERY_LOST,     /* it may have arrived, and no whole reply came back */
+    DELIVERY_ANSWERED, /* a whole reply */
+};
+
+/* One HTTP exchange, as the transport saw it. The pointers are borrowed. */
+struct stripe_reply {
+    enum delivery delivery;
+    bool resent;   /* the transport sent it more than once, and this answers only the last */
+    int status;    /* HTTP */
+    bool replayed; /* Idempotent-Replayed: true */
+    const char *request_id; /* Request-Id; may be NULL */
+    const char *failure;    /* the transport's words when not answered; may be NULL */
+    const char *body;
+    size_t body_length;
+};
+
+/* A PaymentIntent or a Charge. */
+struct stripe_payment {
+    char id[256];
+    /* SUCCEEDED; DECLINED for canceled, failed, or requires_payment_method with a
+     * last_payment_error; PROCESSING for every other status, known or not. */
+    enum state state;
+    char status[48];
+    char reason[64]; /* of a decline: decline_code, else code, else the status */
+    char customer_id[256];
+    int64_t amount;
+    char currency[4];
+    int64_t created_s;
+    char payment_intent[256]; /* of a Charge that belongs to one */
+    char ledger_name[128];    /* metadata[chargeonce_ledger] */
+    char payment_id[512];     /* metadata[chargeonce_id] */
+    int attempt;              /* metadata[chargeonce_attempt]; 0 when absent */
+    char extra[2048];         /* metadata[extra_key], for stripe_page_read */
+};
+
+/* Judges the reply to a POST that creates a payment. */
+void stripe_charge_judge(const struct stripe_reply *reply, struct charge_answer *answer);
+
+/* Judges the status of a GET. Unless it is REPLY_OK, the error says what happened. */
+enum reply_kind stripe_read_judge(const struct stripe_reply *reply, struct error *error);
+
+/* Each of these judges the status first, and then reads the body. */
+enum reply_kind stripe_payment_read(const struct stripe_reply *reply,
+                                    struct stripe_payment *payment, struct error *error);
+
+/* The method to charge, "" when there is none: invoice_settings.default_payment_method (not for
+ * STRIPE_CHARGES), else default_source. A deleted customer is REPLY_MISSING. */
+enum reply_kind stripe_customer_read(const struct stripe_reply *reply, enum stripe_api api,
+                                     char method[256], struct error *error);
+
+struct stripe_page {
+    const char *extra_key; /* in: a metadata key to copy into `extra`; may be NULL */
+    void (*visit)(void *context, const struct stripe_payment *payment); /* in */
+    void *context;                                                      /* in */
+    bool has_more;                                                      /* out */
+    char last_id[256]; /* out: `starting_after` for the next page */
+};
+
+/* Visits a list's payments, newest first. After a failure, discard what was visited. */
+enum reply_kind stripe_page_read(const struct stripe_reply *reply, struct stripe_page *page,
+                                 struct error *error);

@@ -1,0 +1,123 @@
+#include "core/stripe/request.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <jansson.h>
+
+#include "core/base/buffer.h"
+
+const char *stripe_api_name(enum stripe_api api)
+{
+    return api == STRIPE_CHARGES ? "charges" : "payment_intents";
+}
+
+bool stripe_api_parse(const char *name, enum stripe_api *api)
+{
+    *api = text_equal(name, "charges") ? STRIPE_CHARGES : STRIPE_PAYMENT_INTENTS;
+    return text_equal(name, stripe_api_name(*api));
+}
+
+/* Not even '.' is plain, so that ".." as an id stays in its place in a path. */
+static bool is_plain(char c)
+{
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
+           c == '-';
+}
+
+static void add_escaped(struct buffer *buffer, const char *text)
+{
+    while (*text != '\0') {
+        size_t plain = 0;
+        while (is_plain(text[plain]))
+            plain++;
+        buffer_add(buffer, text, plain);
+        text += plain;
+        if (*text != '\0') {
+            unsigned char byte = (unsigned char)*text++;
+            char escape[] = {'%', "0123456789ABCDEF"[byte >> 4], "0123456789ABCDEF"[byte & 0x0F]};
+            buffer_add(buffer, escape, sizeof escape);
+        }
+    }
+}
+
+/* Adds nothing for a value that is NULL or empty. */
+static void add_text(struct buffer *buffer, const char *before, const char *value)
+{
+    if (!value || *value == '\0')
+        return;
+    buffer_add_text(buffer, before);
+    add_escaped(buffer, value);
+}
+
+static void add_number(struct buffer *buffer, const char *before, int64_t value)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, value);
+    add_text(buffer, before, digits);
+}
+
+static void add_metadata(struct buffer *body, const char *metadata)
+{
+    json_t *pairs = json_loads(metadata, 0, NULL);
+    const char *key;
+    json_t *value;
+    json_object_foreach (pairs, key, value) {
+        add_text(body, "&metadata[", key);
+        add_text(body, "]=", json_string_value(value));
+    }
+    json_decref(pairs);
+}
+
+char *stripe_charge_body(enum stripe_api api, const struct command *command,
+                         const char *payment_method, int attempt, const char *ledger_name)
+{
+    struct buffer body = {0};
+    add_number(&body, "amount=", command->amount);
+    add_text(&body, "&currency=", command->currency);
+    add_text(&body, "&customer=", command->customer_id);
+    add_text(&body, api == STRIPE_CHARGES ? "&source=" : "&payment_method=",
+             payment_method ? payment_method : command->payment_method);
+    if (api == STRIPE_PAYMENT_INTENTS)
+        buffer_add_text(&body, "&confirm=true&off_session=true");
+    add_text(&body, "&description=", command->description);
+    add_text(&body, "&metadata[chargeonce_id]=", command->id);
+    add_number(&body, "&metadata[chargeonce_attempt]=", attempt);
+    add_text(&body, "&metadata[chargeonce_ledger]=", ledger_name);
+    if (command->metadata)
+        add_metadata(&body, command->metadata);
+    return buffer_take(&body);
+}
+
+static char *object_path(const char *collection, const char *id)
+{
+    struct buffer path = {0};
+    buffer_add_text(&path, "/v1/");
+    buffer_add_text(&path, collection);
+    add_text(&path, "/", id);
+    return buffer_take(&path);
+}
+
+char *stripe_customer_path(const char *customer_id)
+{
+    return object_path("customers", customer_id);
+}
+
+char *stripe_payment_path(enum stripe_api api, const char *stripe_id)
+{
+    return object_path(stripe_api_name(api), stripe_id);
+}
+
+char *stripe_list_path(const struct stripe_listing *listing)
+{
+    struct buffer path = {0};
+    buffer_format(&path, "/v1/%s?limit=%d", stripe_api_name(listing->api), listing->limit);
+    add_text(&path, "&customer=", listing->customer_id);
+    if (listing->created_from_s > 0)
+        add_number(&path, "&created%5Bgte%5D=", listing->created_from_s);
+    if (listing->created_before_s > 0)
+        add_number(&path, "&created%5Blt%5D=", listing->created_before_s);
+    add_text(&path, "&starting_after=", listing->starting_after);
+    return buffer_take(&path);
+}

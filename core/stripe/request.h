@@ -1,0 +1,34 @@
+/* What is sent to Stripe. Every returned string is the caller's to free. */
+#pragma once
+
+#include "core/payment/command.h"
+
+#define STRIPE_API_VERSION "2026-12-16.endive"
+
+enum stripe_api {
+    STRIPE_PAYMENT_INTENTS,
+    STRIPE_CHARGES
+};
+
+/* "payment_intents" or "charges": the path after /v1/, and what the ledger stores. */
+const char *stripe_api_name(enum stripe_api api);
+MUST_USE bool stripe_api_parse(const char *name, enum stripe_api *api);
+
+/* The form body of one attempt. It holds no offset, time or worker.
+ * `payment_method` overrides the command's and may be NULL for a legacy Charge. */
+char *stripe_charge_body(enum stripe_api api, const struct command *command,
+                         const char *payment_method, int attempt, const char *ledger_name);
+
+/* Paths, from "/v1/" on, with every value escaped. */
+char *stripe_customer_path(const char *customer_id);
+char *stripe_payment_path(enum stripe_api api, const char *stripe_id);
+
+struct stripe_listing {
+    enum stripe_api api;
+    const char *customer_id;    /* NULL: the whole account */
+    int64_t created_from_s;     /* inclusive, in Unix time; 0: no bound */
+    int64_t created_before_s;   /* exclusive; 0: no bound */
+    const char *starting_after; /* NULL: the first page */
+    int limit;                  /* 1 to 100 */
+};
+char *stripe_list_path(const struct stripe_listing *listing);

@@ -1,0 +1,42 @@
+/* The findings of a dry run, gathered from a preview in bounded memory. */
+#pragma once
+
+#include <jansson.h>
+
+#include "core/base/totals.h"
+#include "io/app/billing/gates.h"
+#include "io/app/billing/preview.h"
+
+/* Starts with `top` and the gates set and the rest zero, then goes through forecast_begin. */
+struct forecast {
+    struct gates gates;
+    size_t top; /* the length of each list */
+
+    /* Every command is in exactly one of these. */
+    struct totals fresh[GATE_COUNT];
+    struct totals known[STATE_COUNT];
+    struct totals repeats;
+    struct totals conflicts;
+    int64_t invalid;
+
+    int64_t commands;
+    int64_t customer_reads; /* payments to charge that name no payment method */
+    int64_t lookalike_count;
+
+    json_t *problems;   /* [{place, code, reason}] */
+    json_t *largest;    /* {currency: [{id, customer, amount, currency, place}]}, of new payments */
+    json_t *lookalikes; /* the same objects, with same_as: the earlier id */
+    struct scratch_map ids_by_terms;
+    struct buffer key;
+    struct buffer value;
+};
+
+/* `db` is NULL when there is no ledger. What it holds of `run_id`, unless that is NULL, counts as
+ * earlier payments that a command may look like. */
+MUST_USE bool forecast_begin(struct forecast *forecast, PGconn *db, const char *run_id,
+                             struct error *error);
+
+/* Its context is the forecast. */
+preview_visitor forecast_add;
+
+void forecast_free(struct forecast *forecast);

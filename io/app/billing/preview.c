@@ -1,0 +1,196 @@
+#include "io/app/billing/preview.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "generated/sql.h"
+#include "io/sys/scratch_map.h"
+
+enum {
+    BATCH_SIZE = 1000,
+    PLACE_SIZE = 300, /* holds a topic's name and two numbers */
+};
+
+/* The columns of preview_known.sql. */
+enum {
+    KNOWN_INDEX,
+    KNOWN_STATE,
+    KNOWN_ONLY_SENT,
+    KNOWN_CUSTOMER,
+    KNOWN_AMOUNT,
+    KNOWN_CURRENCY,
+    KNOWN_RUN,
+};
+
+struct entry {
+    char place[PLACE_SIZE];
+    int64_t timestamp_ms;
+    struct command *command;
+    struct refusal refusal;
+};
+
+/* The first command with an id; its customer and its place follow as two strings. */
+struct first {
+    int64_t amount;
+    char currency[4];
+};
+
+struct preview {
+    PGconn *db;
+    enum preview_source source;
+    preview_visitor *visit;
+    void *context;
+    struct scratch_map firsts; /* by id */
+    struct buffer first;
+    size_t count;
+    struct entry entries[BATCH_SIZE];
+};
+
+struct preview *preview_create(PGconn *db, enum preview_source source, preview_visitor *visit,
+                               void *context)
+{
+    struct preview *preview = must_alloc(1, sizeof *preview);
+    preview->db = db;
+    preview->source = source;
+    preview->visit = visit;
+    preview->context = context;
+    return preview;
+}
+
+static void drop_entries(struct preview *preview)
+{
+    while (preview->count > 0)
+        free(preview->entries[--preview->count].command);
+}
+
+void preview_destroy(struct preview *preview)
+{
+    drop_entries(preview);
+    scratch_map_free(&preview->firsts);
+    buffer_free(&preview->first);
+    free(preview);
+}
+
+static PGresult *look_up(struct preview *preview, struct error *error)
+{
+    struct buffer ids = {0};
+    struct buffer event_ids = {0};
+    for (size_t i = 0; i < preview->count; i++) {
+        const struct command *command = preview->entries[i].command;
+        db_array_add(&ids, command ? command->id : NULL);
+        db_array_add(&event_ids, command ? command->event_id : NULL);
+    }
+    PGresult *known = db_query(preview->db, sql_preview_known,
+                               DB_PARAMS(db_array_text(&ids), db_array_text(&event_ids),
+                                         db_flag(preview->source == PREVIEW_FILE)),
+                               error);
+    buffer_free(&ids);
+    buffer_free(&event_ids);
+    return known;
+}
+
+static bool conflicts(struct entry *entry, const struct terms *terms, const char *recorded_at)
+{
+    if (!command_conflicts(entry->command, terms, &entry->refusal))
+        return false;
+    refusal_format(&entry->refusal, "conflict", NULL, "%s (see %s)", entry->refusal.reason,
+                   recorded_at);
+    return true;
+}
+
+static void compare_with_ledger(struct entry *entry, const PGresult *known, int row,
+                                struct previewed *previewed)
+{
+    struct terms terms = {db_text(known, row, KNOWN_CUSTOMER), db_integer(known, row, KNOWN_AMOUNT),
+                          db_text(known, row, KNOWN_CURRENCY)};
+    const char *state = db_text(known, row, KNOWN_STATE);
+    bool only_sent = db_boolean(known, row, KNOWN_ONLY_SENT);
+    if (conflicts(entry, &terms, only_sent ? "a file that was sent earlier" : "the ledger"))
+        previewed->finding = FINDING_CONFLICT;
+    else if (state && state_parse(state, &previewed->state))
+        previewed->finding = FINDING_KNOWN;
+    previewed->in_other_run = !only_sent && terms.amount != 0 &&
+                              !text_equal(db_text(known, row, KNOWN_RUN), entry->command->run_id);
+}
+
+static bool remember(struct preview *preview, const struct entry *entry, struct error *error)
+{
+    const struct command *command = entry->command;
+    struct first first;
+    memset(&first, 0, sizeof first);
+    first.amount = command->amount;
+    memcpy(first.currency, command->currency, sizeof first.currency);
+    buffer_add(&preview->first, &first, sizeof first);
+    buffer_add(&preview->first, command->customer_id, strlen(command->customer_id) + 1);
+    buffer_add_text(&preview->first, entry->place);
+    return scratch_map_put(&preview->firsts, command->id, preview->first.data,
+                           preview->first.length, error);
+}
+
+static enum finding compare_with_first(const struct preview *preview, struct entry *entry)
+{
+    struct first first;
+    memcpy(&first, preview->first.data, sizeof first);
+    struct terms terms = {preview->first.data + sizeof first, first.amount, first.currency};
+    const char *place = terms.customer_id + strlen(terms.customer_id) + 1;
+    return conflicts(entry, &terms, place) ? FINDING_CONFLICT : FINDING_REPEAT;
+}
+
+/* The stream comes first, because the ledger may already show what `send` noted of this very file.
+ * `row` is negative when the ledger has nothing. */
+static bool compare(struct preview *preview, struct entry *entry, const PGresult *known, int row,
+                    struct previewed *previewed, struct error *error)
+{
+    if (!scratch_map_get(&preview->firsts, entry->command->id, &preview->first, error))
+        return false;
+    if (preview->first.length > 0) {
+        previewed->finding = compare_with_first(preview, entry);
+        return true;
+    }
+    if (row >= 0)
+        compare_with_ledger(entry, known, row, previewed);
+    return previewed->finding == FINDING_CONFLICT || remember(preview, entry, error);
+}
+
+static bool visit_entries(struct preview *preview, const PGresult *known, struct error *error)
+{
+    int row = 0;
+    for (size_t i = 0; i < preview->count; i++) {
+        struct entry *entry = &preview->entries[i];
+        struct previewed previewed = {
+            .place = entry->place,
+            .timestamp_ms = entry->timestamp_ms,
+            .command = entry->command,
+            .finding = entry->command ? FINDING_NEW : FINDING_INVALID,
+            .refusal = &entry->refusal,
+        };
+        bool is_known = row < PQntuples(known) && db_integer(known, row, KNOWN_INDEX) == (int64_t)i;
+        int own_row = is_known ? row++ : -1;
+        if (entry->command && !compare(preview, entry, known, own_row, &previewed, error))
+            return false;
+        if (!preview->visit(preview->context, &previewed, error))
+            return false;
+    }
+    return true;
+}
+
+bool preview_finish(struct preview *preview, struct error *error)
+{
+    PGresult *known = preview->db ? look_up(preview, error) : NULL;
+    bool ok = (known || !preview->db) && visit_entries(preview, known, error);
+    PQclear(known);
+    drop_entries(preview);
+    return ok;
+}
+
+bool preview_add(struct preview *preview, const char *place, int64_t timestamp_ms,
+                 struct command *command, const struct refusal *refusal, struct error *error)
+{
+    struct entry *entry = &preview->entries[preview->count++];
+    text_copy(entry->place, sizeof entry->place, place);
+    entry->timestamp_ms = timestamp_ms;
+    entry->command = command;
+    if (!command)
+        entry->refusal = *refusal;
+    return preview->count < BATCH_SIZE || preview_finish(preview, error);
+}

@@ -1,0 +1,110 @@
+#include "io/app/billing/source.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "core/input/file_reader.h"
+#include "io/kafka/scan.h"
+#include "io/sys/log.h"
+#include "io/sys/output.h"
+
+enum {
+    CHUNK_BYTES = 64 * 1024,
+    PROGRESS_EVERY = 20000,
+};
+
+struct source {
+    struct preview *preview;
+    struct command_rules rules;
+    int64_t count;
+    int64_t tombstones;
+    bool preview_failed;
+};
+
+const char *source_name(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+void source_show_progress(const char *verb, int64_t count)
+{
+    if (count % PROGRESS_EVERY != 0)
+        return;
+    char text[100];
+    snprintf(text, sizeof text, "%s %s", verb, output_count(count).text);
+    log_progress(text);
+}
+
+static bool add_row(void *context, const struct file_row *row, struct error *error)
+{
+    struct source *source = context;
+    char place[32];
+    snprintf(place, sizeof place, "line %" PRId64, row->line);
+    source_show_progress("Read", ++source->count);
+    source->preview_failed =
+        !preview_add(source->preview, place, -1, row->command, &row->refusal, error);
+    return !source->preview_failed;
+}
+
+static bool feed(struct file_reader *reader, FILE *file, struct error *error)
+{
+    char chunk[CHUNK_BYTES];
+    while (!feof(file)) {
+        size_t length = fread(chunk, 1, sizeof chunk, file);
+        if (ferror(file))
+            return error_set(error, "%s", strerror(errno));
+        if (!file_reader_feed(reader, chunk, length, error))
+            return false;
+    }
+    return file_reader_finish(reader, error);
+}
+
+bool source_read_file(const struct settings *settings, const char *path, const char *run_id,
+                      struct preview *preview, char **ignored_columns, struct error *error)
+{
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
+    if (!file)
+        return error_set(error, "cannot open %s: %s", path, strerror(errno));
+    struct source source = {.preview = preview, .rules = settings_command_rules(settings)};
+    struct file_reader *reader = file_reader_create(&source.rules, run_id, add_row, &source);
+    bool whole = feed(reader, file, error);
+    if (!whole && !source.preview_failed)
+        error_format(error, "%s: %s", source_name(path), error->message);
+    bool previewed = !source.preview_failed && preview_finish(preview, error);
+    *ignored_columns = must_copy(file_reader_ignored_columns(reader));
+    file_reader_destroy(reader);
+    if (file != stdin)
+        fclose(file);
+    log_progress(NULL);
+    return whole && previewed;
+}
+
+static bool add_record(void *context, const struct scan_record *record, struct error *error)
+{
+    struct source *source = context;
+    source_show_progress("Read", ++source->count);
+    if (!record->value) {
+        source->tombstones++;
+        return true;
+    }
+    char place[300];
+    snprintf(place, sizeof place, "%s/%d@%" PRId64, record->topic, record->partition,
+             record->offset);
+    struct refusal refusal;
+    struct command *command =
+        command_parse(&source->rules, record->value, record->length, &refusal);
+    return preview_add(source->preview, place, record->timestamp_ms, command, &refusal, error);
+}
+
+bool source_read_backlog(const struct settings *settings, struct preview *preview,
+                         int64_t *tombstones, struct error *error)
+{
+    struct source source = {.preview = preview, .rules = settings_command_rules(settings)};
+    bool ok = kafka_scan(settings, SCAN_FROM_COMMITTED, add_record, &source, error) &&
+              preview_finish(preview, error);
+    *tombstones = source.tombstones;
+    log_progress(NULL);
+    return ok;
+}

@@ -1,0 +1,20 @@
+/* Feeding a preview to its end, from a file or from the group's backlog, with progress shown. */
+#pragma once
+
+#include "io/app/billing/preview.h"
+
+/* "standard input" for "-", else the path. */
+const char *source_name(const char *path);
+
+/* `run_id` may be NULL. `ignored_columns` receives a text to free, or NULL. Rows that precede a
+ * fault in the file are still visited. */
+MUST_USE bool source_read_file(const struct settings *settings, const char *path,
+                               const char *run_id, struct preview *preview, char **ignored_columns,
+                               struct error *error);
+
+/* Moves no offset. Tombstones are only counted. */
+MUST_USE bool source_read_backlog(const struct settings *settings, struct preview *preview,
+                                  int64_t *tombstones, struct error *error);
+
+/* Redraws "Read 1,200,000" on a terminal, every so many. */
+void source_show_progress(const char *verb, int64_t count);

@@ -1,0 +1,28 @@
+/* Merging an earlier consumer's rows into the ledger, in one transaction. */
+#pragma once
+
+#include "io/app/import/source.h"
+
+/* In payment ids, except the last. */
+struct import_totals {
+    int64_t written[STATE_COUNT]; /* by the state they get */
+    int64_t replaced;             /* of those: the ledger had them, and had moved no money */
+    int64_t unchanged;
+    int64_t contradictions; /* each is logged */
+};
+
+struct import_merge;
+
+/* Opens the ledger, which a dry run neither creates nor changes. */
+struct import_merge *import_merge_begin(const struct settings *settings, bool dry_run,
+                                        struct error *error);
+
+/* The `visit` function of an import_source. */
+MUST_USE bool import_merge_add(void *merge, const struct import_row *row, struct error *error);
+
+/* `subject` and `note`, which may be NULL, go to the log of decisions. */
+MUST_USE bool import_merge_finish(struct import_merge *merge, const char *subject, const char *note,
+                                  struct import_totals *totals, struct error *error);
+
+/* Without a successful finish, nothing was written. NULL is allowed. */
+void import_merge_destroy(struct import_merge *merge);

@@ -1,0 +1,41 @@
+/* Reading the tables of an earlier consumer. */
+#pragma once
+
+#include "core/payment/state.h"
+#include "io/ledger/db.h"
+
+/* A payment id that the earlier consumer dealt with. Only `id` and `state` are always set. */
+struct import_row {
+    const char *id;
+    enum state state; /* succeeded, unknown or imported */
+    struct terms terms;
+    const char *stripe_id;
+    const char *detail;
+};
+
+enum import_table {
+    IMPORT_PAYMENT_RECORDS,
+    IMPORT_PROCESSED_EVENTS,
+};
+enum {
+    IMPORT_TABLE_COUNT = IMPORT_PROCESSED_EVENTS + 1
+};
+
+const char *import_table_name(enum import_table table);
+
+struct import_source {
+    PGconn *db;
+    const struct settings *settings;
+    bool (*visit)(void *context, const struct import_row *row, struct error *error);
+    void *context;
+    int64_t read;     /* out, counting on */
+    int64_t unusable; /* out, likewise; each is logged */
+};
+
+MUST_USE bool import_source_has(const struct import_source *source, enum import_table table,
+                                bool *exists, struct error *error);
+
+/* Visits the table's rows or, unless it is NULL, those of a query with the same column names.
+ * It changes nothing in the source. */
+MUST_USE bool import_source_read(struct import_source *source, enum import_table table,
+                                 const char *query, struct error *error);

@@ -1,0 +1,65 @@
+#include "io/app/reconcile/rate_share.h"
+
+#include <stdlib.h>
+
+#include "io/sys/clock.h"
+
+enum {
+    RENEWAL_MS = 500
+};
+
+static bool join(struct rate_share *share, struct error *error)
+{
+    PGresult *row = db_query(
+        share->db, "INSERT INTO chargeonce.workers (name) VALUES ('reconcile') RETURNING id",
+        DB_NO_PARAMS, error);
+    if (!row)
+        return false;
+    text_copy(share->worker, sizeof share->worker, db_text(row, 0, 0));
+    PQclear(row);
+    return true;
+}
+
+static bool ask(struct rate_share *share, double *part, struct error *error)
+{
+    if (!share->worker[0] && !join(share, error))
+        return false;
+    PGresult *row = db_query(share->db, "SELECT chargeonce.share_rate($1, $2, true, 0)",
+                             DB_PARAMS(share->worker, db_number(share->rate).text), error);
+    if (!row)
+        return false;
+    /* One slow page is enough for the workers to give this process up for dead. */
+    if (!db_text(row, 0, 0))
+        share->worker[0] = '\0';
+    *part = strtod(PQgetvalue(row, 0, 0), NULL);
+    PQclear(row);
+    return true;
+}
+
+bool rate_share_renew(struct rate_share *share, struct error *error)
+{
+    if (share->rate == 0 ||
+        (share->worker[0] && clock_steady_ms() - share->renewed_ms < RENEWAL_MS))
+        return true;
+    /* A mere crumb would stall the client for far longer than the workers take to make room. */
+    const double least = (double)share->rate / 1000;
+    double part = 0;
+    while (ask(share, &part, error)) {
+        if (part >= least) {
+            stripe_client_set_rate(share->stripe, part);
+            share->renewed_ms = clock_steady_ms();
+            return true;
+        }
+        clock_sleep_ms(RENEWAL_MS);
+    }
+    return false;
+}
+
+void rate_share_leave(struct rate_share *share)
+{
+    struct error ignored; /* a row that stays behind expires as a dead worker's does */
+    if (share->worker[0])
+        PQclear(db_query(share->db, "DELETE FROM chargeonce.workers WHERE id = $1",
+                         DB_PARAMS(share->worker), &ignored));
+    share->worker[0] = '\0';
+}

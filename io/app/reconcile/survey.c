@@ -1,0 +1,214 @@
+#include "io/app/reconcile/survey.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "core/stripe/match.h"
+#include "generated/sql.h"
+#include "io/app/reconcile/rate_share.h"
+#include "io/app/recovery/witness.h"
+#include "io/sys/clock.h"
+#include "io/sys/log.h"
+
+enum {
+    PAGE_SIZE = 100,
+    PROGRESS_LOG_MS = 10000,
+};
+
+struct survey {
+    struct survey_scope scope;
+    const char *ledger_name;
+    struct spool recorded;
+    struct spool listed;
+    struct spool intents;
+};
+
+/* One endpoint's listing, while it runs. */
+struct walk {
+    struct survey *survey;
+    struct rate_share *share;
+    enum stripe_api api;
+    int64_t count;
+    time_t oldest_s;
+    int64_t logged_ms;
+    bool stopped;
+    struct error *error; /* why it stopped */
+};
+
+static bool note_recorded(void *context, const PGresult *row, struct error *error)
+{
+    (void)error;
+    spool_add(context, DB_PARAMS(db_text(row, 0, 0), db_text(row, 0, 1), db_text(row, 0, 2),
+                                 db_text(row, 0, 3)));
+    return true;
+}
+
+static bool read_recorded(struct survey *survey, PGconn *db, bool adopted, struct error *error)
+{
+    return db_stream(
+        db, sql_survey_recorded,
+        DB_PARAMS(survey->scope.run_id, db_number(survey->scope.since_s).text, db_flag(adopted)),
+        note_recorded, &survey->recorded, error);
+}
+
+/* Where the listing starts; 0 is the account's beginning. */
+static bool find_start(PGconn *db, struct survey_scope scope, int64_t *from_s, struct error *error)
+{
+    *from_s = max_i64(scope.since_s - STRIPE_MATCH_MARGIN_S, 0);
+    if (!scope.run_id)
+        return true;
+    PGresult *row = db_query(db,
+                             "SELECT extract(epoch FROM min(least(first_sent_at, created_at)))"
+                             "::bigint FROM chargeonce.payments WHERE run_id = $1",
+                             DB_PARAMS(scope.run_id), error);
+    bool ok = row && (db_text(row, 0, 0) ||
+                      error_set(error, "the ledger has no payment of run \"%s\"", scope.run_id));
+    if (ok)
+        *from_s = db_integer(row, 0, 0) - STRIPE_MATCH_MARGIN_S;
+    PQclear(row);
+    return ok;
+}
+
+static void note_listed(void *context, const struct stripe_payment *payment)
+{
+    struct walk *walk = context;
+    struct survey *survey = walk->survey;
+    walk->count++;
+    walk->oldest_s = payment->created_s;
+    if (walk->api == STRIPE_CHARGES && payment->payment_intent[0]) {
+        spool_add(&survey->intents, DB_PARAMS(payment->id, payment->payment_intent));
+        return;
+    }
+    bool ours = witness_is_ours(payment, survey->ledger_name);
+    struct db_number attempt = db_number(max_i64(payment->attempt, 1));
+    spool_add(&survey->listed,
+              DB_PARAMS(db_number(payment->amount).text, db_number(payment->created_s).text,
+                        state_name(payment->state), ours ? attempt.text : NULL,
+                        ours ? payment->payment_id : NULL, payment->id, stripe_api_name(walk->api),
+                        payment->customer_id, payment->currency, payment->reason,
+                        ours ? NULL : payment->ledger_name));
+}
+
+static void show_progress(struct walk *walk)
+{
+    char reached[32] = "";
+    struct tm time;
+    if (gmtime_r(&walk->oldest_s, &time))
+        strftime(reached, sizeof reached, "%Y-%m-%d %H:%M", &time);
+    char *line = must_format("listed %" PRId64 " %s, back to %s UTC", walk->count,
+                             stripe_api_name(walk->api), reached);
+    log_progress(line);
+    if (!log_is_terminal() && clock_steady_ms() - walk->logged_ms >= PROGRESS_LOG_MS) {
+        log_line(LEVEL_INFO, "reconcile_progress", "%s", line);
+        walk->logged_ms = clock_steady_ms();
+    }
+    free(line);
+}
+
+static bool turn_page(void *context)
+{
+    struct walk *walk = context;
+    show_progress(walk);
+    walk->stopped = !rate_share_renew(walk->share, walk->error);
+    return !walk->stopped;
+}
+
+/* An endpoint is left out only when the key may not read it and the ledger has never used it. */
+static bool may_skip(const struct rate_share *share, enum stripe_api api)
+{
+    struct error ignored;
+    char *path = stripe_list_path(&(struct stripe_listing){.api = api, .limit = 1});
+    struct stripe_reply reply = stripe_client_get(share->stripe, path);
+    free(path);
+    if (stripe_read_judge(&reply, &ignored) != REPLY_FORBIDDEN)
+        return false;
+    bool used = true;
+    return db_read_exists(share->db, "SELECT FROM chargeonce.payments WHERE endpoint = $1 LIMIT 1",
+                          DB_PARAMS(stripe_api_name(api)), &used, &ignored) &&
+           !used;
+}
+
+static bool list_endpoint(struct survey *survey, struct rate_share *share,
+                          struct stripe_listing listing, bool required, struct error *error)
+{
+    struct walk walk = {.survey = survey,
+                        .share = share,
+                        .api = listing.api,
+                        .logged_ms = clock_steady_ms(),
+                        .error = error};
+    struct stripe_page page = {.visit = note_listed, .context = &walk};
+    const char *name = stripe_api_name(listing.api);
+    bool ok = rate_share_renew(share, error) &&
+              stripe_client_list(share->stripe, listing, &page, turn_page, error) && !walk.stopped;
+    log_progress(NULL);
+    if (ok)
+        log_line(LEVEL_INFO, "reconcile_progress", "listed %" PRId64 " %s", walk.count, name);
+    else if (!required && walk.count == 0 && may_skip(share, listing.api))
+        log_line(LEVEL_WARN, "endpoint_skipped",
+                 "the key may not list %s, so payments made there are left out", name);
+    else
+        return error_set(error, "the listing of %s failed after %" PRId64 " payments: %s", name,
+                         walk.count, error->message);
+    return true;
+}
+
+/* Both endpoints, because a ledger that lost rows cannot say which ones it used. */
+static bool read_listed(struct survey *survey, struct rate_share *share, enum stripe_api used,
+                        int64_t from_s, struct error *error)
+{
+    static const enum stripe_api apis[] = {STRIPE_PAYMENT_INTENTS, STRIPE_CHARGES};
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(apis); i++) {
+        struct stripe_listing listing = {
+            .api = apis[i], .created_from_s = from_s, .limit = PAGE_SIZE};
+        ok = list_endpoint(survey, share, listing, apis[i] == used, error);
+    }
+    rate_share_leave(share);
+    return ok;
+}
+
+struct survey *survey_take(PGconn *db, struct stripe_client *stripe,
+                           const struct settings *settings, struct survey_scope scope,
+                           struct error *error)
+{
+    struct survey *survey = must_alloc(1, sizeof *survey);
+    *survey = (struct survey){.scope = scope, .ledger_name = settings->ledger_name};
+    struct rate_share share = {.db = db, .stripe = stripe, .rate = settings->stripe_rate};
+    int64_t from_s = 0;
+    if (spool_open(&survey->recorded, error) && spool_open(&survey->listed, error) &&
+        spool_open(&survey->intents, error) && read_recorded(survey, db, false, error) &&
+        find_start(db, scope, &from_s, error) &&
+        read_listed(survey, &share, settings->stripe_api, from_s, error))
+        return survey;
+    survey_destroy(survey);
+    return NULL;
+}
+
+void survey_destroy(struct survey *survey)
+{
+    if (!survey)
+        return;
+    spool_close(&survey->recorded);
+    spool_close(&survey->listed);
+    spool_close(&survey->intents);
+    free(survey);
+}
+
+bool survey_add_adopted(struct survey *survey, PGconn *db, struct error *error)
+{
+    return read_recorded(survey, db, true, error);
+}
+
+bool survey_load(struct survey *survey, PGconn *db, struct error *error)
+{
+    return db_script(db, sql_survey_tables, error) &&
+           db_run(db, "INSERT INTO scope VALUES ($1, $2, $3)",
+                  DB_PARAMS(survey->scope.run_id, db_number(survey->scope.since_s).text,
+                            db_number(survey->scope.close_within_ms / 1000).text),
+                  error) &&
+           spool_copy(&survey->recorded, db, "COPY recorded FROM STDIN", error) &&
+           spool_copy(&survey->listed, db, "COPY listed FROM STDIN", error) &&
+           spool_copy(&survey->intents, db, "COPY intents FROM STDIN", error) &&
+           db_script(db, "ANALYZE scope, recorded, listed, intents", error);
+}

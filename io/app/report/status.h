@@ -1,0 +1,23 @@
+/* The state of the ledger or of one run, as the JSON object that docs/reports.md describes. */
+#pragma once
+
+#include "core/payment/state.h"
+#include "io/app/report/document.h"
+
+/* `run` may be NULL. Never fails for want of Kafka: the lag is then null. */
+json_t *status_read(PGconn *db, const struct settings *settings, const char *run,
+                    struct error *error);
+
+int64_t status_count(const json_t *status, enum state state);
+
+/* Payments on one line of the books, such as "never_received", in all currencies. */
+int64_t status_books_count(const json_t *status, const char *line);
+
+/* Whether that line is zero in every currency, in money too. */
+bool status_books_clear(const json_t *status, const char *line);
+
+void status_print(const json_t *status);
+
+/* Reads the course of the payments from the ledger, for the chart. */
+MUST_USE bool status_write_page(PGconn *db, const json_t *status, const char *path,
+                                struct error *error);

@@ -1,0 +1,117 @@
+/* status --html. */
+#include <stdlib.h>
+
+#include "generated/sql.h"
+#include "io/app/report/status_view.h"
+
+static const enum html_tone tones[STATE_COUNT] = {
+    [STATE_HELD] = TONE_WARN,    [STATE_QUEUED] = TONE_BUSY,     [STATE_SENDING] = TONE_BUSY,
+    [STATE_UNKNOWN] = TONE_WARN, [STATE_PROCESSING] = TONE_BUSY, [STATE_SUCCEEDED] = TONE_GOOD,
+    [STATE_DECLINED] = TONE_BAD, [STATE_REJECTED] = TONE_BAD,
+};
+
+static void add_notice(void *page, enum html_tone tone, const char *sentence)
+{
+    html_notice(page, tone, sentence);
+}
+
+static void add_section(struct buffer *page, const char *heading, struct table table)
+{
+    if (table_row_count(&table) > 1) {
+        if (heading)
+            html_heading(page, heading);
+        html_table(page, &table);
+    }
+    table_free(&table);
+}
+
+static void add_outcomes(struct buffer *page, const json_t *status)
+{
+    struct html_bar bars[STATE_COUNT + 1];
+    size_t count = 0;
+    for (enum state state = 0; (int)state < STATE_COUNT; state++) {
+        double payments = (double)status_count(status, state);
+        if (payments > 0)
+            bars[count++] = (struct html_bar){state_name(state), payments, .tone = tones[state]};
+    }
+    double missing = (double)status_books_count(status, "never_received");
+    if (missing > 0)
+        bars[count++] = (struct html_bar){"never received", missing, .tone = TONE_PLAIN};
+    html_heading(page, "Outcomes");
+    if (count > 0)
+        html_bar_chart(page, "Payments by state", bars, count);
+    else
+        html_paragraph(page, "No payments yet.");
+    add_section(page, NULL, status_states_table(status));
+}
+
+/* Free the result. */
+static struct html_point *points_of(const json_t *progress, const char *name)
+{
+    struct html_point *points = must_alloc(json_array_size(progress), sizeof *points);
+    size_t i;
+    json_t *step;
+    json_array_foreach (progress, i, step)
+        points[i] = (struct html_point){json_number_value(json_object_get(step, "at")),
+                                        (double)document_integer(step, name)};
+    return points;
+}
+
+static void add_progress(struct buffer *page, const json_t *status, const json_t *progress)
+{
+    size_t count = json_array_size(progress);
+    struct html_point *ended = points_of(progress, "ended");
+    struct html_point *succeeded = points_of(progress, "succeeded");
+    double expected = (double)status_books_count(status, "expected");
+    struct html_point target[] = {{ended[0].x, expected}, {ended[count - 1].x, expected}};
+    struct html_line lines[] = {
+        {"with an outcome", ended, count, TONE_BUSY},
+        {"succeeded", succeeded, count, TONE_GOOD},
+        {"expected", target, COUNT_OF(target), TONE_PLAIN},
+    };
+    char *axis = must_format("UTC, from %.10s", document_text(status, "first_at"));
+    html_heading(page, "Progress");
+    html_line_chart(page, &(struct html_line_chart){"Payments over time", axis, true, lines,
+                                                    COUNT_OF(lines) - (expected == 0)});
+    free(axis);
+    free(ended);
+    free(succeeded);
+}
+
+static void add_activity(struct buffer *page, const json_t *status)
+{
+    struct table table = status_activity_table(status);
+    struct buffer line = {0};
+    for (size_t i = 0; i < table.cell_count; i += 2)
+        buffer_format(&line, "%s: %s. ", table.cells[i], table.cells[i + 1]);
+    html_heading(page, "Activity");
+    html_paragraph(page, line.data);
+    buffer_free(&line);
+    table_free(&table);
+}
+
+bool status_write_page(PGconn *db, const json_t *status, const char *path, struct error *error)
+{
+    json_t *progress =
+        document_query(db, sql_status_progress,
+                       DB_PARAMS(document_text(status, "run"), document_text(status, "first_at"),
+                                 document_text(status, "last_at")),
+                       error);
+    if (!progress)
+        return false;
+    struct buffer page = {0};
+    char *title = status_title(status);
+    char *subtitle = status_subtitle(status);
+    html_begin(&page, title, subtitle);
+    free(title);
+    free(subtitle);
+    status_explain(status, (struct status_reader){add_notice, &page});
+    add_outcomes(&page, status);
+    add_section(&page, "Against the expected total", status_books_table(status));
+    if (document_integer(status, "payments") > 0)
+        add_progress(&page, status, progress);
+    add_section(&page, "Reasons", status_reasons_table(status));
+    add_activity(&page, status);
+    json_decref(progress);
+    return html_write(&page, path, error);
+}

@@ -1,0 +1,22 @@
+/* The parts of a status that the terminal and the page share. Tables start with a heading. */
+#pragma once
+
+#include "io/app/report/status.h"
+#include "io/sys/html.h"
+
+/* "Run 2026-12" or "Ledger default", and the line below it. Free both. */
+char *status_title(const json_t *status);
+char *status_subtitle(const json_t *status);
+
+struct table status_states_table(const json_t *status);
+struct table status_books_table(const json_t *status);
+struct table status_reasons_table(const json_t *status);
+struct table status_activity_table(const json_t *status);
+
+struct status_reader {
+    void (*tell)(void *context, enum html_tone tone, const char *sentence);
+    void *context;
+};
+
+/* The verdict, then each thing that stands in the way and what to do about it. */
+void status_explain(const json_t *status, struct status_reader reader);

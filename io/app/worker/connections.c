@@ -1,0 +1,235 @@
+/* A worker's session and its membership of the group. Whatever goes wrong with either, the cure is
+ * the same: drop both, and come back through the witnesses under a new identity. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/backoff.h"
+#include "io/app/relay/results.h"
+#include "io/app/worker/parts.h"
+#include "io/sys/clock.h"
+#include "io/sys/log.h"
+
+enum {
+    CONNECT_FIRST_MS = 50,
+    CONNECT_MAX_MS = 2000,
+    LEAVE_TIMEOUT_MS = 5000,
+    /* Well within the second between two commits, the first of which hides a topic's deletion. */
+    CHECK_INTERVAL_MS = 250,
+    /* How long a drain that has not started waits for Stripe. */
+    DRAIN_PATIENCE_MS = 30000,
+};
+
+/* One line for each new trouble, however often it is met. */
+static void complain(struct worker *worker, const char *trouble)
+{
+    if (!text_equal(trouble, worker->complaint.message))
+        log_line(LEVEL_ERROR, "line_stopped",
+                 "%s. Nothing is sent meanwhile; the worker goes on by itself once this is cured",
+                 trouble);
+    error_format(&worker->complaint, "%s", trouble);
+    worker->connect_at_ms =
+        clock_steady_ms() + backoff_ms(CONNECT_FIRST_MS, worker->failures++, CONNECT_MAX_MS);
+}
+
+static void leave_group(struct worker *worker)
+{
+    if (!worker->consumer)
+        return;
+    INVARIANT(!worker->leaving);
+    consumer_detach(worker->consumer);
+    worker->leaving = worker->consumer;
+    worker->consumer = NULL;
+}
+
+static void end_session(struct worker *worker)
+{
+    if (!worker->lanes)
+        return;
+    pipeline_ledger_down(worker->pipeline);
+    leave_group(worker);
+    lanes_destroy(worker->lanes);
+    worker->lanes = NULL;
+}
+
+static void close_consumer(void *context)
+{
+    struct worker *worker = context;
+    if (!consumer_close(worker->leaving, LEAVE_TIMEOUT_MS))
+        worker->left_threads = true;
+}
+
+static void consumer_closed(void *context)
+{
+    ((struct worker *)context)->leaving = NULL;
+}
+
+static void open_session(void *context)
+{
+    struct worker *worker = context;
+    worker->session_result = session_open(&worker->plan, &worker->session, &worker->task_error);
+}
+
+static void session_failed(struct worker *worker)
+{
+    bool is_patient =
+        !worker->drain || clock_steady_ms() - worker->started_at_ms < DRAIN_PATIENCE_MS;
+    if (worker->has_run || (worker->session_result == SESSION_STRIPE_DOWN && is_patient))
+        complain(worker, worker->task_error.message);
+    else
+        worker_stop(worker, WORKER_FAILED, worker->task_error.message);
+}
+
+static void session_opened(void *context)
+{
+    struct worker *worker = context;
+    if (worker->session_result != SESSION_OPEN) {
+        session_failed(worker);
+        return;
+    }
+    struct session *session = &worker->session;
+    memcpy(worker->user.worker, session->worker, sizeof session->worker);
+    free((char *)worker->user.caps);
+    worker->user.caps = session->caps;
+    worker->consumer = session->consumer;
+    worker->lanes =
+        lanes_create(worker->base, session->connections, &worker->user, worker->pipeline);
+    *session = (struct session){0};
+    pipeline_ledger_up(worker->pipeline);
+    if (!worker->has_run) {
+        worker->results = results_start(worker->settings);
+        log_line(LEVEL_INFO, "started", "worker %s of ledger %s charges through %s",
+                 worker->user.worker, worker->settings->ledger_name, worker->access.url);
+    }
+    worker->has_run = true;
+}
+
+static void start_session(struct worker *worker)
+{
+    bool holds_nothing = pipeline_status(worker->pipeline)->in_hand == 0;
+    worker->plan.record_only = worker->stopping;
+    worker->plan.recheck_open = worker->drain && !worker->has_run;
+    worker->plan.retiring = worker->has_run && holds_nothing ? worker->user.worker : NULL;
+    task_start(&worker->task, worker->base, open_session, session_opened, worker);
+}
+
+static void admit(void *context)
+{
+    struct worker *worker = context;
+    PGconn *db = db_connect(worker->settings->database, &worker->task_error);
+    worker->admission =
+        db ? consumer_admit(worker->admitting, db, &worker->task_error) : ADMISSION_FAILED;
+    PQfinish(db);
+}
+
+static void admitted(void *context)
+{
+    struct worker *worker = context;
+    bool is_current = worker->admitting == worker->consumer;
+    worker->admitting = NULL;
+    if (!is_current)
+        return;
+    if (worker->admission == ADMISSION_FAILED)
+        complain(worker, worker->task_error.message);
+    if (worker->admission == ADMISSION_GRANTED)
+        consumer_accept(worker->consumer);
+    else if (worker->admission == ADMISSION_GAP)
+        worker_stop(worker, WORKER_FAILED, worker->task_error.message);
+    else
+        end_session(worker);
+}
+
+static void check_topics(void *context)
+{
+    consumer_check_ask(((struct worker *)context)->checking);
+}
+
+static void topics_checked(void *context)
+{
+    struct worker *worker = context;
+    if (!consumer_check_end(worker->checking, &worker->task_error))
+        worker_stop(worker, WORKER_FAILED, worker->task_error.message);
+    worker->checking = NULL;
+}
+
+static int64_t start_check(struct worker *worker, int64_t now_ms)
+{
+    if (now_ms < worker->check_at_ms)
+        return worker->check_at_ms;
+    worker->check_at_ms = now_ms + CHECK_INTERVAL_MS;
+    if (consumer_check_begin(worker->consumer)) {
+        worker->checking = worker->consumer;
+        task_start(&worker->task, worker->base, check_topics, topics_checked, worker);
+    }
+    return worker->check_at_ms;
+}
+
+static void nudge(void *context)
+{
+    struct worker *worker = context;
+    consumer_nudge(worker->nudged, worker->nudge);
+}
+
+static void watch_session(struct worker *worker)
+{
+    const struct pipeline_status *status = pipeline_status(worker->pipeline);
+    const char *failure = lanes_failure(worker->lanes);
+    if (failure)
+        complain(worker, failure);
+    if (failure || status->renew) {
+        end_session(worker);
+    } else if (status->paused) {
+        leave_group(worker);
+    } else if (status->ready && worker->consumer) {
+        consumer_attach(worker->consumer, worker->base, worker->pipeline);
+        if (worker->complaint.message[0])
+            log_line(LEVEL_INFO, "line_running", "connected again, as worker %s",
+                     worker->user.worker);
+        worker->complaint.message[0] = '\0';
+        /* A statement that fails every time must not bring the worker round at full speed. */
+        if (clock_steady_ms() - worker->connect_at_ms > 5 * CONNECT_MAX_MS)
+            worker->failures = 0;
+    }
+}
+
+int64_t connections_tend(struct worker *worker, int64_t now_ms)
+{
+    if (worker->lanes)
+        watch_session(worker);
+    if (worker->task.running)
+        return INT64_MAX;
+    if (worker->leaving) {
+        task_start(&worker->task, worker->base, close_consumer, consumer_closed, worker);
+    } else if (worker->consumer && consumer_has_offer(worker->consumer) && !worker->stopping) {
+        worker->admitting = worker->consumer;
+        task_start(&worker->task, worker->base, admit, admitted, worker);
+    } else if (worker->consumer && (worker->nudge = consumer_needs_nudge(worker->consumer))) {
+        worker->nudged = worker->consumer;
+        task_start(&worker->task, worker->base, nudge, NULL, worker);
+    } else if (worker->consumer && !worker->stopping) {
+        return start_check(worker, now_ms);
+    } else if (!worker->lanes &&
+               (!worker->stopping || pipeline_status(worker->pipeline)->in_hand > 0)) {
+        if (now_ms < worker->connect_at_ms)
+            return worker->connect_at_ms;
+        start_session(worker);
+    }
+    return INT64_MAX;
+}
+
+void connections_close(struct worker *worker)
+{
+    bool was_connected = worker->lanes != NULL;
+    end_session(worker);
+    struct error error;
+    PGconn *db = was_connected ? db_connect(worker->settings->database, &error) : NULL;
+    if (was_connected && !(db && session_retire(db, worker->user.worker, &error)))
+        log_line(LEVEL_WARN, "not_retired", "%s; other workers will find this one gone",
+                 error.message);
+    PQfinish(db);
+    if (worker->task.running)
+        worker->left_threads = true;
+    else
+        close_consumer(worker);
+    results_stop(worker->results);
+    free((char *)worker->user.caps);
+}

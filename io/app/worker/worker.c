@@ -1,0 +1,254 @@
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "io/app/worker/parts.h"
+#include "io/sys/clock.h"
+#include "io/sys/log.h"
+#include "io/sys/output.h"
+
+enum {
+    SPARE_FILES = 128,
+    /* How long a worker with nothing in hand waits for its background task before it exits. */
+    TASK_PATIENCE_MS = 3000,
+};
+
+static void start_op(void *context, struct ledger_op *op)
+{
+    struct worker *worker = context;
+    if (op->kind == OP_BEAT)
+        worker->user.lag = worker->consumer ? consumer_lag(worker->consumer) : -1;
+    lanes_start(worker->lanes, op);
+}
+
+static void start_call(void *context, struct call *call)
+{
+    fanout_start(((struct worker *)context)->fanout, call);
+}
+
+static void store_offset(void *context, const struct checkpoint *checkpoint)
+{
+    struct worker *worker = context;
+    consumer_store(worker->consumer, checkpoint);
+    metrics_note_commit(worker->metrics, clock_steady_ms());
+}
+
+static void notify(void *context, enum notice level, const char *event, const char *message)
+{
+    (void)context;
+    log_line((enum log_level)level, event, "%s", message);
+}
+
+static bool may_leave(void *context, struct call *call)
+{
+    return pipeline_call_may_leave(((struct worker *)context)->pipeline, call, clock_steady_ms());
+}
+
+static void call_done(void *context, struct call *call, const struct stripe_reply *reply,
+                      int64_t took_ms)
+{
+    struct worker *worker = context;
+    metrics_note_call(worker->metrics, took_ms);
+    pipeline_call_done(worker->pipeline, call, reply, clock_steady_ms());
+}
+
+void worker_stop(struct worker *worker, enum worker_end end, const char *failure)
+{
+    if (!worker->stopping || (end == WORKER_FAILED && worker->end != WORKER_FAILED)) {
+        worker->end = end;
+        error_format(&worker->error, "%s", failure ? failure : "");
+    }
+    if (!worker->stopping)
+        worker->stop_by_ms = clock_steady_ms() + worker->settings->shutdown_timeout_ms;
+    worker->stopping = true;
+    pipeline_stop(worker->pipeline);
+}
+
+static void on_signal(evutil_socket_t number, short events, void *context)
+{
+    (void)number, (void)events;
+    struct worker *worker = context;
+    if (worker->stopping) {
+        worker->stop_by_ms = 0;
+        return;
+    }
+    log_line(LEVEL_INFO, "stopping", "finishing %s in flight; a second signal stops at once",
+             output_count_of(pipeline_status(worker->pipeline)->in_flight, "call").text);
+    worker_stop(worker, WORKER_STOPPED, NULL);
+}
+
+static void on_timer(evutil_socket_t socket, short events, void *context)
+{
+    (void)socket, (void)events, (void)context;
+}
+
+/* True when there may be more to read at once. */
+static bool read_records(struct worker *worker)
+{
+    if (!worker->consumer || worker->admitting)
+        return false;
+    struct error error;
+    enum poll_result result = consumer_poll(worker->consumer, &error);
+    if (result == POLL_FATAL)
+        worker_stop(worker, WORKER_FAILED, error.message);
+    return result == POLL_MORE;
+}
+
+static bool is_over(struct worker *worker, int64_t now_ms)
+{
+    const struct pipeline_status *status = pipeline_status(worker->pipeline);
+    if (!worker->stopping)
+        return false;
+    if (status->settled) {
+        worker->stop_by_ms = min_i64(worker->stop_by_ms, now_ms + TASK_PATIENCE_MS);
+        return !worker->task.running || now_ms >= worker->stop_by_ms;
+    }
+    if (now_ms < worker->stop_by_ms)
+        return false;
+    if (status->in_hand > 0)
+        worker_stop(worker, WORKER_FAILED,
+                    "stopped before every outcome was recorded; the next worker asks Stripe about "
+                    "those payments, and none is lost");
+    return true;
+}
+
+/* Does all that is possible now, and returns when to come again unless an event comes first. */
+static int64_t turn(struct worker *worker)
+{
+    const struct pipeline_status *status = pipeline_status(worker->pipeline);
+    if (worker->drain && (status->drained || status->paused) && !worker->stopping)
+        worker_stop(worker, status->paused ? WORKER_PAUSED : WORKER_DRAINED, NULL);
+    bool has_more = read_records(worker);
+    int64_t now_ms = clock_steady_ms();
+    int64_t wake_at_ms = pipeline_step(worker->pipeline, now_ms);
+    wake_at_ms = min_i64(wake_at_ms, connections_tend(worker, now_ms));
+    progress_update(&worker->progress, status, worker->user.lag, now_ms);
+    metrics_update(worker->metrics,
+                   &(struct vitals){*status, worker->lanes != NULL, worker->user.lag}, now_ms);
+    return has_more ? now_ms : wake_at_ms;
+}
+
+static void loop(struct worker *worker)
+{
+    struct event *events[] = {
+        evtimer_new(worker->base, on_timer, NULL),
+        evsignal_new(worker->base, SIGTERM, on_signal, worker),
+        evsignal_new(worker->base, SIGINT, on_signal, worker),
+    };
+    INVARIANT(events[0] && events[1] && events[2]);
+    event_add(events[1], NULL);
+    event_add(events[2], NULL);
+    for (;;) {
+        int64_t wake_at_ms = turn(worker);
+        int64_t now_ms = clock_steady_ms();
+        if (is_over(worker, now_ms))
+            break;
+        int64_t wait_ms = max_i64(wake_at_ms - now_ms, 0);
+        event_add(events[0], &(struct timeval){wait_ms / 1000, wait_ms % 1000 * 1000});
+        event_base_loop(worker->base, EVLOOP_ONCE);
+    }
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        event_free(events[i]);
+    log_progress(NULL);
+}
+
+static bool allow_connections(int64_t concurrency, struct error *error)
+{
+    struct rlimit files;
+    INVARIANT(getrlimit(RLIMIT_NOFILE, &files) == 0);
+    files.rlim_cur = files.rlim_max;
+    /* Each multi handle has a socket pair of its own. */
+    rlim_t needed = (rlim_t)(concurrency + concurrency / 8 + SPARE_FILES);
+    if (setrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur >= needed)
+        return true;
+    return error_set(error, "--concurrency %" PRId64 " needs %ju open files; raise `ulimit -n`",
+                     concurrency, (uintmax_t)needed);
+}
+
+static struct pipeline *create_pipeline(struct worker *worker)
+{
+    const struct settings *settings = worker->settings;
+    struct pipeline_config config = {
+        .rules = settings_command_rules(settings),
+        .ledger_name = settings->ledger_name,
+        .api = (enum stripe_api)settings->stripe_api,
+        .batch_size = settings->batch_size,
+        .concurrency = settings->concurrency,
+        .rate_limited = settings->stripe_rate > 0,
+        .has_caps = settings->cap_charge.count || settings->cap_customer_day.count ||
+                    settings->cap_run.count || settings->cap_day.count,
+        .key_window_ms = settings->key_window_ms,
+        .max_age_ms = settings->max_age_ms,
+        .drain = worker->drain,
+        .seed = (uint64_t)clock_unix_ms() * (uint64_t)getpid(),
+    };
+    return pipeline_create(
+        &config, &(struct pipeline_effects){worker, start_op, start_call, store_offset, notify});
+}
+
+static void work(struct worker *worker, struct worker_report *report)
+{
+    worker->pipeline = create_pipeline(worker);
+    worker->fanout = fanout_create(worker->base, &worker->access,
+                                   &(struct fanout_listener){worker, may_leave, call_done});
+    loop(worker);
+    report->status = *pipeline_status(worker->pipeline);
+    report->elapsed_ms = clock_steady_ms() - worker->started_at_ms;
+    fanout_destroy(worker->fanout);
+    connections_close(worker);
+    pipeline_destroy(worker->pipeline);
+    report->left_threads = worker->left_threads;
+}
+
+static void log_loop_message(int severity, const char *message)
+{
+    (void)severity;
+    log_line(LEVEL_DEBUG, "libevent", "%s", message);
+}
+
+static bool set_up(struct worker *worker, struct error *error)
+{
+    const struct settings *settings = worker->settings;
+    event_set_log_callback(log_loop_message);
+    worker->base = event_base_new();
+    INVARIANT(worker->base);
+    if (!allow_connections(settings->concurrency, error) ||
+        !stripe_access_load(&worker->access, settings, error))
+        return false;
+    worker->plan.stripe = stripe_client_create(settings, error);
+    if (!worker->plan.stripe || !settings->metrics_listen)
+        return worker->plan.stripe != NULL;
+    worker->metrics = metrics_create(worker->base, settings, error);
+    return worker->metrics != NULL;
+}
+
+enum worker_end worker_run(const struct settings *settings, bool drain,
+                           struct worker_report *report, struct error *error)
+{
+    struct worker *worker = must_alloc(1, sizeof *worker);
+    worker->settings = settings;
+    worker->drain = drain;
+    worker->started_at_ms = clock_steady_ms();
+    worker->end = WORKER_FAILED;
+    worker->user = (struct ledger_user){
+        .group = settings->group, .stripe_rate = settings->stripe_rate, .lag = -1};
+    worker->plan.settings = settings;
+    *report = (struct worker_report){0};
+    if (set_up(worker, &worker->error))
+        work(worker, report);
+    enum worker_end end = worker->end;
+    *error = worker->error;
+    stripe_access_free(&worker->access);
+    if (!metrics_destroy(worker->metrics))
+        report->left_threads = true;
+    /* A thread that still blocks keeps what it uses. */
+    if (!report->left_threads) {
+        if (worker->plan.stripe)
+            stripe_client_destroy(worker->plan.stripe);
+        event_base_free(worker->base);
+        free(worker);
+    }
+    return end;
+}

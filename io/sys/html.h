@@ -1,0 +1,57 @@
+/* One self-contained page: no script, font or request, fit to mail or print. Every text is
+ * escaped. The page grows in a buffer that starts as {0}. */
+#pragma once
+
+#include "core/base/buffer.h"
+#include "io/sys/output.h"
+
+enum html_tone {
+    TONE_PLAIN,
+    TONE_GOOD,
+    TONE_BUSY,
+    TONE_WARN,
+    TONE_BAD,
+};
+
+void html_begin(struct buffer *page, const char *title, const char *subtitle);
+void html_heading(struct buffer *page, const char *text);
+void html_paragraph(struct buffer *page, const char *text);
+
+/* A coloured box, for a verdict. */
+void html_notice(struct buffer *page, enum html_tone tone, const char *text);
+
+/* The first row is the heading. */
+void html_table(struct buffer *page, const struct table *table);
+
+struct html_bar {
+    const char *label;
+    double value;
+    const char *caption; /* after the bar; NULL shows the value as a count */
+    enum html_tone tone;
+};
+void html_bar_chart(struct buffer *page, const char *title, const struct html_bar *bars,
+                    size_t count);
+
+struct html_point {
+    double x;
+    double y;
+};
+
+struct html_line {
+    const char *label;
+    const struct html_point *points; /* by rising x; y is not negative */
+    size_t count;
+    enum html_tone tone;
+};
+
+struct html_line_chart {
+    const char *title;
+    const char *x_label;
+    bool x_is_time; /* x is Unix time in seconds */
+    const struct html_line *lines;
+    size_t line_count;
+};
+void html_line_chart(struct buffer *page, const struct html_line_chart *chart);
+
+/* Ends the page, writes it and frees the buffer. */
+MUST_USE bool html_write(struct buffer *page, const char *path, struct error *error);

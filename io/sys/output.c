@@ -1,0 +1,182 @@
+#include "io/sys/output.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "core/payment/money.h"
+#include "io/sys/log.h"
+
+void table_add_row(struct table *table, const char *const *cells, size_t count)
+{
+    size_t columns = strlen(table->align);
+    INVARIANT(count <= columns);
+    table->cells = must_resize(table->cells, table->cell_count + columns, sizeof *table->cells);
+    for (size_t column = 0; column < columns; column++)
+        table->cells[table->cell_count++] = log_printable(column < count ? cells[column] : NULL);
+}
+
+size_t table_row_count(const struct table *table)
+{
+    return table->cell_count / strlen(table->align);
+}
+
+static void print_row(const struct table *table, char *const *cells, const int *widths, FILE *out)
+{
+    int gap = table->indent; /* spaces owed, so that no line ends in any */
+    for (size_t column = 0; table->align[column]; column++) {
+        int padding = widths[column] - (int)log_printable_width(cells[column]);
+        bool right = table->align[column] == 'r';
+        gap += right ? padding : 0;
+        if (*cells[column]) {
+            fprintf(out, "%*s%s", gap, "", cells[column]);
+            gap = 0;
+        }
+        gap += (right ? 0 : padding) + (widths[column] > 0 ? 2 : 0);
+    }
+    fputc('\n', out);
+}
+
+void table_print(const struct table *table, FILE *out)
+{
+    size_t columns = strlen(table->align);
+    int *widths = must_alloc(columns, sizeof *widths);
+    for (size_t first = 0; first < table->cell_count; first += columns)
+        for (size_t column = 0; column < columns; column++)
+            widths[column] = (int)max_i64(
+                widths[column], (int64_t)log_printable_width(table->cells[first + column]));
+    for (size_t first = 0; first < table->cell_count; first += columns)
+        print_row(table, table->cells + first, widths, out);
+    free(widths);
+}
+
+void table_free(struct table *table)
+{
+    for (size_t i = 0; i < table->cell_count; i++)
+        free(table->cells[i]);
+    free(table->cells);
+    table->cells = NULL;
+    table->cell_count = 0;
+}
+
+void table_print_section(struct table *table)
+{
+    if (table_row_count(table) > 1) {
+        putchar('\n');
+        table_print(table, stdout);
+    }
+    table_free(table);
+}
+
+static struct short_text with_separators(const char *number)
+{
+    struct short_text result = {0};
+    size_t whole = strcspn(number, ".");
+    char *to = result.text;
+    for (size_t i = 0; number[i]; i++) {
+        if (i > 0 && i < whole && number[i - 1] != '-' && (whole - i) % 3 == 0)
+            *to++ = ',';
+        *to++ = number[i];
+    }
+    return result;
+}
+
+struct short_text output_count(int64_t count)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, count);
+    return with_separators(digits);
+}
+
+struct short_text output_count_of(int64_t count, const char *noun)
+{
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%.32s %.40s%s", output_count(count).text, noun,
+             count == 1 ? "" : "s");
+    return result;
+}
+
+struct short_text output_amount(int64_t amount, const char *currency)
+{
+    char digits[MONEY_TEXT_SIZE];
+    return with_separators(money_format(amount, currency, digits));
+}
+
+struct short_text output_currency(const char *currency)
+{
+    struct short_text result = {0};
+    for (size_t i = 0; i < 3 && currency[i]; i++)
+        result.text[i] = (char)toupper((unsigned char)currency[i]);
+    return result;
+}
+
+struct short_text output_money(int64_t amount, const char *currency)
+{
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%.64s %.3s", output_amount(amount, currency).text,
+             output_currency(currency).text);
+    return result;
+}
+
+struct short_text output_duration(int64_t duration_ms)
+{
+    struct short_text result;
+    char *text = result.text;
+    size_t size = sizeof result.text;
+    int64_t s = duration_ms / 1000;
+    if (s < 1)
+        snprintf(text, size, "%" PRId64 "ms", duration_ms);
+    else if (s < 60)
+        snprintf(text, size, "%" PRId64 "s", s);
+    else if (s < 3600)
+        snprintf(text, size, "%" PRId64 "m%02" PRId64 "s", s / 60, s % 60);
+    else if (s < 2 * 86400)
+        snprintf(text, size, "%" PRId64 "h%02" PRId64 "m", s / 3600, s / 60 % 60);
+    else
+        snprintf(text, size, "%" PRId64 "d%02" PRId64 "h", s / 86400, s / 3600 % 24);
+    return result;
+}
+
+struct short_text output_time(int64_t unix_ms)
+{
+    struct short_text result;
+    time_t seconds = unix_ms / 1000;
+    strftime(result.text, sizeof result.text, "%FT%TZ", gmtime_r(&seconds, &(struct tm){0}));
+    return result;
+}
+
+void output_line(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *raw = must_vformat(format, arguments);
+    va_end(arguments);
+    char *printable = log_printable(raw);
+    puts(printable);
+    free(printable);
+    free(raw);
+}
+
+/* A failed write shows in ferror(stdout), which main() checks. */
+static void print_json(json_t *value, size_t flags)
+{
+    INVARIANT(value);
+    char *text = json_dumps(value, flags | JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
+    INVARIANT(text);
+    puts(text);
+    free(text);
+    json_decref(value);
+}
+
+void output_json(json_t *value)
+{
+    print_json(value, JSON_INDENT(2));
+}
+
+void output_json_line(json_t *value)
+{
+    print_json(value, JSON_COMPACT);
+}

@@ -1,0 +1,37 @@
+/* Records set aside on disk, so that memory does not grow with a file. The first megabyte stays in
+ * memory; the rest goes to a nameless file in $TMPDIR that vanishes with the process. */
+#pragma once
+
+#include "core/base/buffer.h"
+
+/* Starts as {0}. */
+struct scratch {
+    int file;           /* its descriptor plus one */
+    uint64_t written;   /* bytes in the file */
+    struct buffer tail; /* the bytes after those */
+    uint64_t window_at; /* a part of the file that was read last */
+    struct buffer window;
+};
+
+/* A record's position is a multiple of this. */
+enum {
+    SCRATCH_ALIGNMENT = 8
+};
+
+/* The position of the record that is added next. */
+uint64_t scratch_end(const struct scratch *scratch);
+
+MUST_USE bool scratch_add(struct scratch *scratch, const void *bytes, size_t length,
+                          struct error *error);
+
+/* Replaces `record` by the one at `position`, and moves that on to the next. */
+MUST_USE bool scratch_read(struct scratch *scratch, uint64_t *position, struct buffer *record,
+                           struct error *error);
+
+void scratch_free(struct scratch *scratch);
+
+/* The descriptor of such a nameless file, for data of another shape; -1 when it cannot be made. */
+int scratch_create_file(struct error *error);
+
+/* Fills the error from errno, after a fault of such a file. Is false. */
+bool scratch_explain(struct error *error);
