@@ -1,0 +1,15 @@
+/* The facts of core/payment/facts.h as the ledger holds them, for commands. */
+#pragma once
+
+#include "core/payment/facts.h"
+#include "io/ledger/db.h"
+
+/* Fills all but the policy, which comes from the settings. Release with facts_free. */
+MUST_USE bool facts_read(PGconn *db, struct facts *facts, struct error *error);
+
+/* The same from a result of facts_read.sql. */
+void facts_from_result(const PGresult *result, struct facts *facts);
+
+/* Call once a change of the facts has committed. Returns when every worker obeys it or has lost its
+ * lease, so that no call which it forbids can start. */
+MUST_USE bool facts_await_workers(PGconn *db, struct error *error);
