@@ -2,7 +2,7 @@
  * unseen, only an answer that Stripe executed or a look-up ends it. */
 #include "batching/parts.h"
 
-static void note_answer(struct slot *slot, const struct charge_answer *answer,
+static void note_answer(struct slot *slot, const struct answer *answer,
                         const struct stripe_reply *reply)
 {
     slot_set(&slot->entry.reason, answer->reason);
@@ -37,7 +37,7 @@ static void try_again(struct pipeline *pipeline, struct slot *slot)
 /* A refusal cannot speak for an earlier send, but one that persists makes resending pointless. Each
  * resend would also restart the settle time that `resolve` waits for. */
 static void refused_in_doubt(struct pipeline *pipeline, struct slot *slot,
-                             const struct charge_answer *answer)
+                             const struct answer *answer)
 {
     if (calls_retry(pipeline, slot))
         return;
@@ -49,17 +49,17 @@ static void refused_in_doubt(struct pipeline *pipeline, struct slot *slot,
 void answers_charge_done(struct pipeline *pipeline, struct slot *slot,
                          const struct stripe_reply *reply)
 {
-    struct charge_answer answer;
+    struct answer answer;
     stripe_charge_judge(reply, &answer);
-    calls_note_answer(pipeline, answer.verdict == REPLY_THROTTLED);
-    note_health(pipeline, slot, answer.verdict, reply);
+    calls_note_answer(pipeline, answer.kind == REPLY_THROTTLED);
+    note_health(pipeline, slot, answer.kind, reply);
     /* An unknown row keeps the reason for its doubt. */
-    if (!slot->doubt || answer.verdict == REPLY_OK || answer.verdict == REPLY_KEY_TAKEN)
+    if (!slot->doubt || answer.kind == REPLY_OK || answer.kind == REPLY_KEY_TAKEN)
         note_answer(slot, &answer, reply);
     if (reply->resent)
         slot->doubt = true;
 
-    switch (answer.verdict) {
+    switch (answer.kind) {
     case REPLY_OK:
         slot_set(&slot->entry.stripe_id, answer.stripe_id);
         slot->has_word = true;

@@ -21,10 +21,19 @@ enum reply_kind {
     REPLY_KEY_TAKEN, /* idempotency_error: somebody else used the key */
 };
 
-struct charge_answer {
-    enum reply_kind verdict;
-    enum state state; /* for REPLY_OK: succeeded, processing, declined or rejected */
+/* A text that is absent is "". */
+struct answer {
+    enum reply_kind kind;
+    /* For REPLY_OK: succeeded, processing, declined or rejected; unknown when a look-up found
+     * nothing or has more pages. */
+    enum state state;
+    bool was_resent; /* by the transport, so that this answers only the last of several sends */
+    bool has_more;   /* pages of a look-up */
     char stripe_id[256];
-    char reason[64];  /* a code, such as "insufficient_funds", "http_500"; "" for a success */
+    char request_id[64];
+    char reason[64];  /* a code, such as "insufficient_funds", "http_500"; none for a success */
     char detail[320]; /* Stripe's message and advice, never that of a 401 or 403; or `failure` */
+    char advice[64];  /* the bank's, as a code */
+    char method[256]; /* a customer's default */
+    char second_success[256]; /* that a look-up found for the same attempt */
 };

@@ -1,9 +1,13 @@
 #include "core/stripe/body.h"
 
+#include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
 #include <jansson.h>
 #include <yajl/yajl_parse.h>
+
+#include "core/stripe/kind.h"
 
 /* The objects and arrays that are entered. All others are skipped whole. */
 enum place {
@@ -13,6 +17,8 @@ enum place {
     PLACE_ITEM,
     PLACE_METADATA,
     PLACE_LAST_ERROR,
+    PLACE_FAILED_METHOD,
+    PLACE_OUTCOME,
     PLACE_ERROR,
     PLACE_ERROR_INTENT,
     PLACE_INVOICE_SETTINGS,
@@ -32,7 +38,7 @@ struct reader {
     struct stripe_page *page;
     struct stripe_object *object; /* the root or the item */
     struct stripe_object *item;
-    enum place places[5]; /* outside, root, data, item, metadata */
+    enum place places[6]; /* outside, root, data, item, last error, its method */
     size_t depth;
     size_t skipped_depth;
     struct target target;
@@ -62,6 +68,9 @@ static struct target in_payment(struct stripe_object *object, struct key key)
            : IS("created")            ? NUMBER(payment->created_s)
            : IS("payment_intent")     ? TEXT(payment->payment_intent)
            : IS("failure_code")       ? TEXT(object->failure_code)
+           : IS("failure_message")    ? TEXT(object->message)
+           : IS("payment_method")     ? TEXT(payment->method)
+           : IS("outcome")            ? ENTER(PLACE_OUTCOME)
            : IS("metadata")           ? ENTER(PLACE_METADATA)
            : IS("last_payment_error") ? ENTER(PLACE_LAST_ERROR)
                                       : IGNORE;
@@ -84,6 +93,16 @@ static struct target in_metadata(struct stripe_object *object, struct key key)
            : IS("chargeonce_ledger")  ? TEXT(object->payment.ledger_name)
            : IS("chargeonce_attempt") ? TEXT(object->attempt)
                                       : IGNORE;
+}
+
+static struct target in_last_error(struct stripe_object *object, struct key key)
+{
+    return IS("code")             ? TEXT(object->failure_code)
+           : IS("decline_code")   ? TEXT(object->decline_code)
+           : IS("advice_code")    ? TEXT(object->payment.advice)
+           : IS("message")        ? TEXT(object->message)
+           : IS("payment_method") ? ENTER(PLACE_FAILED_METHOD)
+                                  : IGNORE;
 }
 
 static struct target in_error(struct stripe_error *error, struct key key)
@@ -118,9 +137,11 @@ static struct target target_of(struct reader *reader, struct key key)
         return !target.text && is_extra(reader, key) ? TEXT(object->payment.extra) : target;
     }
     case PLACE_LAST_ERROR:
-        return IS("code")           ? TEXT(object->failure_code)
-               : IS("decline_code") ? TEXT(object->decline_code)
-                                    : IGNORE;
+        return in_last_error(object, key);
+    case PLACE_FAILED_METHOD:
+        return IS("id") ? TEXT(object->payment.method) : IGNORE;
+    case PLACE_OUTCOME:
+        return IS("advice_code") ? TEXT(object->payment.advice) : IGNORE;
     case PLACE_ERROR:
         return in_error(&body->error, key);
     case PLACE_ERROR_INTENT:
@@ -284,17 +305,18 @@ bool stripe_body_read(const struct stripe_reply *reply, struct stripe_page *page
 bool stripe_body_finish_payment(struct stripe_object *object)
 {
     struct stripe_payment *payment = &object->payment;
-    const char *status = payment->status;
+    const struct stripe_kind *kind = stripe_kind_of_object(object->kind);
+    if (!kind || !payment->id[0] || !payment->status[0])
+        return false;
     payment->attempt = (int)whole_number(object->attempt, strnlen(object->attempt, 9));
-    payment->state = strcmp(status, "succeeded") == 0 ? STATE_SUCCEEDED : STATE_PROCESSING;
-    if (strcmp(status, "canceled") == 0 || strcmp(status, "failed") == 0 ||
-        (strcmp(status, "requires_payment_method") == 0 && object->has_last_error)) {
+    payment->state = kind->meaning(payment->status, object->has_last_error);
+    if (payment->state == STATE_DECLINED) {
         const char *code = object->decline_code[0] ? object->decline_code : object->failure_code;
-        payment->state = STATE_DECLINED;
-        text_copy(payment->reason, sizeof payment->reason, *code ? code : status);
+        text_copy(payment->reason, sizeof payment->reason, *code ? code : payment->status);
+        stripe_body_copy_message(payment->detail, sizeof payment->detail, object->message,
+                                 payment->advice);
     }
-    return payment->id[0] != '\0' && *status != '\0' &&
-           (strcmp(object->kind, "payment_intent") == 0 || strcmp(object->kind, "charge") == 0);
+    return true;
 }
 
 static bool is_utf8(const char *text, size_t length)
@@ -321,4 +343,34 @@ void stripe_body_copy_text(char *to, size_t size, const char *from, size_t lengt
         return;
     for (size_t i = 0; i < length; i++)
         to[i] = (unsigned char)to[i] < 0x80 ? to[i] : '?';
+}
+
+/* Stars out what follows the prefix of an API key or a client secret. */
+static void hide_secrets(char *text)
+{
+    static const char *const prefixes[] = {"k_live_", "k_test_", "k_org_", "_secret_", "whsec_"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        for (char *at = strstr(text, prefixes[i]); at; at = strstr(at, prefixes[i])) {
+            at += strlen(prefixes[i]);
+            for (; isalnum((unsigned char)*at) || *at == '_' || *at == '*'; at++)
+                *at = '*';
+        }
+    }
+}
+
+void stripe_body_copy_words(char *to, size_t size, const char *words)
+{
+    stripe_body_copy_text(to, size, words, strlen(words));
+    for (char *at = to; *at != '\0'; at++) {
+        if ((unsigned char)*at < ' ' || *at == 0x7F)
+            *at = ' ';
+    }
+    hide_secrets(to);
+}
+
+void stripe_body_copy_message(char *to, size_t size, const char *message, const char *advice)
+{
+    char words[400];
+    snprintf(words, sizeof words, *advice ? "%s (advice: %s)" : "%s", message, advice);
+    stripe_body_copy_words(to, size, words);
 }

@@ -13,6 +13,7 @@ struct stripe_object {
     bool has_last_error;
     char failure_code[64];
     char decline_code[64];
+    char message[272];
 };
 
 struct stripe_error {
@@ -44,8 +45,14 @@ struct stripe_body {
 MUST_USE bool stripe_body_read(const struct stripe_reply *reply, struct stripe_page *page,
                                struct stripe_body *body);
 
-/* Fills the payment's state, reason and attempt. False unless the object is a payment. */
+/* Fills the payment's state, reason, detail and attempt. False unless the object is a payment. */
 MUST_USE bool stripe_body_finish_payment(struct stripe_object *object);
+
+/* Somebody else's words, made fit for a log line and a ledger row. */
+void stripe_body_copy_words(char *to, size_t size, const char *words);
+
+/* The same for Stripe's message and the bank's advice, which may be "". */
+void stripe_body_copy_message(char *to, size_t size, const char *message, const char *advice);
 
 /* Copies any bytes as valid UTF-8 without NUL, as much as fits. */
 void stripe_body_copy_text(char *to, size_t size, const char *from, size_t length);

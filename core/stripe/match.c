@@ -25,7 +25,10 @@ void stripe_match_visit(void *context, const struct stripe_payment *payment)
         match->found = true;
         match->state = payment->state;
         text_copy(match->stripe_id, sizeof match->stripe_id, payment->id);
-        text_copy(match->reason, sizeof match->reason, payment->reason);
+        text_copy(match->reason, sizeof match->reason,
+                  payment->state == STATE_PROCESSING ? payment->status : payment->reason);
+        text_copy(match->detail, sizeof match->detail, payment->detail);
+        text_copy(match->advice, sizeof match->advice, payment->advice);
     } else if (payment->state == STATE_SUCCEEDED && strcmp(payment->id, match->stripe_id) != 0) {
         text_copy(match->second_success, sizeof match->second_success, payment->id);
     }

@@ -15,7 +15,9 @@ struct stripe_match {
     bool found;
     enum state state; /* the strongest found: succeeded, then processing, then declined */
     char stripe_id[256];
-    char reason[64];
+    char reason[64]; /* these three as in struct answer */
+    char detail[320];
+    char advice[64];
     char second_success[256]; /* the id of another success, which is a mismatch; else "" */
 };
 

@@ -1,6 +1,5 @@
 #include "core/stripe/reply.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,30 +12,6 @@ static bool is_among(const char *word, const char *const *words)
     return *words != NULL;
 }
 #define IS_AMONG(word, ...) is_among(word, (const char *const[]){__VA_ARGS__, NULL})
-
-/* Stars out what follows the prefix of an API key or a client secret. */
-static void hide_secrets(char *text)
-{
-    static const char *const prefixes[] = {"k_live_", "k_test_", "k_org_", "_secret_", "whsec_"};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        for (char *at = strstr(text, prefixes[i]); at; at = strstr(at, prefixes[i])) {
-            at += strlen(prefixes[i]);
-            for (; isalnum((unsigned char)*at) || *at == '_' || *at == '*'; at++)
-                *at = '*';
-        }
-    }
-}
-
-/* Somebody else's words, made fit for a log line and a ledger row. */
-static void copy_words(char *to, size_t size, const char *words)
-{
-    stripe_body_copy_text(to, size, words, strlen(words));
-    for (char *at = to; *at != '\0'; at++) {
-        if ((unsigned char)*at < ' ' || *at == 0x7F)
-            *at = ' ';
-    }
-    hide_secrets(to);
-}
 
 static bool is_success(const struct stripe_reply *reply)
 {
@@ -73,20 +48,16 @@ static void read_error(const struct stripe_reply *reply, struct stripe_error *er
 static void describe_error(const struct stripe_reply *reply, const struct stripe_error *error,
                            char *detail, size_t size)
 {
-    char words[sizeof error->message + sizeof error->advice_code + 16];
     if (error->type[0] == '\0')
-        snprintf(words, sizeof words, "the reply (HTTP %d) is not Stripe's%s", reply->status,
+        snprintf(detail, size, "the reply (HTTP %d) is not Stripe's%s", reply->status,
                  reply->status < 500 ? "; check --stripe-url and any proxy" : "");
     else if (is_forbidden(reply)) /* Stripe's message echoes part of the key. */
-        snprintf(words, sizeof words, "Stripe refuses the API key (HTTP %d): %s", reply->status,
+        snprintf(detail, size, "Stripe refuses the API key (HTTP %d): %s", reply->status,
                  reply->status == 401 ? "it is wrong or expired" : "it lacks a permission");
     else if (is_unknown_url(reply, error))
-        snprintf(words, sizeof words, "Stripe does not know the URL; check --stripe-url");
-    else if (error->advice_code[0] != '\0')
-        snprintf(words, sizeof words, "%s (advice: %s)", error->message, error->advice_code);
+        snprintf(detail, size, "Stripe does not know the URL; check --stripe-url");
     else
-        snprintf(words, sizeof words, "%s", error->message);
-    copy_words(detail, size, words);
+        stripe_body_copy_message(detail, size, error->message, error->advice_code);
 }
 
 /* Whether the error says that the request was turned down, as opposed to having broken. */
@@ -136,33 +107,45 @@ static enum reply_kind error_verdict(const struct stripe_reply *reply,
     return is_fault_of_setup(reply, error) ? REPLY_FORBIDDEN : REPLY_INVALID;
 }
 
-static void judge_error(const struct stripe_reply *reply, struct charge_answer *answer)
+static void judge_error(const struct stripe_reply *reply, struct answer *answer)
 {
     struct stripe_error error;
     read_error(reply, &error);
-    answer->verdict = error_verdict(reply, &error);
-    if (answer->verdict == REPLY_OK || answer->verdict == REPLY_INVALID) {
+    answer->kind = error_verdict(reply, &error);
+    if (answer->kind == REPLY_OK || answer->kind == REPLY_INVALID) {
         answer->state = reply->status == 402 ? STATE_DECLINED : STATE_REJECTED;
         text_copy(answer->stripe_id, sizeof answer->stripe_id,
                   error.intent_id[0] ? error.intent_id : error.charge_id);
     }
-    if (answer->verdict == REPLY_OK && has_live_intent(&error)) {
+    if (answer->kind == REPLY_OK && has_live_intent(&error)) {
         bool paid = strcmp(error.intent_status, "succeeded") == 0;
         answer->state = paid ? STATE_SUCCEEDED : STATE_PROCESSING;
-        copy_words(answer->reason, sizeof answer->reason, paid ? "" : error.intent_status);
+        stripe_body_copy_words(answer->reason, sizeof answer->reason,
+                               paid ? "" : error.intent_status);
         return;
     }
     const char *code = error.decline_code[0] ? error.decline_code : error.code;
-    if (answer->verdict == REPLY_KEY_TAKEN)
+    if (answer->kind == REPLY_KEY_TAKEN)
         code = error.type;
     if (*code != '\0' && reply->status < 500)
         stripe_body_copy_text(answer->reason, sizeof answer->reason, code, strlen(code));
     else
         snprintf(answer->reason, sizeof answer->reason, "http_%d", reply->status);
     describe_error(reply, &error, answer->detail, sizeof answer->detail);
+    text_copy(answer->advice, sizeof answer->advice, error.advice_code);
 }
 
-static void judge_success(const struct stripe_reply *reply, struct charge_answer *answer)
+void stripe_payment_tell(const struct stripe_payment *payment, struct answer *answer)
+{
+    answer->state = payment->state;
+    text_copy(answer->stripe_id, sizeof answer->stripe_id, payment->id);
+    text_copy(answer->reason, sizeof answer->reason,
+              payment->state == STATE_PROCESSING ? payment->status : payment->reason);
+    text_copy(answer->detail, sizeof answer->detail, payment->detail);
+    text_copy(answer->advice, sizeof answer->advice, payment->advice);
+}
+
+static void judge_success(const struct stripe_reply *reply, struct answer *answer)
 {
     struct stripe_body body;
     if (!stripe_body_read(reply, NULL, &body) || !stripe_body_finish_payment(&body.root)) {
@@ -171,22 +154,21 @@ static void judge_success(const struct stripe_reply *reply, struct charge_answer
                  reply->status);
         return;
     }
-    const struct stripe_payment *payment = &body.root.payment;
-    answer->verdict = REPLY_OK;
-    answer->state = payment->state;
-    text_copy(answer->stripe_id, sizeof answer->stripe_id, payment->id);
-    text_copy(answer->reason, sizeof answer->reason,
-              payment->state == STATE_PROCESSING ? payment->status : payment->reason);
+    answer->kind = REPLY_OK;
+    stripe_payment_tell(&body.root.payment, answer);
 }
 
-void stripe_charge_judge(const struct stripe_reply *reply, struct charge_answer *answer)
+void stripe_charge_judge(const struct stripe_reply *reply, struct answer *answer)
 {
-    *answer = (struct charge_answer){.verdict = REPLY_UNCLEAR, .state = STATE_UNKNOWN};
+    *answer =
+        (struct answer){.kind = REPLY_UNCLEAR, .state = STATE_UNKNOWN, .was_resent = reply->resent};
+    text_copy(answer->request_id, sizeof answer->request_id, reply->request_id);
     if (reply->delivery != DELIVERY_ANSWERED) {
         bool unsent = reply->delivery == DELIVERY_UNSENT && !reply->resent;
-        answer->verdict = unsent ? REPLY_UNSENT : REPLY_UNCLEAR;
+        answer->kind = unsent ? REPLY_UNSENT : REPLY_UNCLEAR;
         text_copy(answer->reason, sizeof answer->reason, unsent ? "unsent" : "no_reply");
-        copy_words(answer->detail, sizeof answer->detail, reply->failure ? reply->failure : "");
+        stripe_body_copy_words(answer->detail, sizeof answer->detail,
+                               reply->failure ? reply->failure : "");
     } else if (is_success(reply)) {
         judge_success(reply, answer);
     } else {
@@ -198,7 +180,7 @@ enum reply_kind stripe_read_judge(const struct stripe_reply *reply, struct error
 {
     char detail[320];
     if (reply->delivery != DELIVERY_ANSWERED) {
-        copy_words(detail, sizeof detail, reply->failure ? reply->failure : "no reply");
+        stripe_body_copy_words(detail, sizeof detail, reply->failure ? reply->failure : "no reply");
         error_format(error, "cannot reach Stripe: %s", detail);
         return REPLY_UNCLEAR;
     }

@@ -30,7 +30,10 @@ struct stripe_payment {
      * last_payment_error; PROCESSING for every other status, known or not. */
     enum state state;
     char status[48];
-    char reason[64]; /* of a decline: decline_code, else code, else the status */
+    char reason[64];  /* of a decline: decline_code, else code, else the status */
+    char detail[320]; /* of a decline: Stripe's message and advice */
+    char advice[64];  /* of a decline: the bank's, as a code */
+    char method[256]; /* that it used, or last failed with */
     char customer_id[256];
     int64_t amount;
     char currency[4];
@@ -42,8 +45,11 @@ struct stripe_payment {
     char extra[2048];         /* metadata[extra_key], for stripe_page_read */
 };
 
+/* Gives the answer the payment's id, state, reason, detail and advice. */
+void stripe_payment_tell(const struct stripe_payment *payment, struct answer *answer);
+
 /* Judges the reply to a POST that creates a payment. */
-void stripe_charge_judge(const struct stripe_reply *reply, struct charge_answer *answer);
+void stripe_charge_judge(const struct stripe_reply *reply, struct answer *answer);
 
 /* Judges the status of a GET. Unless it is REPLY_OK, the error says what happened. */
 enum reply_kind stripe_read_judge(const struct stripe_reply *reply, struct error *error);

@@ -7,16 +7,18 @@
 #include <jansson.h>
 
 #include "core/base/buffer.h"
+#include "core/stripe/kind.h"
 
 const char *stripe_api_name(enum stripe_api api)
 {
-    return api == STRIPE_CHARGES ? "charges" : "payment_intents";
+    return stripe_kind(api)->name;
 }
 
 bool stripe_api_parse(const char *name, enum stripe_api *api)
 {
-    *api = text_equal(name, "charges") ? STRIPE_CHARGES : STRIPE_PAYMENT_INTENTS;
-    return text_equal(name, stripe_api_name(*api));
+    const struct stripe_kind *kind = stripe_kind_named(name);
+    *api = kind ? kind->api : STRIPE_PAYMENT_INTENTS;
+    return kind != NULL;
 }
 
 /* Not even '.' is plain, so that ".." as an id stays in its place in a path. */

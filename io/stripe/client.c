@@ -3,7 +3,8 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-#include "core/base/random.h"
+#include "core/base/backoff.h"
+#include "core/stripe/pager.h"
 #include "io/sys/clock.h"
 
 enum {
@@ -11,7 +12,6 @@ enum {
     THROTTLES_MAX = 8,
     BACKOFF_FIRST_MS = 100,
     BACKOFF_LONGEST_MS = 4000,
-    PAGE_SIZE_MAX = 100,
 };
 
 struct stripe_client {
@@ -100,7 +100,6 @@ struct stripe_reply stripe_client_get(struct stripe_client *client, const char *
     curl_easy_setopt(client->handle, CURLOPT_URL, url);
     free(url);
     int64_t started_ms = clock_steady_ms();
-    int64_t backoff_ms = BACKOFF_FIRST_MS;
     for (int tries = 1;; tries++) {
         struct stripe_reply reply = exchange(client);
         struct error ignored;
@@ -109,29 +108,23 @@ struct stripe_reply stripe_client_get(struct stripe_client *client, const char *
         bool overdue = clock_steady_ms() - started_ms >= client->access.timeout_ms;
         if (!(throttled && tries < THROTTLES_MAX) && !(failed && tries < FAILURES_MAX && !overdue))
             return reply;
-        clock_sleep_ms(random_between(&client->random, backoff_ms / 2, backoff_ms));
-        backoff_ms = min_i64(2 * backoff_ms, BACKOFF_LONGEST_MS);
+        clock_sleep_ms(backoff_jitter_ms(
+            &client->random, backoff_ms(BACKOFF_FIRST_MS, tries - 1, BACKOFF_LONGEST_MS)));
     }
 }
 
 bool stripe_client_list(struct stripe_client *client, struct stripe_listing listing,
                         struct stripe_page *page, bool (*go_on)(void *context), struct error *error)
 {
-    char cursor[sizeof page->last_id];
-    listing.limit = listing.limit > 0 ? listing.limit : PAGE_SIZE_MAX;
-    for (;;) {
-        char *path = stripe_list_path(&listing);
+    struct stripe_pager pager = {.listing = listing};
+    do {
+        char *path = stripe_pager_path(&pager);
         struct stripe_reply reply = stripe_client_get(client, path);
         free(path);
-        if (stripe_page_read(&reply, page, error) != REPLY_OK)
+        if (stripe_pager_read(&pager, &reply, page, error) != REPLY_OK)
             return false;
-        if ((go_on && !go_on(page->context)) || !page->has_more)
-            return true;
-        if (!*page->last_id || text_equal(page->last_id, listing.starting_after))
-            return error_set(error, "Stripe's list promises more but does not advance");
-        text_copy(cursor, sizeof cursor, page->last_id);
-        listing.starting_after = cursor;
-    }
+    } while ((!go_on || go_on(page->context)) && !pager.is_done);
+    return true;
 }
 
 enum reply_kind stripe_client_identify(struct stripe_client *client,

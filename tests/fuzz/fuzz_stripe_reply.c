@@ -35,15 +35,15 @@ static void check_no_secret(const char *text)
 /* `tree` is NULL where jansson, which is stricter, has no opinion. */
 static void check_charge(const struct stripe_reply *reply, const json_t *tree)
 {
-    struct charge_answer answer;
+    struct answer answer;
     stripe_charge_judge(reply, &answer);
     CHECK_TEXT(answer.stripe_id);
     CHECK_TEXT(answer.reason);
     CHECK_TEXT(answer.detail);
     check_no_secret(answer.detail);
 
-    bool outcome = answer.verdict == REPLY_OK;
-    bool nothing_ran = answer.verdict >= REPLY_INVALID && answer.verdict <= REPLY_UNSENT;
+    bool outcome = answer.kind == REPLY_OK;
+    bool nothing_ran = answer.kind >= REPLY_INVALID && answer.kind <= REPLY_UNSENT;
     if (reply->status >= 500 || reply->status / 100 == 3)
         INVARIANT(!outcome && !nothing_ran);
     if (reply->resent || reply->replayed || reply->status == 200)

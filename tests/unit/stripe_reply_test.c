@@ -14,7 +14,7 @@
 #define LIST(items, has_more) "{'object':'list','data':[" items "],'has_more':" has_more "}"
 
 static struct stripe_reply reply;
-static struct charge_answer answer;
+static struct answer answer;
 static struct error error;
 
 static struct stripe_reply *answered(int status, const char *body)
@@ -32,7 +32,7 @@ static enum reply_kind judge(int status, const char *body, bool replayed, bool r
     reply.replayed = replayed;
     reply.resent = resent;
     stripe_charge_judge(&reply, &answer);
-    return answer.verdict;
+    return answer.kind;
 }
 
 Test(stripe_reply, the_verdict_table)
@@ -108,7 +108,7 @@ Test(stripe_reply, a_body_cut_anywhere_is_unclear)
         answered(i ? 402 : 200, bodies[i]);
         while (reply.body_length-- > 0) {
             stripe_charge_judge(&reply, &answer);
-            cr_assert_eq(answer.verdict, REPLY_UNCLEAR, "%zu bytes", reply.body_length);
+            cr_assert_eq(answer.kind, REPLY_UNCLEAR, "%zu bytes", reply.body_length);
         }
     }
 }
@@ -116,13 +116,13 @@ Test(stripe_reply, a_body_cut_anywhere_is_unclear)
 Test(stripe_reply, only_a_request_that_never_left_is_unsent)
 {
     stripe_charge_judge(&(struct stripe_reply){DELIVERY_UNSENT, .failure = "refused"}, &answer);
-    cr_expect_eq(answer.verdict, REPLY_UNSENT);
+    cr_expect_eq(answer.kind, REPLY_UNSENT);
     cr_expect_str_eq(answer.detail, "refused");
     stripe_charge_judge(&(struct stripe_reply){DELIVERY_UNSENT, .resent = true}, &answer);
-    cr_expect_eq(answer.verdict, REPLY_UNCLEAR);
+    cr_expect_eq(answer.kind, REPLY_UNCLEAR);
     answered(402, DECLINE)->delivery = DELIVERY_LOST;
     stripe_charge_judge(&reply, &answer);
-    cr_expect_eq(answer.verdict, REPLY_UNCLEAR);
+    cr_expect_eq(answer.kind, REPLY_UNCLEAR);
 }
 
 Test(stripe_reply, an_outcome_has_its_state_id_and_reason)

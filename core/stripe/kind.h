@@ -1,0 +1,31 @@
+/* The kinds of operation that move money. All that differs between them stands in one row, so that
+ * claiming, doubt and look-ups are written once. */
+#pragma once
+
+#include "core/payment/key.h"
+#include "core/payment/state.h"
+#include "core/stripe/request.h"
+
+struct stripe_kind {
+    enum stripe_api api;
+    const char *name;   /* as the ledger stores it */
+    const char *path;   /* that creates one, and lists them */
+    const char *object; /* what Stripe calls one */
+    /* As stripe_charge_body and key_derive. */
+    char *(*body)(enum stripe_api api, const struct command *command, const char *payment_method,
+                  int attempt, const char *ledger_name);
+    void (*key)(struct key_hasher *hasher, const struct command *command, char key[KEY_SIZE]);
+    /* The object that Stripe locks. Operations on one of them go one at a time. */
+    const char *(*locks)(const struct command *command);
+    /* The listing that holds whatever was made for the command since its first send. */
+    struct stripe_listing (*look_up)(enum stripe_api api, const struct command *command,
+                                     int64_t first_sent_unix_ms);
+    /* Succeeded, declined or, for any status that is not known, processing. */
+    enum state (*meaning)(const char *status, bool has_last_error);
+};
+
+const struct stripe_kind *stripe_kind(enum stripe_api api);
+
+/* Each is NULL when there is none such. */
+const struct stripe_kind *stripe_kind_named(const char *name);
+const struct stripe_kind *stripe_kind_of_object(const char *object);
