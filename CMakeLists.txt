@@ -39,23 +39,31 @@ if(MIMALLOC_LIBRARY AND NOT CHARGEONCE_SANITIZE)
 endif()
 
 # One library a folder; each may link only the one before it.
-function(add_layer name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
-  list(FILTER sources EXCLUDE REGEX "/io/main\\.c$")
+function(add_layer folder)
+  cmake_path(GET folder FILENAME name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_compile_options(${name} PRIVATE ${STRICT_WARNINGS})
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
+function(add_program name source library)
+  add_executable(${name} ${source})
+  target_compile_options(${name} PRIVATE ${STRICT_WARNINGS})
+  target_link_libraries(${name} PRIVATE ${ALLOCATOR} ${library})
+endfunction()
+
 add_layer(core PkgConfig::CORE_LIBS ${CSV_LIBRARY} m)
 add_layer(batching core)
 add_layer(io batching PkgConfig::RDKAFKA PkgConfig::IO_LIBS Threads::Threads)
+add_layer(perf/loadtest io)
 include(deploy/cmake/generate.cmake)
 
-add_executable(chargeonce io/main.c)
-target_compile_options(chargeonce PRIVATE ${STRICT_WARNINGS})
-target_link_libraries(chargeonce PRIVATE ${ALLOCATOR} io)
+add_program(chargeonce io/main.c io)
+add_program(chargeonce-loadtest perf/loadtest/main.c loadtest)
+add_dependencies(chargeonce chargeonce-loadtest) # `demo` and `loadtest` start it
 
 add_subdirectory(perf/stub)
 target_link_libraries(chargeonce-stub PRIVATE ${ALLOCATOR})

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "batching/ledger_op.h"
+#include "core/input/command_read.h"
 #include "core/payment/timing.h"
 #include "core/stripe/reply.h"
 

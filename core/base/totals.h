@@ -19,7 +19,4 @@ void totals_add(struct totals *totals, const char *currency, int64_t count, int6
 /* NULL when nothing was added in the currency. */
 const struct total *totals_find(const struct totals *totals, const char *currency);
 
-/* Adds "usd=1200:59988.00": a count, and a sum in major units. Each currency may come once. */
-MUST_USE bool totals_parse(struct totals *totals, const char *text, struct error *error);
-
 void totals_free(struct totals *totals);

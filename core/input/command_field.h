@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "core/payment/command.h"
+#include "core/input/command_read.h"
 
 enum command_field {
     FIELD_ORDER_ID,

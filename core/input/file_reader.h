@@ -2,7 +2,7 @@
  * The content tells which of the two it is. Memory does not grow with the file. */
 #pragma once
 
-#include "core/payment/command.h"
+#include "core/input/command_read.h"
 
 /* One row that is not blank. */
 struct file_row {

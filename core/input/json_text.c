@@ -6,7 +6,7 @@
 #include <yajl/yajl_parse.h>
 
 #include "core/base/buffer.h"
-#include "core/payment/command.h"
+#include "core/input/command_read.h"
 
 enum {
     /* Each costs another reading of the text. */

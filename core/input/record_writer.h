@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/buffer.h"
-#include "core/payment/command.h"
+#include "core/input/command_read.h"
 
 /* Replaces `value` by bytes that a worker with these rules reads as this command. A field stands
  * under its own name as well as where --field looks, so a worker without --field reads the same.

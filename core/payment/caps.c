@@ -5,21 +5,11 @@
 
 #include "core/payment/money.h"
 
-static const struct {
-    const char *name;
-    const char *flag;
-    size_t offset;
-} kinds[CAP_COUNT] = {
-    [CAP_CHARGE] = {"cap_charge", "--cap-charge", offsetof(struct settings, cap_charge)},
-    [CAP_CUSTOMER_DAY] = {"cap_customer_day", "--cap-customer-day",
-                          offsetof(struct settings, cap_customer_day)},
-    [CAP_RUN] = {"cap_run", "--cap-run", offsetof(struct settings, cap_run)},
-    [CAP_DAY] = {"cap_day", "--cap-day", offsetof(struct settings, cap_day)},
-};
-
 const char *cap_name(enum cap cap)
 {
-    return kinds[cap].name;
+    static const char *const names[CAP_COUNT] = {"cap_charge", "cap_customer_day", "cap_run",
+                                                 "cap_day"};
+    return names[cap];
 }
 
 /* caps->count when it is not there. */
@@ -55,7 +45,7 @@ static bool is_zero(const char *amount)
     return amount[0] == '0' && amount[strspn(amount, "0.,")] == '\0';
 }
 
-static bool parse_item(struct caps *caps, enum cap cap, const char *item, struct error *error)
+bool caps_add(struct caps *caps, enum cap cap, const char *item, struct error *error)
 {
     char code[4];
     char currency[4];
@@ -68,20 +58,6 @@ static bool parse_item(struct caps *caps, enum cap cap, const char *item, struct
     int64_t limit = 0;
     return (is_zero(amount) || money_parse_major(amount, currency, &limit, error)) &&
            set_limit(caps, cap, currency, limit, error);
-}
-
-bool caps_parse(const struct settings *settings, struct caps *caps, struct error *error)
-{
-    caps->count = 0;
-    for (int cap = 0; cap < CAP_COUNT; cap++) {
-        const struct text_list *list = (const void *)((const char *)settings + kinds[cap].offset);
-        for (size_t i = 0; i < list->count; i++) {
-            if (!parse_item(caps, (enum cap)cap, list->items[i], error))
-                return error_set(error, "%s %s: %s", kinds[cap].flag, list->items[i],
-                                 error->message);
-        }
-    }
-    return true;
 }
 
 int64_t caps_limit(const struct caps *caps, enum cap cap, const char *currency)
@@ -98,7 +74,7 @@ char *caps_to_json(const struct caps *caps)
         json_t *limits = json_object();
         for (int cap = 0; cap < CAP_COUNT; cap++) {
             if (entry->limits[cap] != CAP_NONE)
-                INVARIANT(!json_object_set_new(limits, kinds[cap].name,
+                INVARIANT(!json_object_set_new(limits, cap_name((enum cap)cap),
                                                json_integer(entry->limits[cap])));
         }
         INVARIANT(!json_object_set_new(all, entry->currency, limits));

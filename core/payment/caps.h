@@ -1,7 +1,7 @@
 /* Limits on the money that may leave without an operator's release. */
 #pragma once
 
-#include "core/settings/settings.h"
+#include "core/base/base.h"
 
 /* In the order in which a payment is checked against them. */
 enum cap {
@@ -16,7 +16,7 @@ enum {
 };
 #define CAP_NONE INT64_MAX
 
-/* Holds no pointer, so there is nothing to free. */
+/* Starts as {0}. Holds no pointer, so there is nothing to free. */
 struct caps {
     size_t count; /* 0: no cap is set */
     struct currency_caps {
@@ -28,8 +28,8 @@ struct caps {
 /* The reason of a payment that it holds: "cap_charge", "cap_customer_day", "cap_run", "cap_day". */
 const char *cap_name(enum cap cap);
 
-/* Reads the four settings, whose items are "usd=500.00". A limit of 0 holds everything. */
-MUST_USE bool caps_parse(const struct settings *settings, struct caps *caps, struct error *error);
+/* Adds a limit written as "usd=500.00". A limit of 0 holds everything. */
+MUST_USE bool caps_add(struct caps *caps, enum cap cap, const char *item, struct error *error);
 
 /* A total may reach the limit and not pass it. A currency that the cap does not name has CAP_NONE.
  */

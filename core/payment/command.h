@@ -1,11 +1,9 @@
-/* A payment command, and reading one from a Kafka record's value. */
+/* A payment command. */
 #pragma once
 
 #include "core/payment/refusal.h"
 
 enum {
-    COMMAND_BYTES_MAX = 256 * 1024,
-    COMMAND_DEPTH_MAX = 32,
     COMMAND_ID_BYTES_MAX = 255,
     COMMAND_SCOPED_ID_BYTES_MAX = 500, /* what a value of Stripe's metadata holds */
     COMMAND_KEY_BYTES_MAX = 240,       /* leaves room for "-n" */
@@ -28,33 +26,6 @@ struct command {
 
 /* A deep copy, for a command whose strings are borrowed. */
 struct command *command_copy(const struct command *command);
-
-enum command_format {
-    FORMAT_JSON,
-    FORMAT_DEBEZIUM,
-    FORMAT_REGISTRY_JSON
-};
-
-/* How records are read. The strings are borrowed. */
-struct command_rules {
-    enum command_format format;
-    const char *currency;      /* for commands that name none; may be NULL */
-    bool scope_by_customer;    /* --id-scope customer */
-    const char *const *fields; /* "NAME=/json/pointer" or "NAME=member", from --field */
-    size_t field_count;
-};
-
-/* Refuses an unknown or repeated NAME, a malformed pointer or a bad currency.
- * The NAME "amount" passes: it is a column of files, and records ignore it. */
-MUST_USE bool command_rules_check(const struct command_rules *rules, struct error *error);
-
-/* NULL, with the refusal filled, when the bytes are no usable command. */
-struct command *command_parse(const struct command_rules *rules, const void *bytes, size_t length,
-                              struct refusal *refusal);
-
-/* The same for a JSON object that is already read and unwrapped. `rules->format` is not used. */
-struct command *command_from_json(const struct command_rules *rules, const struct json_t *object,
-                                  struct refusal *refusal);
 
 /* The command as plain JSON, which command_parse reads back as an equal one. Free the result. */
 char *command_to_json(const struct command *command);

@@ -7,8 +7,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "core/payment/caps.h"
-
 enum {
     NAME_BYTES_MAX = 64,
     LEDGER_NAME_BYTES_MAX = 100,
@@ -333,7 +331,7 @@ bool settings_check(const struct settings *settings, struct error *error)
     struct command_rules rules = settings_command_rules(settings);
     struct caps caps;
     return check_topics(settings, error) && command_rules_check(&rules, error) &&
-           caps_parse(settings, &caps, error);
+           settings_caps(settings, &caps, error);
 }
 
 struct command_rules settings_command_rules(const struct settings *settings)
@@ -345,4 +343,26 @@ struct command_rules settings_command_rules(const struct settings *settings)
         .fields = settings->fields.items,
         .field_count = settings->fields.count,
     };
+}
+
+bool settings_caps(const struct settings *settings, struct caps *caps, struct error *error)
+{
+    const struct {
+        const char *flag;
+        struct text_list list;
+    } given[CAP_COUNT] = {
+        [CAP_CHARGE] = {"--cap-charge", settings->cap_charge},
+        [CAP_CUSTOMER_DAY] = {"--cap-customer-day", settings->cap_customer_day},
+        [CAP_RUN] = {"--cap-run", settings->cap_run},
+        [CAP_DAY] = {"--cap-day", settings->cap_day},
+    };
+    caps->count = 0;
+    for (int cap = 0; cap < CAP_COUNT; cap++) {
+        for (size_t i = 0; i < given[cap].list.count; i++) {
+            const char *item = given[cap].list.items[i];
+            if (!caps_add(caps, (enum cap)cap, item, error))
+                return error_set(error, "%s %s: %s", given[cap].flag, item, error->message);
+        }
+    }
+    return true;
 }

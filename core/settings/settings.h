@@ -1,7 +1,8 @@
 /* Every setting, defined once: a row gives the flag, the variable, the file key and the help. */
 #pragma once
 
-#include "core/payment/command.h"
+#include "core/input/command_read.h"
+#include "core/payment/caps.h"
 #include "core/stripe/request.h"
 
 struct text_list {
@@ -115,3 +116,7 @@ MUST_USE bool settings_check(const struct settings *settings, struct error *erro
 
 /* Borrows from the settings. */
 struct command_rules settings_command_rules(const struct settings *settings);
+
+/* Reads the four --cap settings. */
+MUST_USE bool settings_caps(const struct settings *settings, struct caps *caps,
+                            struct error *error);

@@ -22,10 +22,7 @@ add_custom_target(update-docs
                   VERBATIM)
 
 # Libraries from outside the system's folders stay findable after installation.
-set(programs chargeonce)
-if(TARGET chargeonce-stub)
-  list(APPEND programs chargeonce-stub)
-endif()
+set(programs chargeonce chargeonce-loadtest chargeonce-stub)
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 install(TARGETS ${programs})

@@ -26,6 +26,8 @@ struct cli_call {
     size_t argument_count;
 };
 
+typedef enum exit_status cli_action(const struct cli_call *call);
+
 struct cli_command {
     const char *name;
     enum cli_group group;
@@ -36,7 +38,8 @@ struct cli_command {
     size_t options_size;
     size_t arguments_min;
     size_t arguments_max; /* SIZE_MAX: any number */
-    enum exit_status (*run)(const struct cli_call *call);
+    cli_action *run;
+    const char *program; /* in place of `run`: a program beside this one, which takes over */
 };
 
 /* In name order, ending with NULL. */

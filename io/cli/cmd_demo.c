@@ -1,34 +1,5 @@
 #include "io/cli/cli.h"
-#include "io/loadtest/trial.h"
-#include "io/loadtest/view.h"
-
-static enum exit_status run_demo(const struct cli_call *call)
-{
-    const char *currencies[] = {"usd", "eur"};
-    struct plan plan = {
-        .file = call->argument_count > 0 ? call->arguments[0] : NULL,
-        .count = 50000,
-        .duplicates_percent = 10,
-        .declines_percent = 2,
-        .currencies = {currencies, COUNT_OF(currencies)},
-        .seed = 1,
-        .workers = 1,
-        .partitions = 4,
-        .kill = true,
-        .patience_ms = 30000,
-    };
-    struct settings defaults = {0};
-    settings_fill_defaults(settings_table, &defaults);
-    struct error error;
-    json_t *report = trial_run(&plan, call->settings, &defaults, &error);
-    settings_clear(settings_table, &defaults);
-    if (!report)
-        return cli_fail(&error);
-    view_print_money(report);
-    enum exit_status status = trial_status(report);
-    json_decref(report);
-    return status;
-}
+#include "io/cli/loadtest.h"
 
 const struct cli_command cmd_demo = {
     .name = "demo",
@@ -41,5 +12,5 @@ const struct cli_command cmd_demo = {
         "--field, --currency and --id-scope, to read FILE. It exits with 0 only if the commands, "
         "the ledger and the stub agree.",
     .arguments_max = 1,
-    .run = run_demo,
+    .program = LOADTEST_PROGRAM,
 };

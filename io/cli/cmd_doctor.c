@@ -18,9 +18,9 @@ static enum exit_status examine(const struct cli_call *call)
 
     if (doctor.json)
         output_json(doctor.json);
-    if (doctor.worst == FINDING_FAILURE)
+    if (doctor.worst == SEVERITY_FAILURE)
         return EXIT_FAILED;
-    return doctor.worst == FINDING_WARNING ? EXIT_ATTENTION : EXIT_DONE;
+    return doctor.worst == SEVERITY_WARNING ? EXIT_ATTENTION : EXIT_DONE;
 }
 
 static const struct setting doctor_flags[] = {

@@ -1,72 +1,7 @@
-#include "core/payment/money.h"
 #include "io/cli/cli.h"
-#include "io/loadtest/trial.h"
-#include "io/loadtest/view.h"
-#include "io/sys/log.h"
+#include "io/cli/loadtest.h"
 
-struct options {
-    struct plan plan;
-    const char *stripe_url;
-    bool json;
-    const char *html;
-};
-
-static bool check_usage(const struct options *options, struct error *error)
-{
-    if (options->stripe_url)
-        return error_set(error, "loadtest charges only a stub that it starts itself; leave out "
-                                "--stripe-url");
-    const struct text_list *currencies = &options->plan.currencies;
-    char code[4];
-    for (size_t i = 0; i < currencies->count; i++)
-        if (!money_parse_currency(currencies->items[i], code))
-            return error_set(error, "--currencies: \"%s\" is not three letters",
-                             currencies->items[i]);
-    return currencies->count > 0 || error_set(error, "--currencies names no currency");
-}
-
-static void mention_unused(const struct settings *settings, const struct plan *plan)
-{
-    if (settings->brokers && !plan->brokers)
-        log_line(LEVEL_INFO, "setting_unused",
-                 "Kafka is embedded; --brokers does not apply here, --use-brokers does");
-    if (settings->database && !plan->database)
-        log_line(LEVEL_INFO, "setting_unused",
-                 "PostgreSQL is embedded; --database does not apply here, --use-database does");
-}
-
-static void print_report(const json_t *report)
-{
-    struct table setup = view_setup(report);
-    struct table figures = view_figures(report);
-    table_print_section(&setup);
-    table_print_section(&figures);
-    view_print_money(report);
-}
-
-static enum exit_status run_loadtest(const struct cli_call *call)
-{
-    const struct options *options = call->options;
-    struct error error;
-    if (!check_usage(options, &error))
-        return cli_misuse("%s", error.message);
-    struct plan plan = options->plan;
-    plan.file = call->argument_count > 0 ? call->arguments[0] : NULL;
-    mention_unused(call->settings, &plan);
-    json_t *report = trial_run(&plan, call->settings, call->settings, &error);
-    if (!report)
-        return cli_fail(&error);
-    if (options->json)
-        output_json(json_incref(report));
-    else
-        print_report(report);
-    bool written = !options->html || view_write_page(report, options->html, &error);
-    enum exit_status status = written ? trial_status(report) : cli_fail(&error);
-    json_decref(report);
-    return status;
-}
-
-#define AT(field) offsetof(struct options, field)
+#define AT(field) offsetof(struct loadtest_options, field)
 
 static const struct setting option_table[] = {
     {"count", SETTING_NUMBER, AT(plan.count), "N", "50000", 1, 100000000,
@@ -126,7 +61,7 @@ const struct cli_command cmd_loadtest = {
         "status is 1 when the money check fails, and 3 when nothing was charged or payments end as "
         "held, rejected or unknown.",
     .options = option_table,
-    .options_size = sizeof(struct options),
+    .options_size = sizeof(struct loadtest_options),
     .arguments_max = 1,
-    .run = run_loadtest,
+    .program = LOADTEST_PROGRAM,
 };

@@ -245,7 +245,7 @@ static bool read_usage(struct plan *plan, struct error *error)
         plan->forecast.gates.oldest_ms = clock_unix_ms() - plan->settings->max_age_ms;
     plan->forecast.top = (size_t)plan->options->top;
     return (!run || file_reader_check_run(run, error)) &&
-           caps_parse(plan->settings, &plan->forecast.gates.caps, error);
+           settings_caps(plan->settings, &plan->forecast.gates.caps, error);
 }
 
 static enum exit_status run_plan(const struct cli_call *call)

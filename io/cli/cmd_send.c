@@ -3,6 +3,7 @@
 
 #include "core/input/file_reader.h"
 #include "core/input/record_writer.h"
+#include "core/input/totals_read.h"
 #include "io/app/billing/expectation.h"
 #include "io/app/billing/source.h"
 #include "io/cli/cli.h"
@@ -61,12 +62,12 @@ static void report_bad_row(struct send *send, const char *place, const struct re
 static bool count_row(struct send *send, const struct previewed *row, struct error *error)
 {
     const struct command *command = row->command;
-    if (row->finding == FINDING_REPEAT) {
+    if (row->kind == PREVIEWED_REPEAT) {
         send->repeats++;
         return true;
     }
     totals_add(&send->payments, command->currency, 1, command->amount);
-    send->known += row->finding == FINDING_KNOWN;
+    send->known += row->kind == PREVIEWED_KNOWN;
     if (!command->run_id)
         return true;
     send->in_other_runs += row->in_other_run;
@@ -79,7 +80,7 @@ static bool check_row(void *context, const struct previewed *row, struct error *
     struct send *send = context;
     struct refusal unwritable;
     send->rows++;
-    if (row->finding == FINDING_INVALID || row->finding == FINDING_CONFLICT)
+    if (row->kind == PREVIEWED_INVALID || row->kind == PREVIEWED_CONFLICT)
         report_bad_row(send, row->place, row->refusal);
     else if (!record_write(&send->rules, row->command, &send->record, &unwritable))
         report_bad_row(send, row->place, &unwritable);
@@ -233,7 +234,7 @@ static bool read_usage(struct send *send, struct error *error)
     if (!send->path && (!options->run || options->expect.count == 0))
         return error_set(error, "send needs a FILE (- for standard input), or --run and --expect");
     for (size_t i = 0; i < options->expect.count; i++)
-        if (!totals_parse(&send->stated, options->expect.items[i], error))
+        if (!totals_read(&send->stated, options->expect.items[i], error))
             return error_set(error, "--expect %s: %s", options->expect.items[i], error->message);
     return !options->run || file_reader_check_run(options->run, error);
 }

@@ -30,3 +30,10 @@ MUST_USE bool invocation_parse(struct invocation *invocation, char **words, stru
 MUST_USE bool invocation_configure(struct invocation *invocation, struct error *error);
 
 void invocation_free(struct invocation *invocation);
+
+/* Configures, and carries the command out. */
+enum exit_status invocation_run(struct invocation *invocation, cli_action *action);
+
+/* A whole main(): answers --help, --version and bad usage, and leaves a command to `start`. */
+typedef enum exit_status invocation_starter(struct invocation *invocation, char **words);
+int invocation_main(int count, char **words, invocation_starter *start);

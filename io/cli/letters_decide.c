@@ -38,7 +38,7 @@ struct closing {
 static bool refuse_conflict(void *context, const struct previewed *previewed, struct error *error)
 {
     (void)context;
-    return previewed->finding != FINDING_CONFLICT ||
+    return previewed->kind != PREVIEWED_CONFLICT ||
            error_set(error, "--command: %s", previewed->refusal->reason);
 }
 

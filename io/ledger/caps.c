@@ -6,7 +6,7 @@ bool caps_prepare(PGconn *db, const struct settings *settings, char **caps, stru
 {
     struct caps parsed;
     *caps = NULL;
-    if (!caps_parse(settings, &parsed, error))
+    if (!settings_caps(settings, &parsed, error))
         return false;
     if (parsed.count == 0)
         return true;

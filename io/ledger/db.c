@@ -117,6 +117,21 @@ bool db_script(PGconn *db, const char *sql, struct error *error)
     return discard(checked(db, PQexec(db, sql), error));
 }
 
+bool db_begin(PGconn *db, struct error *error)
+{
+    return db_script(db, "BEGIN ISOLATION LEVEL READ COMMITTED", error);
+}
+
+bool db_commit(PGconn *db, struct error *error)
+{
+    return db_script(db, "COMMIT", error);
+}
+
+void db_rollback(PGconn *db)
+{
+    PQclear(PQexec(db, "ROLLBACK"));
+}
+
 bool db_stream(PGconn *db, const char *sql, struct db_params params,
                bool (*visit)(void *context, const PGresult *row, struct error *error),
                void *context, struct error *error)

@@ -41,6 +41,12 @@ MUST_USE bool db_read_integer(PGconn *db, const char *sql, struct db_params para
 MUST_USE bool db_read_exists(PGconn *db, const char *sql, struct db_params params, bool *exists,
                              struct error *error);
 
+/* Transactions are READ COMMITTED whatever the server's default, so that a statement which has
+ * waited for a lock sees what the holder wrote. */
+MUST_USE bool db_begin(PGconn *db, struct error *error);
+MUST_USE bool db_commit(PGconn *db, struct error *error);
+void db_rollback(PGconn *db);
+
 /* Runs several statements that take no parameters. */
 MUST_USE bool db_script(PGconn *db, const char *sql, struct error *error);
 

@@ -92,13 +92,19 @@ def test_no_process_outlives_it(world, scratch, number):
         assert not list(scratch.iterdir())
 
 
-def test_it_needs_the_stub_beside_it(world, scratch):
+@pytest.mark.parametrize(
+    ("present", "missing"),
+    [([], "chargeonce-loadtest"), (["chargeonce-loadtest"], "chargeonce-stub")],
+)
+def test_it_needs_its_programs_beside_it(world, scratch, present, missing):
     alone = shutil.copy(CHARGEONCE, scratch)
+    for name in present:
+        shutil.copy(CHARGEONCE.with_name(name), scratch)
 
     demo = world.run("demo", program=alone, env={"TMPDIR": str(scratch)}, expect=1)
 
-    assert f"{scratch}/chargeonce-stub is missing" in demo.stderr
-    assert [path.name for path in scratch.iterdir()] == ["chargeonce"]
+    assert f"{scratch}/{missing} is missing" in demo.stderr
+    assert sorted(path.name for path in scratch.iterdir()) == ["chargeonce", *present]
 
 
 def test_quickstart_refuses_a_missing_file_before_it_builds(world):

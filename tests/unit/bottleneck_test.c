@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "io/loadtest/bottleneck.h"
+#include "perf/loadtest/bottleneck.h"
 
 Test(bottleneck, names_the_stage_that_is_near_its_ceiling)
 {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/payment/caps.h"
+#include "core/settings/settings.h"
 
 #define LIST(...)                                                                                  \
     {                                                                                              \
@@ -17,7 +17,7 @@ Test(caps, each_limit_is_in_its_currency_s_smallest_unit)
 {
     struct settings settings = {.cap_charge = LIST("USD=500.50", "jpy=500"),
                                 .cap_day = LIST("usd=0.00")};
-    cr_assert(caps_parse(&settings, &caps, &error), "%s", error.message);
+    cr_assert(settings_caps(&settings, &caps, &error), "%s", error.message);
     cr_expect(eq(i64, caps_limit(&caps, CAP_CHARGE, "jpy"), 500));
     cr_expect(eq(i64, caps_limit(&caps, CAP_DAY, "jpy"), CAP_NONE));
     cr_expect(eq(i64, caps_limit(&caps, CAP_CHARGE, "eur"), CAP_NONE));
@@ -32,7 +32,7 @@ Test(caps, an_item_that_is_not_one_currency_and_amount_is_refused)
     const char *items[] = {"", "us", "usd", "usd=", "usdx=5", "u5d=5", "=5", "usd=-5", "jpy=0.5"};
     for (size_t i = 0; i < COUNT_OF(items); i++) {
         struct settings settings = {.cap_run = {&items[i], 1}};
-        cr_assert(not(caps_parse(&settings, &caps, &error)), "%s", items[i]);
+        cr_assert(not(settings_caps(&settings, &caps, &error)), "%s", items[i]);
         cr_expect(strstr(error.message, "--cap-run") != NULL);
     }
 }

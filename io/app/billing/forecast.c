@@ -110,19 +110,19 @@ bool forecast_add(void *context, const struct previewed *previewed, struct error
 {
     struct forecast *forecast = context;
     forecast->commands++;
-    switch (previewed->finding) {
-    case FINDING_NEW:
+    switch (previewed->kind) {
+    case PREVIEWED_NEW:
         return add_new(forecast, previewed, error);
-    case FINDING_KNOWN:
+    case PREVIEWED_KNOWN:
         count(&forecast->known[previewed->state], previewed->command);
         return note_lookalike(forecast, previewed, error);
-    case FINDING_REPEAT:
+    case PREVIEWED_REPEAT:
         count(&forecast->repeats, previewed->command);
         return true;
-    case FINDING_CONFLICT:
+    case PREVIEWED_CONFLICT:
         count(&forecast->conflicts, previewed->command);
         break;
-    case FINDING_INVALID:
+    case PREVIEWED_INVALID:
         forecast->invalid++;
         break;
     }

@@ -106,9 +106,9 @@ static void compare_with_ledger(struct entry *entry, const PGresult *known, int 
     const char *state = db_text(known, row, KNOWN_STATE);
     bool only_sent = db_boolean(known, row, KNOWN_ONLY_SENT);
     if (conflicts(entry, &terms, only_sent ? "a file that was sent earlier" : "the ledger"))
-        previewed->finding = FINDING_CONFLICT;
+        previewed->kind = PREVIEWED_CONFLICT;
     else if (state && state_parse(state, &previewed->state))
-        previewed->finding = FINDING_KNOWN;
+        previewed->kind = PREVIEWED_KNOWN;
     previewed->in_other_run = !only_sent && terms.amount != 0 &&
                               !text_equal(db_text(known, row, KNOWN_RUN), entry->command->run_id);
 }
@@ -127,13 +127,13 @@ static bool remember(struct preview *preview, const struct entry *entry, struct 
                            preview->first.length, error);
 }
 
-static enum finding compare_with_first(const struct preview *preview, struct entry *entry)
+static enum previewed_kind compare_with_first(const struct preview *preview, struct entry *entry)
 {
     struct first first;
     memcpy(&first, preview->first.data, sizeof first);
     struct terms terms = {preview->first.data + sizeof first, first.amount, first.currency};
     const char *place = terms.customer_id + strlen(terms.customer_id) + 1;
-    return conflicts(entry, &terms, place) ? FINDING_CONFLICT : FINDING_REPEAT;
+    return conflicts(entry, &terms, place) ? PREVIEWED_CONFLICT : PREVIEWED_REPEAT;
 }
 
 /* The stream comes first, because the ledger may already show what `send` noted of this very file.
@@ -144,12 +144,12 @@ static bool compare(struct preview *preview, struct entry *entry, const PGresult
     if (!scratch_map_get(&preview->firsts, entry->command->id, &preview->first, error))
         return false;
     if (preview->first.length > 0) {
-        previewed->finding = compare_with_first(preview, entry);
+        previewed->kind = compare_with_first(preview, entry);
         return true;
     }
     if (row >= 0)
         compare_with_ledger(entry, known, row, previewed);
-    return previewed->finding == FINDING_CONFLICT || remember(preview, entry, error);
+    return previewed->kind == PREVIEWED_CONFLICT || remember(preview, entry, error);
 }
 
 static bool visit_entries(struct preview *preview, const PGresult *known, struct error *error)
@@ -161,7 +161,7 @@ static bool visit_entries(struct preview *preview, const PGresult *known, struct
             .place = entry->place,
             .timestamp_ms = entry->timestamp_ms,
             .command = entry->command,
-            .finding = entry->command ? FINDING_NEW : FINDING_INVALID,
+            .kind = entry->command ? PREVIEWED_NEW : PREVIEWED_INVALID,
             .refusal = &entry->refusal,
         };
         bool is_known = row < PQntuples(known) && db_integer(known, row, KNOWN_INDEX) == (int64_t)i;

@@ -5,12 +5,12 @@
 #include "core/payment/state.h"
 #include "io/ledger/db.h"
 
-enum finding {
-    FINDING_NEW,
-    FINDING_KNOWN,    /* the ledger has the payment, so the command is a duplicate */
-    FINDING_REPEAT,   /* a duplicate of an earlier command in the stream */
-    FINDING_CONFLICT, /* its id is taken, with other terms */
-    FINDING_INVALID,
+enum previewed_kind {
+    PREVIEWED_NEW,
+    PREVIEWED_KNOWN,    /* the ledger has the payment, so the command is a duplicate */
+    PREVIEWED_REPEAT,   /* a duplicate of an earlier command in the stream */
+    PREVIEWED_CONFLICT, /* its id is taken, with other terms */
+    PREVIEWED_INVALID,
 };
 
 /* Borrowed for the length of the visit. */
@@ -18,7 +18,7 @@ struct previewed {
     const char *place; /* as it was added */
     int64_t timestamp_ms;
     const struct command *command; /* NULL when invalid */
-    enum finding finding;
+    enum previewed_kind kind;
     const struct refusal *refusal; /* of a conflict or an invalid command */
     enum state state;              /* of a known payment */
     bool in_other_run;             /* the ledger has it under another run, or under none */

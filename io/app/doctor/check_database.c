@@ -27,14 +27,14 @@ static PGresult *ask(struct doctor *doctor, PGconn *db, const char *check, const
 static bool check_writable(struct doctor *doctor, const PGresult *server)
 {
     if (db_boolean(server, 0, IS_STANDBY))
-        doctor_report(doctor, FINDING_FAILURE, "writable",
+        doctor_report(doctor, SEVERITY_FAILURE, "writable",
                       "this server is a standby; point --database at the primary, or list every "
                       "host and add target_session_attrs=read-write");
     else if (db_boolean(server, 0, IS_READ_ONLY))
-        doctor_report(doctor, FINDING_FAILURE, "writable",
+        doctor_report(doctor, SEVERITY_FAILURE, "writable",
                       "transactions are read-only; turn off default_transaction_read_only");
     else
-        doctor_report(doctor, FINDING_OK, "writable", "a primary that accepts writes");
+        doctor_report(doctor, SEVERITY_OK, "writable", "a primary that accepts writes");
     return !db_boolean(server, 0, IS_READ_ONLY);
 }
 
@@ -42,14 +42,14 @@ static void check_durable(struct doctor *doctor, const PGresult *server)
 {
     const char *unsafe = db_text(server, 0, UNSAFE_SETTINGS);
     if (unsafe)
-        doctor_report(doctor, FINDING_FAILURE, "durable",
+        doctor_report(doctor, SEVERITY_FAILURE, "durable",
                       "a crash can lose the record of a charge; turn on %s", unsafe);
     else if (db_boolean(server, 0, REPLICAS_LAG))
-        doctor_report(doctor, FINDING_WARNING, "durable",
+        doctor_report(doctor, SEVERITY_WARNING, "durable",
                       "commits do not wait for a replica, so a failover can lose the record of a "
                       "charge; set synchronous_standby_names and synchronous_commit=on");
     else
-        doctor_report(doctor, FINDING_OK, "durable", "commits reach the disk before they return");
+        doctor_report(doctor, SEVERITY_OK, "durable", "commits reach the disk before they return");
 }
 
 /* True when the ledger is there and current. */
@@ -59,22 +59,22 @@ static bool check_schema(struct doctor *doctor, PGconn *db, bool may_create)
     int version = 0;
     int wanted = ledger_schema_version();
     if (!ledger_read_version(db, &version, &error)) {
-        doctor_report(doctor, FINDING_FAILURE, "schema", "%s; apply grants.sql to role %s",
+        doctor_report(doctor, SEVERITY_FAILURE, "schema", "%s; apply grants.sql to role %s",
                       error.message, PQuser(db));
     } else if (version < wanted && !may_create) {
-        doctor_report(doctor, FINDING_FAILURE, "schema",
+        doctor_report(doctor, SEVERITY_FAILURE, "schema",
                       "version %d of %d, and role %s may not create tables; run `chargeonce "
                       "migrate` as the database's owner",
                       version, wanted, PQuser(db));
     } else if (version == 0) {
-        doctor_report(doctor, FINDING_OK, "schema", "no ledger yet; `run` creates it");
+        doctor_report(doctor, SEVERITY_OK, "schema", "no ledger yet; `run` creates it");
     } else if (version < wanted) {
-        doctor_report(doctor, FINDING_OK, "schema", "version %d; `run` migrates it to %d", version,
+        doctor_report(doctor, SEVERITY_OK, "schema", "version %d; `run` migrates it to %d", version,
                       wanted);
     } else if (!ledger_check(db, doctor->settings, &error)) {
         doctor_fail(doctor, "schema", &error);
     } else {
-        doctor_report(doctor, FINDING_OK, "schema", "version %d of ledger \"%s\"", version,
+        doctor_report(doctor, SEVERITY_OK, "schema", "version %d of ledger \"%s\"", version,
                       doctor->settings->ledger_name);
         return true;
     }
@@ -88,9 +88,9 @@ static bool check_rights(struct doctor *doctor, PGconn *db)
         return false;
     int64_t count = db_integer(lacking, 0, 0);
     if (count == 0)
-        doctor_report(doctor, FINDING_OK, "rights", "role %s has all it needs", PQuser(db));
+        doctor_report(doctor, SEVERITY_OK, "rights", "role %s has all it needs", PQuser(db));
     else
-        doctor_report(doctor, FINDING_FAILURE, "rights",
+        doctor_report(doctor, SEVERITY_FAILURE, "rights",
                       "role %s lacks %s (%" PRId64 " in all); apply grants.sql to it", PQuser(db),
                       db_text(lacking, 0, 1), count);
     PQclear(lacking);
@@ -101,7 +101,7 @@ static void check_pauses(struct doctor *doctor, PGconn *db)
 {
     PGresult *pauses = ask(doctor, db, "pause", "SELECT cause, detail FROM chargeonce.pauses");
     for (int row = 0; row < PQntuples(pauses); row++)
-        doctor_report(doctor, FINDING_WARNING, "pause",
+        doctor_report(doctor, SEVERITY_WARNING, "pause",
                       "workers are paused (%s: %s); see `chargeonce resume --help`",
                       db_text(pauses, row, 0), db_text(pauses, row, 1));
     PQclear(pauses);
@@ -113,7 +113,7 @@ static bool check_server(struct doctor *doctor, PGconn *db)
     PGresult *server = ask(doctor, db, "database", sql_doctor_server);
     if (!server)
         return false;
-    doctor_report(doctor, FINDING_OK, "database", "%s at %s:%s, PostgreSQL %d, %s TLS", PQdb(db),
+    doctor_report(doctor, SEVERITY_OK, "database", "%s at %s:%s, PostgreSQL %d, %s TLS", PQdb(db),
                   PQhost(db), PQport(db), PQserverVersion(db) / 10000,
                   PQsslInUse(db) ? "with" : "without");
     doctor_check_clock(doctor, "database-clock", "PostgreSQL", db_integer(server, 0, NOW_MS));

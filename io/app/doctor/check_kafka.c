@@ -71,20 +71,20 @@ static void judge_retention(struct doctor *doctor, const char *topic, struct ret
 {
     int64_t hours = retention.time_ms / HOUR_MS;
     if (retention.time_ms >= 0 && hours < SHORTEST_RETENTION_H)
-        doctor_report(doctor, FINDING_WARNING, "retention",
+        doctor_report(doctor, SEVERITY_WARNING, "retention",
                       "%s drops commands after %.3g h, read or not; raise retention.ms above your "
                       "longest outage, to %d h at least",
                       topic, (double)retention.time_ms / HOUR_MS, SHORTEST_RETENTION_H);
     else if (retention.bytes >= 0)
-        doctor_report(doctor, FINDING_WARNING, "retention",
+        doctor_report(doctor, SEVERITY_WARNING, "retention",
                       "%s drops commands beyond %" PRId64 " bytes a partition, read or not; set "
                       "retention.bytes=-1",
                       topic, retention.bytes);
     else if (retention.time_ms >= 0)
-        doctor_report(doctor, FINDING_OK, "retention", "%s keeps commands for %" PRId64 " h", topic,
-                      hours);
+        doctor_report(doctor, SEVERITY_OK, "retention", "%s keeps commands for %" PRId64 " h",
+                      topic, hours);
     else
-        doctor_report(doctor, FINDING_OK, "retention", "%s keeps commands for good", topic);
+        doctor_report(doctor, SEVERITY_OK, "retention", "%s keeps commands for good", topic);
 }
 
 static void check_cleanup(struct doctor *doctor, rd_kafka_t *kafka, const char *topic)
@@ -92,19 +92,19 @@ static void check_cleanup(struct doctor *doctor, rd_kafka_t *kafka, const char *
     struct error error;
     struct retention retention = {0};
     if (!read_retention(kafka, topic, &retention, &error)) {
-        doctor_report(doctor, FINDING_WARNING, "retention",
+        doctor_report(doctor, SEVERITY_WARNING, "retention",
                       "cannot read the configuration of %s: %s; allow DescribeConfigs on it", topic,
                       error.message);
         return;
     }
     judge_retention(doctor, topic, retention);
     if (retention.compacts)
-        doctor_report(doctor, FINDING_WARNING, "compaction",
+        doctor_report(doctor, SEVERITY_WARNING, "compaction",
                       "%s is compacted, so a command can be replaced by a later one with its key "
                       "before it is read; set cleanup.policy=delete",
                       topic);
     else
-        doctor_report(doctor, FINDING_OK, "compaction", "%s is not compacted", topic);
+        doctor_report(doctor, SEVERITY_OK, "compaction", "%s is not compacted", topic);
 }
 
 #define WAY_ON "publish the missing commands again, then run `chargeonce resume --accept-offsets`"
@@ -138,7 +138,7 @@ static void check_offsets(struct doctor *doctor, rd_kafka_t *kafka,
     for (int i = 0; ok && i < partitions->cnt; i++)
         ok = add_unread(kafka, &partitions->elems[i], &unread, &error);
     if (ok)
-        doctor_report(doctor, FINDING_OK, "offsets", "group %s has a lag of %" PRId64 " on %s",
+        doctor_report(doctor, SEVERITY_OK, "offsets", "group %s has a lag of %" PRId64 " on %s",
                       doctor->settings->group, unread, partitions->elems[0].topic);
     else
         doctor_fail(doctor, "offsets", &error);
@@ -152,7 +152,7 @@ static rd_kafka_topic_partition_list_t *find_topic(struct doctor *doctor, rd_kaf
     rd_kafka_topic_partition_list_t *partitions =
         kafka_partitions(kafka, &(struct text_list){&topic, 1}, &error);
     if (partitions)
-        doctor_report(doctor, FINDING_OK, check, "%s has %s", topic,
+        doctor_report(doctor, SEVERITY_OK, check, "%s has %s", topic,
                       output_count_of(partitions->cnt, "partition").text);
     else
         doctor_fail(doctor, check, &error);
@@ -184,7 +184,7 @@ void doctor_check_kafka(struct doctor *doctor)
         doctor_fail(doctor, "brokers", &error);
         return;
     }
-    doctor_report(doctor, FINDING_OK, "brokers", "reached %s with librdkafka %s",
+    doctor_report(doctor, SEVERITY_OK, "brokers", "reached %s with librdkafka %s",
                   doctor->settings->brokers, rd_kafka_version_str());
     check_topics(doctor, kafka);
     kafka_close(kafka);

@@ -20,7 +20,7 @@ static void check_binding(struct doctor *doctor, const struct stripe_identity *i
     const char *account = identity->account[0] ? identity->account : NULL;
     if (db_script(doctor->ledger, "BEGIN", &error) &&
         ledger_bind(doctor->ledger, account, identity->live, &error))
-        doctor_report(doctor, FINDING_OK, "stripe-account", "the ledger accepts this key");
+        doctor_report(doctor, SEVERITY_OK, "stripe-account", "the ledger accepts this key");
     else
         doctor_fail(doctor, "stripe-account", &error);
     PQclear(PQexec(doctor->ledger, "ROLLBACK"));
@@ -36,10 +36,10 @@ static bool check_key(struct doctor *doctor, struct stripe_client *client)
     }
     const char *mode = identity.live ? "live" : "test";
     if (identity.account[0])
-        doctor_report(doctor, FINDING_OK, "stripe-key", "a %s key of account %s", mode,
+        doctor_report(doctor, SEVERITY_OK, "stripe-key", "a %s key of account %s", mode,
                       identity.account);
     else
-        doctor_report(doctor, FINDING_WARNING, "stripe-key",
+        doctor_report(doctor, SEVERITY_WARNING, "stripe-key",
                       "a %s key that may not read its account, so a key of another account would "
                       "go unnoticed; allow it to read /v1/account",
                       mode);
@@ -50,19 +50,19 @@ static bool check_key(struct doctor *doctor, struct stripe_client *client)
 
 /* Takes `path`. Not finding the object proves the permission too. */
 static void check_read(struct doctor *doctor, struct stripe_client *client, char *path,
-                       const char *resource, const char *purpose, enum finding when_forbidden)
+                       const char *resource, const char *purpose, enum severity when_forbidden)
 {
     struct error error;
     struct stripe_reply reply = stripe_client_get(client, path);
     enum reply_kind verdict = stripe_read_judge(&reply, &error);
     if (verdict == REPLY_OK || verdict == REPLY_MISSING)
-        doctor_report(doctor, FINDING_OK, "stripe-read", "may read %s", resource);
+        doctor_report(doctor, SEVERITY_OK, "stripe-read", "may read %s", resource);
     else if (verdict == REPLY_FORBIDDEN)
         doctor_report(doctor, when_forbidden, "stripe-read",
                       "the key may not read %s, as %s must; give it that permission", resource,
                       purpose);
     else
-        doctor_report(doctor, FINDING_FAILURE, "stripe-read",
+        doctor_report(doctor, SEVERITY_FAILURE, "stripe-read",
                       "cannot read %s: %s; try again, and check --stripe-url", resource,
                       error.message);
     free(path);
@@ -73,9 +73,9 @@ static void check_reads(struct doctor *doctor, struct stripe_client *client)
     struct stripe_listing newest = {.api = (enum stripe_api)doctor->settings->stripe_api,
                                     .limit = 1};
     check_read(doctor, client, stripe_list_path(&newest), resource_name(doctor->settings),
-               "the look-up of an unclear payment", FINDING_FAILURE);
+               "the look-up of an unclear payment", SEVERITY_FAILURE);
     check_read(doctor, client, stripe_customer_path("cus_chargeonce_doctor"), "Customers",
-               "a command without paymentMethodId", FINDING_WARNING);
+               "a command without paymentMethodId", SEVERITY_WARNING);
 }
 
 /* A create request without parameters can only be refused: with 400 once the key's permission has
@@ -100,12 +100,12 @@ static void judge_write(struct doctor *doctor, long status)
 {
     const char *resource = resource_name(doctor->settings);
     if (status == 400)
-        doctor_report(doctor, FINDING_OK, "stripe-write", "may create %s", resource);
+        doctor_report(doctor, SEVERITY_OK, "stripe-write", "may create %s", resource);
     else if (status == 401 || status == 403)
-        doctor_report(doctor, FINDING_FAILURE, "stripe-write",
+        doctor_report(doctor, SEVERITY_FAILURE, "stripe-write",
                       "the key may not create %s; give it the permission to write them", resource);
     else
-        doctor_report(doctor, FINDING_WARNING, "stripe-write",
+        doctor_report(doctor, SEVERITY_WARNING, "stripe-write",
                       "cannot tell whether the key may create %s (HTTP status %03ld); try again",
                       resource, status);
 }

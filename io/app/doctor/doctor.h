@@ -5,22 +5,22 @@
 
 #include "io/ledger/db.h"
 
-enum finding {
-    FINDING_OK,
-    FINDING_WARNING, /* a worker runs, at a risk */
-    FINDING_FAILURE, /* a worker does not run, or cannot keep its promises */
+enum severity {
+    SEVERITY_OK,
+    SEVERITY_WARNING, /* a worker runs, at a risk */
+    SEVERITY_FAILURE, /* a worker does not run, or cannot keep its promises */
 };
 
 /* Starts zeroed but for `settings` and `json`. */
 struct doctor {
     const struct settings *settings;
     json_t *json; /* an array that collects the findings; NULL prints each as it comes */
-    enum finding worst;
+    enum severity worst;
     PGconn *ledger; /* set by doctor_check_database when the ledger is current and writable */
 };
 
 /* The text of a warning or failure ends with its fix. */
-void doctor_report(struct doctor *doctor, enum finding finding, const char *check,
+void doctor_report(struct doctor *doctor, enum severity severity, const char *check,
                    const char *format, ...) PRINTF_LIKE(4, 5);
 
 /* Reports the error as a failure. */

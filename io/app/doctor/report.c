@@ -12,7 +12,7 @@ enum {
     SKEW_LIMIT_S = 30
 };
 
-void doctor_report(struct doctor *doctor, enum finding finding, const char *check,
+void doctor_report(struct doctor *doctor, enum severity severity, const char *check,
                    const char *format, ...)
 {
     static const char *const names[] = {"ok", "warning", "failure"};
@@ -25,19 +25,19 @@ void doctor_report(struct doctor *doctor, enum finding finding, const char *chec
     char *printable = log_printable(text);
     if (doctor->json) {
         json_array_append_new(doctor->json, json_pack("{ss ss ss}", "check", check, "result",
-                                                      names[finding], "detail", printable));
+                                                      names[severity], "detail", printable));
     } else {
-        printf("%-8s %-15s %s\n", names[finding], check, printable);
+        printf("%-8s %-15s %s\n", names[severity], check, printable);
         fflush(stdout);
     }
     free(printable);
-    if (finding > doctor->worst)
-        doctor->worst = finding;
+    if (severity > doctor->worst)
+        doctor->worst = severity;
 }
 
 void doctor_fail(struct doctor *doctor, const char *check, const struct error *error)
 {
-    doctor_report(doctor, FINDING_FAILURE, check, "%s", error->message);
+    doctor_report(doctor, SEVERITY_FAILURE, check, "%s", error->message);
 }
 
 void doctor_check_clock(struct doctor *doctor, const char *check, const char *whose,
@@ -45,9 +45,9 @@ void doctor_check_clock(struct doctor *doctor, const char *check, const char *wh
 {
     int64_t ahead_s = (unix_ms - clock_unix_ms()) / 1000;
     if (imaxabs(ahead_s) <= SKEW_LIMIT_S)
-        doctor_report(doctor, FINDING_OK, check, "within %d s of this machine's", SKEW_LIMIT_S);
+        doctor_report(doctor, SEVERITY_OK, check, "within %d s of this machine's", SKEW_LIMIT_S);
     else
-        doctor_report(doctor, FINDING_WARNING, check,
+        doctor_report(doctor, SEVERITY_WARNING, check,
                       "%s's clock is %jd s %s this machine's; set the clocks with NTP", whose,
                       imaxabs(ahead_s), ahead_s > 0 ? "ahead of" : "behind");
 }

@@ -168,7 +168,7 @@ struct metrics *metrics_create(struct event_base *base, const struct settings *s
     evhttp_set_cb(metrics->http, "/metrics", serve_metrics, metrics);
     evhttp_set_cb(metrics->http, "/healthz", serve_health, metrics);
     evhttp_set_cb(metrics->http, "/readyz", serve_readiness, metrics);
-    if (caps_parse(settings, &metrics->caps, error) &&
+    if (settings_caps(settings, &metrics->caps, error) &&
         listen_at(metrics->http, settings->metrics_listen, error))
         return metrics;
     metrics_destroy(metrics);

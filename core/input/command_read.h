@@ -1,0 +1,38 @@
+/* Reading a payment command from a Kafka record's value. */
+#pragma once
+
+#include "core/payment/command.h"
+
+enum {
+    COMMAND_BYTES_MAX = 256 * 1024,
+    COMMAND_DEPTH_MAX = 32,
+};
+
+struct json_t;
+
+enum command_format {
+    FORMAT_JSON,
+    FORMAT_DEBEZIUM,
+    FORMAT_REGISTRY_JSON
+};
+
+/* How records are read. The strings are borrowed. */
+struct command_rules {
+    enum command_format format;
+    const char *currency;      /* for commands that name none; may be NULL */
+    bool scope_by_customer;    /* --id-scope customer */
+    const char *const *fields; /* "NAME=/json/pointer" or "NAME=member", from --field */
+    size_t field_count;
+};
+
+/* Refuses an unknown or repeated NAME, a malformed pointer or a bad currency.
+ * The NAME "amount" passes: it is a column of files, and records ignore it. */
+MUST_USE bool command_rules_check(const struct command_rules *rules, struct error *error);
+
+/* NULL, with the refusal filled, when the bytes are no usable command. */
+struct command *command_parse(const struct command_rules *rules, const void *bytes, size_t length,
+                              struct refusal *refusal);
+
+/* The same for a JSON object that is already read and unwrapped. `rules->format` is not used. */
+struct command *command_from_json(const struct command_rules *rules, const struct json_t *object,
+                                  struct refusal *refusal);

@@ -1,0 +1,60 @@
+#include "io/cli/invocation.h"
+
+#include <curl/curl.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "io/cli/help.h"
+#include "io/sys/log.h"
+
+enum exit_status invocation_run(struct invocation *invocation, cli_action *action)
+{
+    struct error error;
+    if (!invocation_configure(invocation, &error))
+        return cli_misuse("%s", error.message);
+    log_set_level((enum log_level)invocation->settings.log_level);
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        return cli_fail(&(struct error){"libcurl cannot start"});
+    enum exit_status status = action(&(struct cli_call){
+        .settings = &invocation->settings,
+        .options = invocation->options,
+        .arguments = invocation->arguments,
+        .argument_count = invocation->argument_count,
+    });
+    log_progress(NULL);
+    curl_global_cleanup();
+    return status;
+}
+
+static enum exit_status dispatch(struct invocation *invocation, int count, char **words,
+                                 invocation_starter *start)
+{
+    struct error error;
+    if (!invocation_parse(invocation, words + (count > 0), &error))
+        return cli_misuse("%s", error.message);
+    if (invocation->wants_version) {
+        puts("chargeonce " CHARGEONCE_VERSION);
+        return EXIT_DONE;
+    }
+    if (invocation->wants_help) {
+        help_print(stdout, invocation->command);
+        return EXIT_DONE;
+    }
+    if (!invocation->command) {
+        help_print_commands(stderr);
+        return EXIT_USAGE;
+    }
+    return start(invocation, words);
+}
+
+int invocation_main(int count, char **words, invocation_starter *start)
+{
+    signal(SIGPIPE, SIG_IGN);
+    struct invocation invocation = {0};
+    enum exit_status status = dispatch(&invocation, count, words, start);
+    invocation_free(&invocation);
+    bool written = fflush(stdout) == 0 && !ferror(stdout);
+    if (!written && status != EXIT_FAILED)
+        return cli_fail(&(struct error){"cannot write to standard output; the result is cut off"});
+    return (int)status;
+}

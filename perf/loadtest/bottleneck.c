@@ -1,0 +1,34 @@
+#include "perf/loadtest/bottleneck.h"
+
+static bool is_near(double used, double ceiling)
+{
+    return ceiling > 0 && used >= 0.8 * ceiling;
+}
+
+struct bottleneck bottleneck_find(const struct plan *plan, const struct pace *pace)
+{
+    double seconds = pace->seconds;
+    double latency_s = (double)plan->stub_latency_ms / 1000;
+    if (seconds < 0.5)
+        return (struct bottleneck){"unclear", "the run was too short to tell"};
+    if (seconds <= pace->arrival_seconds * 1.05 + 0.1)
+        return (struct bottleneck){"arrivals", "the workers kept up with the commands"};
+    if (plan->stub_limit > 0 && pace->rate_limited > 0 &&
+        is_near(pace->requests - pace->rate_limited, (double)plan->stub_limit * seconds))
+        return (struct bottleneck){"stub_limit", "the stub answered 429 at its rate limit"};
+    if (is_near(pace->requests, (double)plan->stripe_rate * seconds))
+        return (struct bottleneck){"stripe_rate", "the workers kept to --stripe-rate"};
+    if (is_near(pace->requests * latency_s, pace->concurrency * seconds))
+        return (struct bottleneck){"concurrency", "the calls in flight filled --concurrency"};
+    if (is_near(pace->busiest_customer_payments * latency_s, seconds))
+        return (struct bottleneck){"customer", "one customer's payments went one at a time"};
+    if (is_near(pace->worker_cpu_s, seconds))
+        return (struct bottleneck){"workers", "each worker used a whole core"};
+    if (is_near(pace->stub_cpu_s, seconds))
+        return (struct bottleneck){"stub", "the stub used a whole core"};
+    if (is_near(pace->machine_busy, 1))
+        return (struct bottleneck){"machine", "all of this machine's cores were busy"};
+    if (is_near(pace->active_statements, (double)plan->workers))
+        return (struct bottleneck){"postgresql", "the workers were waiting for the ledger"};
+    return (struct bottleneck){"unclear", "no stage was near its ceiling for the whole run"};
+}

@@ -1,0 +1,147 @@
+#include "perf/loadtest/evidence.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "generated/trial_sql.h"
+#include "io/app/report/document.h"
+#include "perf/loadtest/interrupt.h"
+
+enum {
+    ROWS_A_STATEMENT = 5000,
+    PROBES = 15,
+};
+
+/* Rows on their way into either table; both have a charge's number of columns. */
+struct loader {
+    PGconn *db;
+    const char *sql;
+    struct buffer columns[CHARGE_FIELD_COUNT];
+    int rows;
+};
+
+static bool flush(struct loader *loader, struct error *error)
+{
+    const char *arrays[CHARGE_FIELD_COUNT];
+    for (size_t i = 0; i < CHARGE_FIELD_COUNT; i++)
+        arrays[i] = db_array_text(&loader->columns[i]);
+    bool ok =
+        interrupt_check(error) &&
+        db_run(loader->db, loader->sql, (struct db_params){CHARGE_FIELD_COUNT, arrays}, error);
+    for (size_t i = 0; i < CHARGE_FIELD_COUNT; i++)
+        buffer_free(&loader->columns[i]);
+    loader->rows = 0;
+    return ok;
+}
+
+static bool add_row(void *context, const char *const *cells, struct error *error)
+{
+    struct loader *loader = context;
+    for (size_t i = 0; i < CHARGE_FIELD_COUNT; i++)
+        db_array_add(&loader->columns[i], cells[i]);
+    return ++loader->rows < ROWS_A_STATEMENT || flush(loader, error);
+}
+
+static bool load_commands(struct loader *loader, const struct workload *workload,
+                          struct error *error)
+{
+    loader->sql = "INSERT INTO chargeonce.trial_commands SELECT * FROM"
+                  " unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::bigint[])";
+    for (int64_t position = 0; position < workload->count; position++) {
+        struct draft draft;
+        const struct command *command = workload_command(workload, position, &draft);
+        struct db_number amount = db_number(command->amount);
+        struct db_number place = db_number(position);
+        const char *cells[] = {command->id, command->customer_id, amount.text, command->currency,
+                               place.text};
+        if (!add_row(loader, cells, error))
+            return false;
+    }
+    return flush(loader, error);
+}
+
+static bool load_charges(struct loader *loader, struct stub *stub, struct error *error)
+{
+    loader->sql = "INSERT INTO chargeonce.trial_charges SELECT * FROM"
+                  " unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::text[])";
+    return stub_read_charges(stub, add_row, loader, error) && flush(loader, error);
+}
+
+bool evidence_load(struct rig *rig, const struct workload *workload, struct error *error)
+{
+    struct loader loader = {.db = rig->database.db};
+    bool ok = db_script(loader.db, sql_trial_tables, error) &&
+              load_commands(&loader, workload, error) && load_charges(&loader, &rig->stub, error) &&
+              db_script(loader.db,
+                        "SET jit = off; SET work_mem = '64MB';"
+                        "ANALYZE chargeonce.trial_commands (id), chargeonce.trial_charges (id),"
+                        " chargeonce.payments (id, state)",
+                        error);
+    for (size_t i = 0; i < CHARGE_FIELD_COUNT; i++)
+        buffer_free(&loader.columns[i]);
+    return ok;
+}
+
+json_t *evidence_money(const struct rig *rig, int64_t stub_declines, struct error *error)
+{
+    return document_query(rig->database.db, sql_trial_money,
+                          DB_PARAMS(db_number(stub_declines).text), error);
+}
+
+static double now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+/* How far the database's clock is ahead of ours, from the quickest of a few round trips. */
+static bool probe_clock(PGconn *db, double *ahead_ms, struct error *error)
+{
+    double quickest_ms = INFINITY;
+    for (int i = 0; i < PROBES; i++) {
+        double asked_ms = now_ms();
+        PGresult *row = db_query(db, "SELECT date_part('epoch', clock_timestamp()) * 1000",
+                                 DB_NO_PARAMS, error);
+        double took_ms = now_ms() - asked_ms;
+        if (!row)
+            return false;
+        if (took_ms < quickest_ms) {
+            quickest_ms = took_ms;
+            *ahead_ms = strtod(db_text(row, 0, 0), NULL) - asked_ms - took_ms / 2;
+        }
+        PQclear(row);
+    }
+    return true;
+}
+
+/* The mean time of a small durable write: about what an outcome still takes after its stamp. */
+static bool probe_commit(PGconn *db, double *commit_ms, struct error *error)
+{
+    double began_ms = now_ms();
+    for (int i = 0; i < PROBES; i++)
+        if (!db_run(db, "UPDATE chargeonce.ledger SET name = name", DB_NO_PARAMS, error))
+            return false;
+    *commit_ms = (now_ms() - began_ms) / PROBES;
+    return true;
+}
+
+json_t *evidence_times(const struct rig *rig, int64_t origin_ms, int64_t arrival_rate,
+                       struct error *error)
+{
+    PGconn *db = rig->database.db;
+    double ahead_ms = 0;
+    double commit_ms = 0;
+    if (!probe_commit(db, &commit_ms, error) ||
+        (!rig->database.postmaster && !probe_clock(db, &ahead_ms, error)))
+        return NULL;
+    char origin[32];
+    snprintf(origin, sizeof origin, "%.3f", (double)origin_ms + ahead_ms);
+    json_t *times =
+        document_query(db, sql_trial_times, DB_PARAMS(origin, db_number(arrival_rate).text), error);
+    if (times)
+        json_object_set_new(times, "commit_ms", json_real(round(commit_ms * 100) / 100));
+    return times;
+}
