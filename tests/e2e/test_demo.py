@@ -49,7 +49,7 @@ def test_the_demo_survives_a_kill_and_ignores_the_real_settings(world, scratch, 
 
 def test_an_ordinary_user_runs_it_on_a_file(world, scratch):
     """The user nobody may not reach the build directory, and gets a copy."""
-    for program in (CHARGEONCE, STUB):
+    for program in (CHARGEONCE, CHARGEONCE.with_name("chargeonce-loadtest"), STUB):
         shutil.copy(program, scratch)
     (scratch / "payments.csv").write_bytes(PAYMENTS.encode())
     words = [scratch / "chargeonce", "demo", scratch / "payments.csv", "--field", "orderId=invoice"]
