@@ -1,6 +1,7 @@
 #include "io/app/reconcile/adopt.h"
 #include "io/app/reconcile/print.h"
 #include "io/app/reconcile/survey.h"
+#include "io/app/recovery/account.h"
 #include "io/cli/cli.h"
 #include "io/cli/time_flag.h"
 #include "io/ledger/ledger.h"
@@ -30,16 +31,6 @@ static const struct setting options_table[] = {
     {"reason", SETTING_TEXT, AT(reason), "TEXT", .help = "Why, for the log of --adopt."},
     {0},
 };
-
-/* Another account would seem to have none of the ledger's payments. A mere look binds nothing. */
-static bool check_account(PGconn *db, struct stripe_client *stripe, bool binds, struct error *error)
-{
-    struct stripe_identity identity;
-    return stripe_client_identify(stripe, &identity, error) == REPLY_OK &&
-           db_script(db, "BEGIN", error) &&
-           ledger_bind(db, identity.account[0] ? identity.account : NULL, identity.live, error) &&
-           db_script(db, binds ? "COMMIT" : "ROLLBACK", error);
-}
 
 static enum exit_status report(PGconn *db, const struct options *options,
                                const struct adoption *adoption, struct error *error)
@@ -83,8 +74,7 @@ static enum exit_status compare(PGconn *db, struct stripe_client *stripe,
                                 struct error *error)
 {
     const struct options *options = call->options;
-    if (!check_account(db, stripe, options->adopt, error) ||
-        (options->adopt && !adopt_prepare(db, scope.since_s, error)))
+    if (options->adopt && !adopt_prepare(db, scope.since_s, error))
         return EXIT_FAILED;
     struct survey *survey = survey_take(db, stripe, call->settings, scope, error);
     struct adoption adoption = {0};
@@ -123,12 +113,14 @@ static enum exit_status reconcile(const struct cli_call *call)
     struct survey_scope scope;
     if (!read_scope(options, &scope, &error))
         return cli_misuse("%s", error.message);
-    struct stripe_client *stripe = stripe_client_create(call->settings, &error);
-    if (!stripe)
-        return cli_fail(&error);
     PGconn *db =
         options->adopt ? ledger_open(call->settings, &error) : ledger_join(call->settings, &error);
-    enum exit_status status = db ? compare(db, stripe, call, scope, &error) : EXIT_FAILED;
+    if (!db)
+        return cli_fail(&error);
+    struct stripe_client *stripe = options->adopt
+                                       ? account_connect(db, call->settings, &error)
+                                       : account_connect_to_look(db, call->settings, &error);
+    enum exit_status status = stripe ? compare(db, stripe, call, scope, &error) : EXIT_FAILED;
     PQfinish(db);
     stripe_client_destroy(stripe);
     return status == EXIT_FAILED ? cli_fail(&error) : status;

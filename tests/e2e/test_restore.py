@@ -5,6 +5,8 @@ import subprocess
 import pytest
 
 from harness import command, commands, payment_id, wait_until
+from harness.paths import STUB
+from harness.stub import Stub
 
 SENT = commands(500, runId="december")
 KEPT, LOST = SENT[:200], SENT[200:]
@@ -202,6 +204,22 @@ def test_other_payments_hide_ours_from_the_quick_check(world):
     world.run("resume", "--reread")
     assert "cannot tell whether" in world.drain().stderr
     assert_accounted_for(world, KEPT)
+
+
+@pytest.mark.parametrize("flag", ["--reread", "--accept-offsets"])
+def test_another_accounts_key_cannot_vouch_for_a_restored_ledger(world, flag):
+    charge(world, KEPT[:10])
+    backup = dump(world)
+    charge(world, LOST[:10])
+    restore(world, backup)
+    assert_stopped(world)
+
+    with Stub(STUB) as sandbox:
+        sandbox.configure(account_id="acct_sandbox")
+        refused = world.run("resume", flag, "--stripe-url", sandbox.url, expect=1)
+    assert "the key belongs to acct_sandbox" in refused.stderr
+    assert list(pauses(world)) == ["ledger_behind"]
+    assert world.lag() == 0
 
 
 def test_nothing_is_sent_until_stripe_has_answered_the_check(world):

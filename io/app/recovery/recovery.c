@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "io/app/recovery/account.h"
 #include "io/app/recovery/witness.h"
 #include "io/ledger/decision.h"
 #include "io/sys/clock.h"
@@ -87,7 +88,7 @@ static bool check_stripe(PGconn *db, const struct settings *settings, const stru
                          struct error *error)
 {
     struct testimony testimony;
-    struct stripe_client *stripe = stripe_client_create(settings, error);
+    struct stripe_client *stripe = account_connect(db, settings, error);
     if (!stripe)
         return false;
     bool ok = witness_ask_stripe(db, stripe, settings, &testimony, error);

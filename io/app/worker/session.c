@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "io/app/recovery/account.h"
 #include "io/app/recovery/witness.h"
 #include "io/app/relay/results.h"
 #include "io/ledger/caps.h"
@@ -60,12 +61,10 @@ static enum session_result hear_witnesses(const struct session_plan *plan, struc
     session->consumer = consumer_open(plan->settings, error);
     if (!session->consumer)
         return SESSION_FAILED;
-    struct stripe_identity identity;
-    enum reply_kind verdict = stripe_client_identify(plan->stripe, &identity, error);
-    if (verdict != REPLY_OK)
-        return verdict == REPLY_FORBIDDEN ? SESSION_FAILED : blame_stripe(db, plan->stripe);
-    if (!ledger_bind(db, identity.account[0] ? identity.account : NULL, identity.live, error) ||
-        !witness_check_offsets(db, consumer_client(session->consumer), plan->settings, error))
+    enum check account = account_check(db, plan->stripe, error);
+    if (account != CHECK_PASSED)
+        return account == CHECK_REFUSED ? SESSION_FAILED : blame_stripe(db, plan->stripe);
+    if (!witness_check_offsets(db, consumer_client(session->consumer), plan->settings, error))
         return SESSION_FAILED;
     return witness_check_stripe(db, plan->stripe, plan->settings, error)
                ? SESSION_OPEN
