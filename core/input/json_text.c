@@ -1,76 +1,65 @@
 #include "core/input/json_text.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include <yajl/yajl_parse.h>
 
 #include "core/base/buffer.h"
 #include "core/input/command_read.h"
 
 enum {
     /* Each costs another reading of the text. */
-    WIDE_INTEGERS_MAX = 16
+    WIDE_INTEGERS_MAX = 16,
+    KEY_SIZE = 128,
 };
 
-/* jansson gives a fault's position and yajl, reading up to there, the member that it is in. */
-struct locator {
-    int depth;
-    char member[128]; /* of the outermost object */
-    char innermost[128];
-};
-
-static int locator_open(void *context)
+/* Where the string that starts at `at` has its closing quote; `length` or more if it has none. */
+static size_t string_end(const char *text, size_t length, size_t at)
 {
-    ((struct locator *)context)->depth++;
-    return 1;
+    for (at++; at < length && text[at] != '"'; at++)
+        at += text[at] == '\\';
+    return at;
 }
 
-static int locator_close(void *context)
+static void read_key(char name[KEY_SIZE], const char *quoted, size_t length)
 {
-    struct locator *locator = context;
-    if (--locator->depth == 0)
-        locator->member[0] = '\0';
-    if (locator->depth <= 1)
-        locator->innermost[0] = '\0';
-    return 1;
+    json_t *key = json_loadb(quoted, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    if (key)
+        text_copy(name, KEY_SIZE, json_string_value(key));
+    json_decref(key);
 }
 
-static int locator_key(void *context, const unsigned char *key, size_t length)
-{
-    struct locator *locator = context;
-    char *name = strndup((const char *)key, length);
-    text_copy(locator->depth == 1 ? locator->member : locator->innermost, sizeof locator->member,
-              name);
-    free(name);
-    return 1;
-}
-
-static int locator_number(void *context, const char *digits, size_t length)
-{
-    (void)context, (void)digits, (void)length;
-    return 1;
-}
-
-/* The field that the text ends in or after, for a reason. Free the result. */
+/* The field that the text ends in or after, for a reason: jansson gives only a fault's position.
+ * Free the result. */
 static char *field_at_end(const char *text, size_t length)
 {
-    static const yajl_callbacks callbacks = {
-        .yajl_number = locator_number,
-        .yajl_start_map = locator_open,
-        .yajl_map_key = locator_key,
-        .yajl_end_map = locator_close,
-    };
-    struct locator locator = {0};
-    yajl_handle parser = yajl_alloc(&callbacks, NULL, &locator);
-    yajl_parse(parser, (const unsigned char *)text, length);
-    yajl_free(parser);
-    if (!locator.member[0])
+    char member[KEY_SIZE] = ""; /* of the outermost object */
+    char innermost[KEY_SIZE] = "";
+    uint64_t objects = 0; /* a bit for each open bracket, the last one lowest: whether it is a { */
+    bool key_is_next = false;
+    for (size_t at = 0; at < length; at++) {
+        char byte = text[at];
+        if (byte == '"') {
+            size_t start = at;
+            at = string_end(text, length, at);
+            if (key_is_next && at < length)
+                read_key(objects >> 1 ? innermost : member, text + start, at + 1 - start);
+        } else if (byte == '{' || byte == '[') {
+            objects = objects << 1 | (byte == '{');
+        } else if (byte == '}' || byte == ']') {
+            objects >>= 1;
+            if (__builtin_popcountll(objects) <= 1)
+                (objects ? innermost : member)[0] = '\0';
+        }
+        if (!isspace((unsigned char)byte))
+            key_is_next = (byte == '{' || byte == ',') && (objects & 1);
+    }
+    if (!member[0])
         return must_copy("");
-    if (!locator.innermost[0])
-        return must_format(", at field %s", refusal_show_text(locator.member).text);
-    return must_format(", at field %s in %s", refusal_show_text(locator.innermost).text,
-                       refusal_show_text(locator.member).text);
+    if (!innermost[0])
+        return must_format(", at field %s", refusal_show_text(member).text);
+    return must_format(", at field %s in %s", refusal_show_text(innermost).text,
+                       refusal_show_text(member).text);
 }
 
 static void refuse_fault(const char *text, size_t length, const json_error_t *fault,
