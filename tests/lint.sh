@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs clang-format, clang-tidy, ruff, mypy and shellcheck, and checks the direction of includes.
+# Runs clang-format, clang-tidy, ruff, mypy and shellcheck, and checks the whole layout with layers.sh.
 #
 # Usage: tests/lint.sh [FILE or FOLDER...]    (default: the whole project)
 set -euo pipefail
@@ -36,17 +36,8 @@ tidy() {
         sed -E '/^[0-9]+ warnings? generated/d'
 }
 
-# Includes run io -> batching -> core, and only io knows the libraries that reach a socket.
-layers() {
-    ! grep -HnE '#include ("io/|<(librdkafka/|libpq|curl/|event2/))' "$@"
-}
-core_layer() {
-    ! grep -Hn '#include "batching/' "$@"
-}
-
 check '\.[ch]$' clang-format --dry-run -Werror
-check '^(core|batching)/.*\.[ch]$' layers
-check '^core/.*\.[ch]$' core_layer
+tests/layers.sh || failed+=(layers)
 check '\.py$' ruff
 check '^(perf|deploy)/.*\.py$' mypy
 check '\.(sh|bash)$|^\.ci/run$' shellcheck --external-sources
