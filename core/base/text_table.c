@@ -85,3 +85,10 @@ void text_table_free(struct text_table *table)
     free(table->cells);
     *table = (struct text_table){0};
 }
+
+void text_table_free_with_values(struct text_table *table)
+{
+    for (size_t i = 0; i < table->capacity; i++)
+        free(table->cells[i].value);
+    text_table_free(table);
+}

@@ -18,3 +18,4 @@ void *text_table_add(struct text_table *table, const char *key, void *value);
 void text_table_remove(struct text_table *table, const char *key);
 void text_table_clear(struct text_table *table);
 void text_table_free(struct text_table *table);
+void text_table_free_with_values(struct text_table *table); /* calls free() on each */

@@ -366,3 +366,8 @@ bool settings_caps(const struct settings *settings, struct caps *caps, struct er
     }
     return true;
 }
+
+const char *settings_source_database(const struct settings *settings)
+{
+    return settings->source_database ? settings->source_database : settings->database;
+}

@@ -120,3 +120,6 @@ struct command_rules settings_command_rules(const struct settings *settings);
 /* Reads the four --cap settings. */
 MUST_USE bool settings_caps(const struct settings *settings, struct caps *caps,
                             struct error *error);
+
+/* --source-database, else --database. */
+const char *settings_source_database(const struct settings *settings);

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "io/cli/letters.h"
+#include "io/cli/dead_letters.h"
 #include "io/ledger/ledger.h"
 
 enum {
@@ -9,8 +9,10 @@ enum {
 
 static const struct action {
     const char *name;
-    enum exit_status (*run)(const struct letters_call *call);
-} actions[] = {{"list", letters_list}, {"redrive", letters_redrive}, {"dismiss", letters_dismiss}};
+    enum exit_status (*run)(const struct dead_letters_call *call);
+} actions[] = {{"list", dead_letters_list},
+               {"redrive", dead_letters_redrive},
+               {"dismiss", dead_letters_dismiss}};
 
 static const struct action *find_action(const char *name)
 {
@@ -20,15 +22,15 @@ static const struct action *find_action(const char *name)
     return NULL;
 }
 
-static bool check_usage(const struct action *action, const struct letters_options *options,
+static bool check_usage(const struct action *action, const struct dead_letters_options *options,
                         size_t id_count, struct error *error)
 {
     bool chooses = options->all || options->only || options->run;
     if (id_count > 0 && (chooses || options->limit))
         return error_set(error, "give either ids, or --all, --only, --run and --limit");
-    if (options->command && (action->run != letters_redrive || id_count != 1))
+    if (options->command && (action->run != dead_letters_redrive || id_count != 1))
         return error_set(error, "--command corrects one dead letter: redrive ID --command JSON");
-    if (action->run == letters_list)
+    if (action->run == dead_letters_list)
         return true;
     if (options->json || options->closed)
         return error_set(error, "--json and --closed go with `dead-letters list`");
@@ -50,7 +52,7 @@ static bool read_ids(const struct cli_call *call, struct buffer *ids, struct err
 
 static void describe_choice(const struct cli_call *call, struct buffer *subject)
 {
-    const struct letters_options *options = call->options;
+    const struct dead_letters_options *options = call->options;
     buffer_add_text(subject, "dead letters");
     for (size_t i = 1; i < call->argument_count; i++)
         buffer_format(subject, " %s", call->arguments[i]);
@@ -65,11 +67,11 @@ static void describe_choice(const struct cli_call *call, struct buffer *subject)
 static enum exit_status perform(const struct cli_call *call, const struct action *action,
                                 const char *ids)
 {
-    const struct letters_options *options = call->options;
+    const struct dead_letters_options *options = call->options;
     struct error error;
     struct buffer subject = {0};
     describe_choice(call, &subject);
-    struct letters_call letters = {
+    struct dead_letters_call letters = {
         .settings = call->settings,
         .options = options,
         .db = ledger_join(call->settings, &error),
@@ -103,7 +105,7 @@ static enum exit_status run_dead_letters(const struct cli_call *call)
     return status;
 }
 
-#define AT(field) offsetof(struct letters_options, field)
+#define AT(field) offsetof(struct dead_letters_options, field)
 
 static const struct setting option_table[] = {
     {"all", SETTING_SWITCH, AT(all), .help = "Every open dead letter."},
@@ -128,7 +130,7 @@ const struct cli_command cmd_dead_letters = {
     .description = "`redrive` publishes to the topic, so a payment that is known is not charged "
                    "again. A record that these settings would still refuse stays open.",
     .options = option_table,
-    .options_size = sizeof(struct letters_options),
+    .options_size = sizeof(struct dead_letters_options),
     .arguments_min = 1,
     .arguments_max = SIZE_MAX,
     .run = run_dead_letters,

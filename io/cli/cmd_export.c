@@ -3,9 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/payment/money.h"
-#include "core/payment/state.h"
-#include "generated/sql.h"
+#include "io/app/report/export.h"
 #include "io/cli/cli.h"
 #include "io/cli/time_flag.h"
 #include "io/ledger/ledger.h"
@@ -44,22 +42,7 @@ static const struct setting export_flags[] = {
     {0},
 };
 
-/* In the order of export.sql. */
-static const char *const columns[] = {
-    "id",          "state",      "amount_cents", "amount_decimal", "currency", "customer_id",
-    "run_id",      "stripe_id",  "reason",       "detail",         "attempt",  "event_id",
-    "description", "created_at", "last_sent_at", "updated_at",
-};
-enum {
-    COLUMN_CENTS = 2,
-    COLUMN_DECIMAL = 3,
-    COLUMN_CURRENCY = 4,
-    COLUMN_ATTEMPT = 10,
-    COLUMN_COUNT = COUNT_OF(columns),
-};
-
 struct exporter {
-    PGconn *db;
     bool json;
     bool to_terminal;
     int64_t rows;
@@ -70,7 +53,7 @@ static void print_csv(struct exporter *exporter, const char *const *cells)
 {
     struct buffer *line = &exporter->line;
     buffer_clear(line);
-    for (int column = 0; column < COLUMN_COUNT; column++) {
+    for (int column = 0; column < EXPORT_COLUMN_COUNT; column++) {
         if (column > 0)
             buffer_add(line, ",", 1);
         if (cells[column])
@@ -82,64 +65,40 @@ static void print_csv(struct exporter *exporter, const char *const *cells)
         puts(line->data);
 }
 
-static void print_json(const PGresult *row, const char *const *cells)
+static void print_json(const char *const *cells)
 {
     json_t *object = json_object();
-    for (int column = 0; column < COLUMN_COUNT; column++) {
-        bool number = column == COLUMN_CENTS || column == COLUMN_ATTEMPT;
+    for (int column = 0; column < EXPORT_COLUMN_COUNT; column++) {
+        bool number = column == EXPORT_COLUMN_CENTS || column == EXPORT_COLUMN_ATTEMPT;
         json_t *value = json_null();
         if (cells[column])
-            value = number ? json_integer(db_integer(row, 0, column)) : json_string(cells[column]);
-        json_object_set_new_nocheck(object, columns[column], value);
+            value = number ? json_integer(strtoll(cells[column], NULL, 10))
+                           : json_string(cells[column]);
+        json_object_set_new_nocheck(object, export_columns[column], value);
     }
     output_json_line(object);
 }
 
-/* Otherwise the server would go on sending every row that nobody reads. */
-static void cancel_query(PGconn *db)
-{
-    char ignored[256];
-    PGcancel *cancel = PQgetCancel(db);
-    PQcancel(cancel, ignored, sizeof ignored);
-    PQfreeCancel(cancel);
-}
-
-static bool print_row(void *context, const PGresult *row, struct error *error)
+static bool print_row(void *context, const char *const *cells, struct error *error)
 {
     struct exporter *exporter = context;
-    const char *cells[COLUMN_COUNT];
-    char decimal[MONEY_TEXT_SIZE];
-    for (int column = 0; column < COLUMN_COUNT; column++)
-        cells[column] = db_text(row, 0, column);
-    if (cells[COLUMN_CENTS] && cells[COLUMN_CURRENCY])
-        cells[COLUMN_DECIMAL] =
-            money_format(db_integer(row, 0, COLUMN_CENTS), cells[COLUMN_CURRENCY], decimal);
     if (exporter->json)
-        print_json(row, cells);
+        print_json(cells);
     else
         print_csv(exporter, cells);
     exporter->rows++;
-    if (!ferror(stdout))
-        return true;
-    error_format(error, "cannot write to standard output: %s", strerror(errno));
-    cancel_query(exporter->db);
-    return false;
+    return !ferror(stdout) ||
+           error_set(error, "cannot write to standard output: %s", strerror(errno));
 }
 
-struct filter {
-    struct buffer states;
-    char *since;
-    char *until;
-};
-
-static bool add_states(struct buffer *array, const char *name, struct error *error)
+static bool add_states(struct export_filter *filter, const char *name, struct error *error)
 {
-    size_t before = array->length;
+    bool is_known = false;
     for (enum state state = 0; (int)state < STATE_COUNT; state++)
         if (text_equal(name, state_name(state)) ||
             (text_equal(name, "open") && state_is_open(state)))
-            db_array_add(array, state_name(state));
-    return array->length > before ||
+            is_known = filter->states[state] = true;
+    return is_known ||
            error_set(error,
                      "--state takes held, queued, sending, unknown, processing, succeeded, "
                      "declined, rejected, canceled, imported or open, not \"%s\"",
@@ -157,14 +116,14 @@ static bool read_bound(const char *flag, const char *text, char **bound, struct 
     return true;
 }
 
-static bool read_filter(const struct export_options *options, struct filter *filter,
+static bool read_filter(const struct export_options *options, struct export_filter *filter,
                         struct error *error)
 {
     if (options->never_received &&
         (!options->run || options->states.count > 0 || options->since || options->until))
         return error_set(error, "--never-received needs --run and takes no other filter");
     for (size_t i = 0; i < options->states.count; i++)
-        if (!add_states(&filter->states, options->states.items[i], error))
+        if (!add_states(filter, options->states.items[i], error))
             return false;
     if (!read_bound("--since", options->since, &filter->since, error) ||
         !read_bound("--until", options->until, &filter->until, error))
@@ -174,42 +133,37 @@ static bool read_filter(const struct export_options *options, struct filter *fil
                      filter->until);
 }
 
-static bool stream(const struct cli_call *call, const struct filter *filter, struct error *error)
+static bool stream(const struct cli_call *call, const struct export_filter *filter,
+                   struct error *error)
 {
     const struct export_options *options = call->options;
+    PGconn *db = ledger_join(call->settings, error);
+    if (!db)
+        return false;
     struct exporter exporter = {
-        .db = ledger_join(call->settings, error),
         .json = options->json || options->format == EXPORT_JSONL,
         .to_terminal = isatty(STDOUT_FILENO),
     };
-    if (!exporter.db)
-        return false;
     if (!exporter.json)
-        print_csv(&exporter, columns);
-    bool ok = options->never_received
-                  ? db_stream(exporter.db, sql_export_never_received, DB_PARAMS(options->run),
-                              print_row, &exporter, error)
-                  : db_stream(exporter.db, sql_export,
-                              DB_PARAMS(options->run, db_array_text(&filter->states), filter->since,
-                                        filter->until),
-                              print_row, &exporter, error);
+        print_csv(&exporter, export_columns);
+    bool ok = export_visit(db, filter, print_row, &exporter, error);
     if (ok && exporter.rows == 0)
         log_line(LEVEL_WARN, "export_empty", "no payment matches");
     buffer_free(&exporter.line);
-    PQfinish(exporter.db);
+    PQfinish(db);
     return ok;
 }
 
 static enum exit_status export_payments(const struct cli_call *call)
 {
     struct error error;
-    struct filter filter = {0};
+    const struct export_options *options = call->options;
+    struct export_filter filter = {.run = options->run, .never_received = options->never_received};
     enum exit_status status = EXIT_DONE;
-    if (!read_filter(call->options, &filter, &error))
+    if (!read_filter(options, &filter, &error))
         status = cli_misuse("%s", error.message);
     else if (!stream(call, &filter, &error))
         status = cli_fail(&error);
-    buffer_free(&filter.states);
     free(filter.since);
     free(filter.until);
     return status;

@@ -1,70 +1,24 @@
-#include "io/app/import/merge.h"
+#include "io/app/import/import.h"
 #include "io/cli/cli.h"
 #include "io/sys/output.h"
 
 struct options {
-    const char *query;
-    bool dry_run;
-    const char *reason;
+    struct import import;
     bool json;
 };
 
 #define AT(field) offsetof(struct options, field)
 
 static const struct setting options_table[] = {
-    {"query", SETTING_TEXT, AT(query), "SQL",
+    {"query", SETTING_TEXT, AT(import.query), "SQL",
      .help = "Read this in place of TABLE; it must give that table's column names."},
-    {"dry-run", SETTING_SWITCH, AT(dry_run), .help = "Report the same, and change nothing."},
-    {"reason", SETTING_TEXT, AT(reason), "TEXT", .help = "Why, for the log of decisions."},
+    {"dry-run", SETTING_SWITCH, AT(import.dry_run), .help = "Report the same, and change nothing."},
+    {"reason", SETTING_TEXT, AT(import.reason), "TEXT", .help = "Why, for the log of decisions."},
     {"json", SETTING_SWITCH, AT(json), .help = "Print the totals as JSON."},
     {0},
 };
 
-struct import {
-    const struct options *options;
-    const char *table_name; /* NULL: every table that exists */
-    struct import_source source;
-    struct buffer tables_read;
-    struct import_totals totals;
-};
-
-static bool read_tables(struct import *import, struct error *error)
-{
-    for (enum import_table table = 0; (int)table < IMPORT_TABLE_COUNT; table++) {
-        const char *name = import_table_name(table);
-        bool wanted = text_equal(import->table_name, name);
-        if (!import->table_name && !import_source_has(&import->source, table, &wanted, error))
-            return false;
-        if (!wanted)
-            continue;
-        if (!import_source_read(&import->source, table, import->options->query, error))
-            return false;
-        buffer_format(&import->tables_read, "%s%s", import->tables_read.length ? ", " : "", name);
-    }
-    return import->tables_read.length > 0 ||
-           error_set(error,
-                     "database \"%s\" has neither payment_records nor processed_events; check "
-                     "--source-database, or name one with a --query",
-                     PQdb(import->source.db));
-}
-
-static bool carry_out(struct import *import, const struct settings *settings, struct error *error)
-{
-    const struct options *options = import->options;
-    const char *database = settings->source_database;
-    PGconn *db = db_connect(database ? database : settings->database, error);
-    struct import_merge *merge = db ? import_merge_begin(settings, options->dry_run, error) : NULL;
-    import->source = (struct import_source){
-        .db = db, .settings = settings, .visit = import_merge_add, .context = merge};
-    bool ok = merge && read_tables(import, error) &&
-              import_merge_finish(merge, import->tables_read.data, options->reason, &import->totals,
-                                  error);
-    import_merge_destroy(merge);
-    PQfinish(db);
-    return ok;
-}
-
-static void print_totals(const struct import *import)
+static void print_totals(const struct import *import, bool json)
 {
     const struct import_totals *totals = &import->totals;
     const struct {
@@ -81,8 +35,8 @@ static void print_totals(const struct import *import)
         {"unusable", "Unusable rows", import->source.unusable},
         {"contradictions", "Contradictions", totals->contradictions},
     };
-    if (import->options->json) {
-        json_t *object = json_pack("{sb}", "dry_run", import->options->dry_run);
+    if (json) {
+        json_t *object = json_pack("{sb}", "dry_run", import->dry_run);
         for (size_t i = 0; i < COUNT_OF(lines); i++)
             json_object_set_new(object, lines[i].key, json_integer(lines[i].count));
         output_json(object);
@@ -91,7 +45,7 @@ static void print_totals(const struct import *import)
     struct table table = {.align = "lr", .indent = 2};
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         TABLE_ROW(&table, lines[i].label, output_count(lines[i].count).text);
-    output_line(import->options->dry_run ? "A dry run of %s; nothing was changed." : "Imported %s.",
+    output_line(import->dry_run ? "A dry run of %s; nothing was changed." : "Imported %s.",
                 import->tables_read.data);
     table_print(&table, stdout);
     table_free(&table);
@@ -102,17 +56,18 @@ static void print_totals(const struct import *import)
 
 static enum exit_status run_import(const struct cli_call *call)
 {
-    struct import import = {.options = call->options,
-                            .table_name = call->argument_count ? call->arguments[0] : NULL};
-    if ((import.table_name || import.options->query) &&
+    const struct options *options = call->options;
+    struct import import = options->import;
+    import.table_name = call->argument_count ? call->arguments[0] : NULL;
+    if ((import.table_name || import.query) &&
         !text_equal(import.table_name, import_table_name(IMPORT_PAYMENT_RECORDS)) &&
         !text_equal(import.table_name, import_table_name(IMPORT_PROCESSED_EVENTS)))
         return cli_misuse("name payment_records or processed_events; for a table of another name, "
                           "name the one that it is like and add --query");
     struct error error;
-    bool ok = carry_out(&import, call->settings, &error);
+    bool ok = import_run(&import, call->settings, &error);
     if (ok)
-        print_totals(&import);
+        print_totals(&import, options->json);
     buffer_free(&import.tables_read);
     if (!ok)
         return cli_fail(&error);

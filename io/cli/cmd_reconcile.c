@@ -1,13 +1,8 @@
-#include "io/app/reconcile/adopt.h"
-#include "io/app/reconcile/print.h"
-#include "io/app/reconcile/survey.h"
-#include "io/app/recovery/account.h"
+#include "io/app/reconcile/reconcile.h"
 #include "io/cli/cli.h"
+#include "io/cli/reconcile_print.h"
 #include "io/cli/time_flag.h"
-#include "io/ledger/ledger.h"
 #include "io/sys/clock.h"
-#include "io/sys/log.h"
-#include "io/sys/output.h"
 
 struct options {
     const char *run_id;
@@ -32,59 +27,7 @@ static const struct setting options_table[] = {
     {0},
 };
 
-static enum exit_status report(PGconn *db, const struct options *options,
-                               const struct adoption *adoption, struct error *error)
-{
-    json_t *summary = findings_compute(db, error);
-    if (!summary)
-        return EXIT_FAILED;
-    if (options->adopt)
-        json_object_set_new(summary, "adopted",
-                            json_pack("{sIsIsIsI}", "added", (json_int_t)adoption->added,
-                                      "corrected", (json_int_t)adoption->corrected, "held",
-                                      (json_int_t)adoption->held, "unknown",
-                                      (json_int_t)adoption->unknown));
-    bool ok = options->json ? reconcile_print_json(db, summary, error)
-                            : reconcile_print_text(db, summary, error);
-    bool needs_person = json_integer_value(json_object_get(summary, "mismatches")) > 0 ||
-                        adoption->held + adoption->unknown > 0;
-    json_decref(summary);
-    if (!ok || !db_script(db, "COMMIT", error))
-        return EXIT_FAILED;
-    return needs_person ? EXIT_ATTENTION : EXIT_DONE;
-}
-
-/* The adoption is committed before any report claims it. The comparison then starts afresh. */
-static bool adopt(PGconn *db, struct survey *survey, const struct cli_call *call,
-                  struct adoption *adoption, struct error *error)
-{
-    const struct options *options = call->options;
-    if (!survey_load(survey, db, error) ||
-        !adopt_apply(db, call->settings, options->reason, adoption, error) ||
-        !db_script(db, "COMMIT", error))
-        return false;
-    log_line(LEVEL_WARN, "decisions_may_be_lost",
-             "Stripe knows nothing of cancellations, pauses of runs or other decisions made after "
-             "the backup; repeat them before you resume");
-    return survey_add_adopted(survey, db, error);
-}
-
-static enum exit_status compare(PGconn *db, struct stripe_client *stripe,
-                                const struct cli_call *call, struct survey_scope scope,
-                                struct error *error)
-{
-    const struct options *options = call->options;
-    if (options->adopt && !adopt_prepare(db, scope.since_s, error))
-        return EXIT_FAILED;
-    struct survey *survey = survey_take(db, stripe, call->settings, scope, error);
-    struct adoption adoption = {0};
-    bool ok = survey && (!options->adopt || adopt(db, survey, call, &adoption, error)) &&
-              survey_load(survey, db, error);
-    survey_destroy(survey);
-    return ok ? report(db, options, &adoption, error) : EXIT_FAILED;
-}
-
-static bool read_scope(const struct options *options, struct survey_scope *scope,
+static bool read_scope(const struct options *options, struct reconcile_scope *scope,
                        struct error *error)
 {
     if (options->run_id && options->since)
@@ -100,9 +43,9 @@ static bool read_scope(const struct options *options, struct survey_scope *scope
     if (since_ms > now_ms)
         return error_set(error, "--since %s is in the future; a time without a zone is UTC",
                          options->since);
-    *scope = (struct survey_scope){.run_id = options->run_id,
-                                   .since_s = max_i64(since_ms / 1000, 0),
-                                   .close_within_ms = options->close_within_ms};
+    *scope = (struct reconcile_scope){.run_id = options->run_id,
+                                      .since_s = max_i64(since_ms / 1000, 0),
+                                      .close_within_ms = options->close_within_ms};
     return true;
 }
 
@@ -110,20 +53,16 @@ static enum exit_status reconcile(const struct cli_call *call)
 {
     const struct options *options = call->options;
     struct error error;
-    struct survey_scope scope;
-    if (!read_scope(options, &scope, &error))
+    struct reconciliation reconciliation = {
+        .adopts = options->adopt,
+        .reason = options->reason,
+        .report = options->json ? reconcile_print_json : reconcile_print_text,
+    };
+    if (!read_scope(options, &reconciliation.scope, &error))
         return cli_misuse("%s", error.message);
-    PGconn *db =
-        options->adopt ? ledger_open(call->settings, &error) : ledger_join(call->settings, &error);
-    if (!db)
+    if (!reconcile_run(&reconciliation, call->settings, &error))
         return cli_fail(&error);
-    struct stripe_client *stripe = options->adopt
-                                       ? account_connect(db, call->settings, &error)
-                                       : account_connect_to_look(db, call->settings, &error);
-    enum exit_status status = stripe ? compare(db, stripe, call, scope, &error) : EXIT_FAILED;
-    PQfinish(db);
-    stripe_client_destroy(stripe);
-    return status == EXIT_FAILED ? cli_fail(&error) : status;
+    return reconciliation.needs_person ? EXIT_ATTENTION : EXIT_DONE;
 }
 
 const struct cli_command cmd_reconcile = {

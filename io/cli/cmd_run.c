@@ -1,9 +1,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "io/app/report/status.h"
 #include "io/app/worker/worker.h"
 #include "io/cli/cli.h"
-#include "io/ledger/db.h"
 #include "io/sys/output.h"
 
 struct run_options {
@@ -42,28 +42,15 @@ static void print_report(const struct worker_report *report)
 /* The whole ledger counts, not only what this worker did. */
 static enum exit_status report_open_matters(const struct settings *settings)
 {
-    static const struct noun matters[] = {{"unknown", NULL},
-                                          {"held", NULL},
-                                          {"dead letter", "dead letters"},
-                                          {"mismatch", "mismatches"}};
     struct error error;
-    PGconn *db = db_connect(settings->database, &error);
-    PGresult *row =
-        db ? db_query(db,
-                      "SELECT count(*) FILTER (WHERE state = 'unknown'),"
-                      " count(*) FILTER (WHERE state = 'held'),"
-                      " (SELECT count(*) FROM chargeonce.dead_letters WHERE closed_at IS NULL),"
-                      " (SELECT count(*) FROM chargeonce.mismatches WHERE closed_at IS NULL)"
-                      " FROM chargeonce.payments WHERE state IN ('unknown', 'held')",
-                      DB_NO_PARAMS, &error)
-           : NULL;
-    PQfinish(db);
-    if (!row)
+    struct open_matters open;
+    if (!status_count_open_matters(settings, &open, &error))
         return cli_fail(&error);
     struct buffer counts = {0};
-    for (int i = 0; i < (int)COUNT_OF(matters); i++)
-        add_count(&counts, db_integer(row, 0, i), matters[i]);
-    PQclear(row);
+    add_count(&counts, open.unknown, (struct noun){"unknown", NULL});
+    add_count(&counts, open.held, (struct noun){"held", NULL});
+    add_count(&counts, open.dead_letters, (struct noun){"dead letter", "dead letters"});
+    add_count(&counts, open.mismatches, (struct noun){"mismatch", "mismatches"});
     if (counts.length == 0)
         return EXIT_DONE;
     output_line("Needs a person: %s. See `chargeonce status`.", counts.data);

@@ -1,10 +1,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "generated/sql.h"
-#include "io/app/report/document.h"
+#include "io/app/report/payment.h"
 #include "io/cli/cli.h"
-#include "io/ledger/ledger.h"
 #include "io/sys/output.h"
 
 struct show_options {
@@ -104,17 +102,9 @@ static void print_section(const json_t *payment, const struct section *section)
 static enum exit_status show(const struct cli_call *call)
 {
     const struct show_options *options = call->options;
-    const char *id = call->arguments[0];
     struct error error;
-    PGconn *db = ledger_join(call->settings, &error);
-    json_t *payment = db ? document_query(db, sql_payment, DB_PARAMS(id), &error) : NULL;
-    PQfinish(db);
-    if (json_is_null(payment))
-        error_format(&error, "the ledger has no payment \"%s\"; %s", id,
-                     call->settings->id_scope == ID_SCOPE_CUSTOMER
-                         ? "its ids are written CUSTOMER|ORDER"
-                         : "its command may be unread or a dead letter");
-    if (!json_is_object(payment))
+    json_t *payment = payment_report(call->settings, call->arguments[0], &error);
+    if (!payment)
         return cli_fail(&error);
     if (options->json) {
         output_json(payment);

@@ -1,7 +1,7 @@
 #include <unistd.h>
 
-#include "io/app/report/status.h"
 #include "io/cli/cli.h"
+#include "io/cli/status_view.h"
 #include "io/ledger/ledger.h"
 #include "io/sys/clock.h"
 #include "io/sys/output.h"

@@ -1,11 +1,9 @@
 #include "io/ledger/dead_letters.h"
 
-#define FILTER                                                                                     \
-    " WHERE ($1::bigint[] IS NULL OR d.id = ANY ($1)) AND ($2::text IS NULL OR d.code = $2)"       \
-    " AND ($3::text IS NULL OR d.run_id = $3) AND ($4 OR d.closed_as IS NULL)"
+#include "generated/sql.h"
 
 struct visit {
-    letter_visitor *visit;
+    dead_letter_visitor *visit;
     void *context;
 };
 
@@ -15,7 +13,7 @@ static bool visit_row(void *context, const PGresult *row, struct error *error)
     size_t length = 0;
     unsigned char *value = PQunescapeBytea((const unsigned char *)db_text(row, 0, 8), &length);
     INVARIANT(value != NULL);
-    struct letter letter = {
+    struct dead_letter letter = {
         .id = db_integer(row, 0, 0),
         .topic = db_text(row, 0, 1),
         .partition = db_integer(row, 0, 2),
@@ -35,52 +33,36 @@ static bool visit_row(void *context, const PGresult *row, struct error *error)
     return ok;
 }
 
-bool dead_letters_visit(PGconn *db, const struct letter_filter *filter, letter_visitor *visit,
-                        void *context, struct error *error)
+bool dead_letters_visit(PGconn *db, const struct dead_letter_filter *filter,
+                        dead_letter_visitor *visit, void *context, struct error *error)
 {
-    return db_stream(db,
-                     "SELECT d.id, topic, partition, \"offset\","
-                     " (extract(epoch FROM d.created_at) * 1000)::bigint, code, d.reason,"
-                     " closed_as, value, payment_id, d.run_id, customer_id, amount, currency"
-                     " FROM chargeonce.dead_letters d"
-                     " LEFT JOIN chargeonce.payments p ON p.id = d.payment_id" FILTER
-                     " ORDER BY d.id LIMIT nullif($5::bigint, 0)",
+    return db_stream(db, sql_dead_letters_list,
                      DB_PARAMS(filter->ids, filter->code, filter->run_id,
                                db_flag(filter->closed_too), db_number(filter->limit).text),
                      visit_row, &(struct visit){visit, context}, error);
 }
 
-PGresult *dead_letters_count(PGconn *db, const struct letter_filter *filter, struct error *error)
+PGresult *dead_letters_count(PGconn *db, const struct dead_letter_filter *filter,
+                             struct error *error)
 {
     return db_query(
-        db,
-        "SELECT code, count(*), count(*) FILTER (WHERE closed_as IS NULL)"
-        " FROM chargeonce.dead_letters d" FILTER " GROUP BY code ORDER BY 2 DESC, code",
+        db, sql_dead_letters_count,
         DB_PARAMS(filter->ids, filter->code, filter->run_id, db_flag(filter->closed_too)), error);
 }
 
 bool dead_letters_begin(PGconn *db, struct error *error)
 {
-    return db_script(db,
-                     "BEGIN ISOLATION LEVEL READ COMMITTED;"
-                     "SELECT pg_advisory_xact_lock(hashtext('chargeonce.dead_letters'))",
-                     error);
+    return db_script(db, sql_dead_letters_begin, error);
 }
 
 bool dead_letters_close(PGconn *db, const char *ids, const char *closed_as, struct error *error)
 {
-    return db_run(db,
-                  "UPDATE chargeonce.dead_letters SET closed_as = $2, closed_at = now()"
-                  " WHERE id = ANY ($1)",
-                  DB_PARAMS(ids, closed_as), error);
+    return db_run(db, sql_dead_letters_close, DB_PARAMS(ids, closed_as), error);
 }
 
 bool dead_letters_check_ids(PGconn *db, const char *ids, struct error *error)
 {
-    PGresult *missing = db_query(db,
-                                 "SELECT unnest($1::bigint[]) EXCEPT"
-                                 " SELECT id FROM chargeonce.dead_letters WHERE id = ANY ($1)",
-                                 DB_PARAMS(ids), error);
+    PGresult *missing = db_query(db, sql_dead_letters_missing, DB_PARAMS(ids), error);
     bool found =
         missing && (PQntuples(missing) == 0 ||
                     error_set(error, "there is no dead letter %s", db_text(missing, 0, 0)));

@@ -4,7 +4,7 @@
 #include "io/ledger/db.h"
 
 /* A part that is NULL or 0 leaves nothing out. */
-struct letter_filter {
+struct dead_letter_filter {
     const char *ids; /* an SQL array */
     const char *code;
     const char *run_id;
@@ -13,7 +13,7 @@ struct letter_filter {
 };
 
 /* Borrowed for the length of the visit. */
-struct letter {
+struct dead_letter {
     int64_t id;
     const char *topic;
     int64_t partition;
@@ -30,14 +30,16 @@ struct letter {
     struct terms recorded;
 };
 
-typedef bool letter_visitor(void *context, const struct letter *letter, struct error *error);
+typedef bool dead_letter_visitor(void *context, const struct dead_letter *letter,
+                                 struct error *error);
 
 /* Oldest first, in constant memory. The visitor may not use the connection. */
-MUST_USE bool dead_letters_visit(PGconn *db, const struct letter_filter *filter,
-                                 letter_visitor *visit, void *context, struct error *error);
+MUST_USE bool dead_letters_visit(PGconn *db, const struct dead_letter_filter *filter,
+                                 dead_letter_visitor *visit, void *context, struct error *error);
 
 /* Rows of code, count and the number still open, the commonest first, whatever the limit. */
-PGresult *dead_letters_count(PGconn *db, const struct letter_filter *filter, struct error *error);
+PGresult *dead_letters_count(PGconn *db, const struct dead_letter_filter *filter,
+                             struct error *error);
 
 /* Starts a transaction in which no one else closes a dead letter. */
 MUST_USE bool dead_letters_begin(PGconn *db, struct error *error);

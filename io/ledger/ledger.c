@@ -59,13 +59,7 @@ static bool create_schema(PGconn *db, struct error *error)
     const char *encoding = PQparameterStatus(db, "server_encoding");
     if (!text_equal(encoding, "UTF8") && !text_equal(encoding, "SQL_ASCII"))
         return error_set(error, "the database's encoding is %s; create it with UTF8", encoding);
-    /* CREATE SCHEMA IF NOT EXISTS needs a right on the database even when the schema is there. */
-    return db_script(db,
-                     "DO $$ BEGIN IF to_regnamespace('chargeonce') IS NULL"
-                     " THEN CREATE SCHEMA chargeonce; END IF; END $$;"
-                     "CREATE TABLE chargeonce.migrations (version integer PRIMARY KEY,"
-                     " applied_at timestamptz NOT NULL DEFAULT now())",
-                     error);
+    return db_script(db, sql_schema_create, error);
 }
 
 static bool apply_missing(PGconn *db, const struct settings *settings, struct error *error)

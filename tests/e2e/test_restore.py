@@ -1,10 +1,13 @@
 """A ledger that went backwards. Stripe's keys expire with every loss, so they hide no resend."""
 
+import itertools
 import subprocess
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from harness import command, commands, payment_id, wait_until
+from harness.ledger import insert_payment
 from harness.paths import STUB
 from harness.stub import Stub
 
@@ -239,6 +242,34 @@ def test_adoption_keeps_a_second_success_as_a_mismatch(world):
     assert adopt(world, expect=3)["added"] == 1
     assert world.sql("SELECT stripe_id FROM chargeonce.payments") == [(first,)]
     assert world.sql("SELECT stripe_id FROM chargeonce.mismatches") == [(second,)]
+
+
+def test_adoption_and_a_look_up_choose_the_same_of_several_payments(world):
+    """The choice is written in core/stripe/match.c and in adopt_rows.sql."""
+    strongest_first = ("succeeded", "processing", "declined")
+    chosen = set()
+    for statuses in itertools.permutations(strongest_first, 2):
+        name = "_then_".join(statuses)
+        tags = {"chargeonce_id": name, "chargeonce_attempt": "1", "chargeonce_ledger": "default"}
+        made = {s: world.stub.insert(f"cus_{name}", 5, metadata=tags, status=s) for s in statuses}
+        strongest = min(statuses, key=strongest_first.index)
+        chosen.add((name, strongest, made[strongest]))
+
+    def recorded():
+        return set(world.sql("SELECT id, state::text, stripe_id FROM chargeonce.payments"))
+
+    world.run("migrate")
+    an_hour_ago = datetime.now(UTC) - timedelta(hours=1)
+    times = dict.fromkeys(("first_sent_at", "last_sent_at", "due_at"), an_hour_ago)
+    for name, _, _ in chosen:
+        terms = {"customer_id": f"cus_{name}", "endpoint": "payment_intents"}
+        insert_payment(world, name, "unknown", 5, **terms, **times)
+    world.drain()
+    assert recorded() == chosen
+
+    restore(world)
+    adopt(world, expect=3)
+    assert recorded() == chosen
 
 
 def test_adoption_refuses_the_wrong_id_scope(world):

@@ -1,13 +1,15 @@
 /* Writing what a run's books must add up to. */
 #pragma once
 
+#include "core/base/text_table.h"
 #include "core/base/totals.h"
 #include "io/ledger/db.h"
 
 /* One transaction. Starts as {.db = db}; closing the connection before the commit undoes it. */
 struct expectation {
     PGconn *db;
-    struct json_t *runs; /* an object, whose keys are the runs that were named */
+    struct text_table named; /* of the runs; each value is its own key */
+    struct buffer runs;      /* the same, as an SQL array */
     struct buffer columns[5];
     size_t count; /* of payments in the columns */
 };

@@ -99,7 +99,7 @@ static bool check_rights(struct doctor *doctor, PGconn *db)
 
 static void check_pauses(struct doctor *doctor, PGconn *db)
 {
-    PGresult *pauses = ask(doctor, db, "pause", "SELECT cause, detail FROM chargeonce.pauses");
+    PGresult *pauses = ask(doctor, db, "pause", sql_doctor_pauses);
     for (int row = 0; row < PQntuples(pauses); row++)
         doctor_report(doctor, SEVERITY_WARNING, "pause",
                       "workers are paused (%s: %s); see `chargeonce resume --help`",

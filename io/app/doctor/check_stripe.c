@@ -18,12 +18,12 @@ static void check_binding(struct doctor *doctor, const struct stripe_identity *i
 {
     struct error error;
     const char *account = identity->account[0] ? identity->account : NULL;
-    if (db_script(doctor->ledger, "BEGIN", &error) &&
+    if (db_begin(doctor->ledger, &error) &&
         ledger_bind(doctor->ledger, account, identity->live, &error))
         doctor_report(doctor, SEVERITY_OK, "stripe-account", "the ledger accepts this key");
     else
         doctor_fail(doctor, "stripe-account", &error);
-    PQclear(PQexec(doctor->ledger, "ROLLBACK"));
+    db_rollback(doctor->ledger);
 }
 
 static bool check_key(struct doctor *doctor, struct stripe_client *client)

@@ -1,17 +1,7 @@
 /* Reading the tables of an earlier consumer. */
 #pragma once
 
-#include "core/payment/state.h"
-#include "io/ledger/db.h"
-
-/* A payment id that the earlier consumer dealt with. Only `id` and `state` are always set. */
-struct import_row {
-    const char *id;
-    enum state state; /* succeeded, unknown or imported */
-    struct terms terms;
-    const char *stripe_id;
-    const char *detail;
-};
+#include "io/ledger/import.h"
 
 enum import_table {
     IMPORT_PAYMENT_RECORDS,

@@ -1,4 +1,4 @@
-/* What a comparison found, read from the transaction of survey_load. */
+/* What a comparison found, read from the transaction of sides_load. */
 #pragma once
 
 #include <jansson.h>

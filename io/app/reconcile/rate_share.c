@@ -2,17 +2,13 @@
 
 #include <stdlib.h>
 
+#include "core/payment/timing.h"
+#include "generated/sql.h"
 #include "io/sys/clock.h"
-
-enum {
-    RENEWAL_MS = 500
-};
 
 static bool join(struct rate_share *share, struct error *error)
 {
-    PGresult *row = db_query(
-        share->db, "INSERT INTO chargeonce.workers (name) VALUES ('reconcile') RETURNING id",
-        DB_NO_PARAMS, error);
+    PGresult *row = db_query(share->db, sql_rate_share_join, DB_NO_PARAMS, error);
     if (!row)
         return false;
     text_copy(share->worker, sizeof share->worker, db_text(row, 0, 0));
@@ -24,7 +20,7 @@ static bool ask(struct rate_share *share, double *part, struct error *error)
 {
     if (!share->worker[0] && !join(share, error))
         return false;
-    PGresult *row = db_query(share->db, "SELECT chargeonce.share_rate($1, $2, true, 0)",
+    PGresult *row = db_query(share->db, sql_rate_share_ask,
                              DB_PARAMS(share->worker, db_number(share->rate).text), error);
     if (!row)
         return false;
@@ -39,7 +35,7 @@ static bool ask(struct rate_share *share, double *part, struct error *error)
 bool rate_share_renew(struct rate_share *share, struct error *error)
 {
     if (share->rate == 0 ||
-        (share->worker[0] && clock_steady_ms() - share->renewed_ms < RENEWAL_MS))
+        (share->worker[0] && clock_steady_ms() - share->renewed_ms < BEAT_INTERVAL_MS))
         return true;
     /* A mere crumb would stall the client for far longer than the workers take to make room. */
     const double least = (double)share->rate / 1000;
@@ -50,7 +46,7 @@ bool rate_share_renew(struct rate_share *share, struct error *error)
             share->renewed_ms = clock_steady_ms();
             return true;
         }
-        clock_sleep_ms(RENEWAL_MS);
+        clock_sleep_ms(BEAT_INTERVAL_MS);
     }
     return false;
 }
@@ -59,7 +55,6 @@ void rate_share_leave(struct rate_share *share)
 {
     struct error ignored; /* a row that stays behind expires as a dead worker's does */
     if (share->worker[0])
-        PQclear(db_query(share->db, "DELETE FROM chargeonce.workers WHERE id = $1",
-                         DB_PARAMS(share->worker), &ignored));
+        PQclear(db_query(share->db, sql_rate_share_leave, DB_PARAMS(share->worker), &ignored));
     share->worker[0] = '\0';
 }

@@ -1,4 +1,4 @@
--- Fills `findings` from the tables of survey_tables.sql. What Stripe listed is judged by the ledger
+-- Fills `findings` from the tables of sides_tables.sql. What Stripe listed is judged by the ledger
 -- as it is now, and what the ledger called paid beforehand by the listing: each side is held only
 -- against a later reading of the other, so a run in progress gives no finding.
 

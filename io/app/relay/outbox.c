@@ -1,10 +1,25 @@
 #include "io/app/relay/outbox.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
 
 #include "core/input/record_writer.h"
 #include "generated/sql.h"
+#include "io/app/relay/pump.h"
+#include "io/sys/log.h"
+#include "io/sys/output.h"
+
+enum {
+    OTHER_RELAY_WAIT_MS = 50
+};
+
+const char *outbox_definition(void)
+{
+    return sql_outbox_install;
+}
 
 bool outbox_install(PGconn *db, struct error *error)
 {
@@ -23,14 +38,17 @@ static bool encode(void *context, const char *value, struct buffer *record, stru
     return ok || error_set(problem, "%s", refusal.reason);
 }
 
-struct pump_source outbox_source(const struct settings *settings, struct command_rules *rules)
+static struct pump_source source_of(const struct outbox_relay *relay,
+                                    const struct settings *settings, struct command_rules *rules)
 {
     return (struct pump_source){
         .name = "outbox",
-        .database = settings->source_database ? settings->source_database : settings->database,
+        .database = settings_source_database(settings),
         .topic = settings->topics.items[0],
         .take_sql = sql_outbox_take,
         .listen_sql = "LISTEN chargeonce_outbox",
+        .poll_ms = relay->poll_ms,
+        .keep_ms = relay->keep_ms,
         .encode = encode,
         .context = rules,
         .set_aside_sql =
@@ -42,7 +60,7 @@ struct pump_source outbox_source(const struct settings *settings, struct command
     };
 }
 
-bool outbox_check(PGconn *db, struct error *error)
+static bool check_table(PGconn *db, struct error *error)
 {
     int64_t tables = 0;
     return db_read_integer(db, "SELECT count(to_regclass('chargeonce_outbox'))", DB_NO_PARAMS,
@@ -53,7 +71,8 @@ bool outbox_check(PGconn *db, struct error *error)
                                     PQdb(db)));
 }
 
-bool outbox_has_pending(PGconn *db, bool *pending, struct error *error)
+/* Another relay may be holding such a row. */
+static bool has_pending(PGconn *db, bool *pending, struct error *error)
 {
     return db_read_exists(db,
                           "SELECT FROM chargeonce_outbox"
@@ -61,8 +80,60 @@ bool outbox_has_pending(PGconn *db, bool *pending, struct error *error)
                           DB_NO_PARAMS, pending, error);
 }
 
-bool outbox_count_set_aside(PGconn *db, int64_t *count, struct error *error)
+/* Readable after SIGTERM or SIGINT, which thus wait for the batch under way. */
+static int watch_signals(void)
 {
-    return db_read_integer(db, "SELECT count(refusal) FROM chargeonce_outbox", DB_NO_PARAMS, count,
-                           error);
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    int fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    INVARIANT(fd >= 0);
+    return fd;
+}
+
+static bool publish_all(struct pump *pump, struct error *error)
+{
+    for (;;) {
+        bool more = false;
+        bool pending = true;
+        if (!pump_step(pump, &more, error) ||
+            (!more && !has_pending(pump_database(pump), &pending, error)))
+            return false;
+        if (!pending)
+            return true;
+        if (!pump_wait(pump, more ? 0 : OTHER_RELAY_WAIT_MS))
+            return error_set(error, "stopped before the outbox was empty");
+    }
+}
+
+static bool drain(struct pump *pump, int64_t *set_aside, struct error *error)
+{
+    return publish_all(pump, error) &&
+           db_read_integer(pump_database(pump), "SELECT count(refusal) FROM chargeonce_outbox",
+                           DB_NO_PARAMS, set_aside, error);
+}
+
+static bool serve(struct pump *pump, const char *topic)
+{
+    log_line(LEVEL_INFO, "relay_started", "relaying the outbox to topic %s", topic);
+    pump_run(pump);
+    log_line(LEVEL_INFO, "relay_stopped", "rows published: %s",
+             output_count(pump_published(pump)).text);
+    return true;
+}
+
+bool outbox_relay(struct outbox_relay *relay, const struct settings *settings, struct error *error)
+{
+    struct command_rules rules = settings_command_rules(settings);
+    struct pump_source source = source_of(relay, settings, &rules);
+    int stop_fd = watch_signals();
+    struct pump *pump = pump_create(settings, &source, stop_fd);
+    bool ok = pump_connect(pump, error) && check_table(pump_database(pump), error) &&
+              (relay->drain ? drain(pump, &relay->set_aside, error) : serve(pump, source.topic));
+    relay->published = pump_published(pump);
+    pump_destroy(pump);
+    close(stop_fd);
+    return ok;
 }

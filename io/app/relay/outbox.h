@@ -1,16 +1,20 @@
 /* The producer's outbox table, which io/app/relay/outbox_install.sql defines. */
 #pragma once
 
-#include "io/app/relay/pump.h"
+#include "io/ledger/db.h"
 
+/* The SQL that outbox_install runs. */
+const char *outbox_definition(void);
 MUST_USE bool outbox_install(PGconn *db, struct error *error);
 
-/* The outbox as a pump's source of commands for the first topic. Borrows `rules`. */
-struct pump_source outbox_source(const struct settings *settings, struct command_rules *rules);
+struct outbox_relay {
+    bool drain; /* end once every committed row is published or set aside */
+    int64_t keep_ms;
+    int64_t poll_ms;
+    int64_t published; /* out */
+    int64_t set_aside; /* out, after a drain: all that the table holds */
+};
 
-/* Fails when the table is not installed. */
-MUST_USE bool outbox_check(PGconn *db, struct error *error);
-
-/* Whether a committed row is unpublished and not set aside. Another relay may be holding it. */
-MUST_USE bool outbox_has_pending(PGconn *db, bool *pending, struct error *error);
-MUST_USE bool outbox_count_set_aside(PGconn *db, int64_t *count, struct error *error);
+/* Publishes the outbox to the first topic, until SIGTERM or SIGINT. */
+MUST_USE bool outbox_relay(struct outbox_relay *relay, const struct settings *settings,
+                           struct error *error);

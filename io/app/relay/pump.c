@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <stdlib.h>
 
+#include "core/base/backoff.h"
+#include "generated/sql.h"
 #include "io/kafka/producer.h"
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
@@ -30,13 +32,6 @@ struct pump {
     int64_t prune_at_ms;
     int64_t published;
 };
-
-/* The timeout frees the rows of a pump that froze. A queue's statistics are always stale, so the
- * planner is told to walk the index. */
-static const char begin_sql[] =
-    "BEGIN ISOLATION LEVEL READ COMMITTED;"
-    "SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL jit = off;"
-    "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off";
 
 struct pump *pump_create(const struct settings *settings, const struct pump_source *source,
                          int stop_fd)
@@ -147,11 +142,11 @@ static bool publish(struct pump *pump, const PGresult *rows, struct error *error
 
 static bool move_batch(struct pump *pump, bool *more, struct error *error)
 {
-    if (!db_script(pump->db, begin_sql, error))
+    if (!db_script(pump->db, sql_pump_begin, error))
         return false;
     PGresult *rows = db_query(pump->db, pump->source->take_sql,
                               DB_PARAMS(db_number(pump->settings->batch_size).text), error);
-    bool ok = rows && publish(pump, rows, error) && db_script(pump->db, "COMMIT", error);
+    bool ok = rows && publish(pump, rows, error) && db_commit(pump->db, error);
     for (int row = 0; ok && row < PQntuples(rows); row++)
         pump->published += pump->publications[row] == PUBLICATION_DONE;
     *more = PQntuples(rows) == pump->settings->batch_size;
@@ -205,19 +200,19 @@ bool pump_wait(struct pump *pump, int64_t timeout_ms)
 
 void pump_run(struct pump *pump)
 {
-    int64_t retry_ms = 0;
+    int failures = 0;
     for (int64_t wait_ms = 0; pump_wait(pump, wait_ms);) {
         struct error error;
         bool more = false;
         if ((pump->db || pump_connect(pump, &error)) && pump_step(pump, &more, &error)) {
-            if (retry_ms > 0)
+            if (failures > 0)
                 log_line(LEVEL_INFO, "relay_recovered", "publishing %s again", pump->source->name);
-            retry_ms = 0;
+            failures = 0;
             wait_ms = more ? 0 : pump->source->poll_ms;
         } else {
             log_line(LEVEL_WARN, "relay_failed", "cannot publish %s, and will try again: %s",
                      pump->source->name, error.message);
-            wait_ms = retry_ms = min_i64(max_i64(2 * retry_ms, RETRY_MIN_MS), RETRY_MAX_MS);
+            wait_ms = backoff_ms(RETRY_MIN_MS, failures++, RETRY_MAX_MS);
         }
     }
 }

@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "generated/sql.h"
 #include "io/app/relay/pump.h"
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
@@ -16,11 +17,6 @@ enum {
     ABANDON_S = 5,
 };
 
-static const char take_sql[] =
-    "WITH taken AS (DELETE FROM chargeonce.results WHERE number = ANY (ARRAY("
-    "SELECT number FROM chargeonce.results ORDER BY number LIMIT $1 FOR UPDATE SKIP LOCKED))"
-    " RETURNING number, key, event) SELECT * FROM taken ORDER BY number";
-
 struct results {
     struct settings settings; /* a copy, because a thread that hangs is left behind */
     struct pump_source source;
@@ -31,8 +27,7 @@ struct results {
 
 bool results_enable(PGconn *db, const struct settings *settings, struct error *error)
 {
-    return !settings->results_topic ||
-           db_run(db, "SELECT chargeonce.enable_results()", DB_NO_PARAMS, error);
+    return !settings->results_topic || db_run(db, sql_results_enable, DB_NO_PARAMS, error);
 }
 
 static void finish(struct pump *pump)
@@ -81,7 +76,7 @@ struct results *results_start(const struct settings *settings)
         .name = "results",
         .database = results->settings.database,
         .topic = results->settings.results_topic,
-        .take_sql = take_sql,
+        .take_sql = sql_results_take,
         .poll_ms = POLL_MS,
     };
     results->stop_fd = eventfd(0, EFD_CLOEXEC);

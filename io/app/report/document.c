@@ -14,7 +14,7 @@ json_t *document_query(PGconn *db, const char *sql, struct db_params params, str
     PQclear(result);
     if (!document) {
         error_format(error, "the ledger's report cannot be read: %s", cause.text);
-    } else if (!db_script(db, "COMMIT", error)) {
+    } else if (!db_commit(db, error)) {
         json_decref(document);
         return NULL;
     }

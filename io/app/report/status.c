@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/payment/timing.h"
 #include "generated/sql.h"
 #include "io/kafka/client.h"
 
@@ -114,7 +115,8 @@ static bool needs_person(const json_t *status)
 json_t *status_read(PGconn *db, const struct settings *settings, const char *run,
                     struct error *error)
 {
-    json_t *status = document_query(db, sql_status, DB_PARAMS(run), error);
+    json_t *status =
+        document_query(db, sql_status, DB_PARAMS(run, db_number(WORKER_DEAD_MS).text), error);
     if (!status)
         return NULL;
     add_lag(status, settings);
@@ -123,4 +125,26 @@ json_t *status_read(PGconn *db, const struct settings *settings, const char *run
     json_object_set_new(status, "attention",
                         json_boolean(run ? !is_closed(status) : needs_person(status)));
     return status;
+}
+
+json_t *status_read_progress(PGconn *db, const json_t *status, struct error *error)
+{
+    return document_query(db, sql_status_progress,
+                          DB_PARAMS(document_text(status, "run"), document_text(status, "first_at"),
+                                    document_text(status, "last_at")),
+                          error);
+}
+
+bool status_count_open_matters(const struct settings *settings, struct open_matters *open,
+                               struct error *error)
+{
+    PGconn *db = db_connect(settings->database, error);
+    PGresult *row = db ? db_query(db, sql_status_open_matters, DB_NO_PARAMS, error) : NULL;
+    PQfinish(db);
+    if (!row)
+        return false;
+    *open = (struct open_matters){db_integer(row, 0, 0), db_integer(row, 0, 1),
+                                  db_integer(row, 0, 2), db_integer(row, 0, 3)};
+    PQclear(row);
+    return true;
 }

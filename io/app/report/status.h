@@ -16,8 +16,15 @@ int64_t status_books_count(const json_t *status, const char *line);
 /* Whether that line is zero in every currency, in money too. */
 bool status_books_clear(const json_t *status, const char *line);
 
-void status_print(const json_t *status);
+/* The course of its payments over time, for a chart. */
+json_t *status_read_progress(PGconn *db, const json_t *status, struct error *error);
 
-/* Reads the course of the payments from the ledger, for the chart. */
-MUST_USE bool status_write_page(PGconn *db, const json_t *status, const char *path,
-                                struct error *error);
+/* What waits for a person, in the whole ledger. */
+struct open_matters {
+    int64_t unknown;
+    int64_t held;
+    int64_t dead_letters;
+    int64_t mismatches;
+};
+MUST_USE bool status_count_open_matters(const struct settings *settings, struct open_matters *open,
+                                        struct error *error);

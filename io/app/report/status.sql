@@ -1,5 +1,5 @@
 -- The report of docs/reports.md, as far as the ledger knows it. $1 is a run, or NULL for everything.
--- It takes one pass over the payments and one snapshot.
+-- $2 is WORKER_DEAD_MS. It takes one pass over the payments and one snapshot.
 WITH groups AS (
     SELECT state, currency, CASE WHEN state <> 'succeeded' THEN reason END AS reason,
            count(*) AS count, coalesce(sum(amount), 0) AS amount,
@@ -11,7 +11,7 @@ WITH groups AS (
 ), by_state AS (
     SELECT state, currency, sum(count) AS count, sum(amount) AS amount FROM groups GROUP BY 1, 2
 ), live AS (
-    SELECT * FROM chargeonce.workers WHERE seen_at > now() - interval '6 seconds'
+    SELECT * FROM chargeonce.workers WHERE seen_at > now() - $2::bigint * interval '1 millisecond'
 ), expected AS (
     SELECT currency, count, amount FROM chargeonce.run_expectations WHERE run_id = $1
 ), received AS (

@@ -1,4 +1,4 @@
-#include "io/app/reconcile/print.h"
+#include "io/cli/reconcile_print.h"
 
 #include "io/app/report/document.h"
 #include "io/sys/output.h"
@@ -99,7 +99,7 @@ static void print_adoption(const json_t *adopted)
     puts("\nThe ledger is paused. Go on with `chargeonce resume --reread`.");
 }
 
-bool reconcile_print_text(PGconn *db, const json_t *summary, struct error *error)
+bool reconcile_print_text(PGconn *db, json_t *summary, struct error *error)
 {
     print_totals(summary);
     for (const struct finding_kind *kind = finding_kinds; kind->name; kind++) {

@@ -1,8 +1,7 @@
 /* status --html. */
 #include <stdlib.h>
 
-#include "generated/sql.h"
-#include "io/app/report/status_view.h"
+#include "io/cli/status_view.h"
 
 static const enum html_tone tones[STATE_COUNT] = {
     [STATE_HELD] = TONE_WARN,    [STATE_QUEUED] = TONE_BUSY,     [STATE_SENDING] = TONE_BUSY,
@@ -92,11 +91,7 @@ static void add_activity(struct buffer *page, const json_t *status)
 
 bool status_write_page(PGconn *db, const json_t *status, const char *path, struct error *error)
 {
-    json_t *progress =
-        document_query(db, sql_status_progress,
-                       DB_PARAMS(document_text(status, "run"), document_text(status, "first_at"),
-                                 document_text(status, "last_at")),
-                       error);
+    json_t *progress = status_read_progress(db, status, error);
     if (!progress)
         return false;
     struct buffer page = {0};

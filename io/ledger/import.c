@@ -1,9 +1,10 @@
-#include "io/app/import/merge.h"
+#include "io/ledger/import.h"
 
 #include <stdlib.h>
 
 #include "generated/sql.h"
 #include "io/ledger/decision.h"
+#include "io/ledger/facts.h"
 #include "io/ledger/ledger.h"
 #include "io/sys/log.h"
 
@@ -26,21 +27,20 @@ static bool begin_dry_run(struct import_merge *merge, struct error *error)
     int version = 0;
     merge->db = db_connect(merge->settings->database, error);
     if (!merge->db || !ledger_read_version(merge->db, &version, error) ||
-        !db_script(merge->db, "BEGIN", error))
+        !db_begin(merge->db, error))
         return false;
     if (version > 0)
         return ledger_check(merge->db, merge->settings, error);
-    return db_script(merge->db,
-                     "DO $$ BEGIN IF to_regnamespace('chargeonce') IS NULL"
-                     " THEN CREATE SCHEMA chargeonce; END IF; END $$",
-                     error) &&
-           db_script(merge->db, sql_migrations[0], error);
+    bool ok = db_script(merge->db, sql_schema_create, error);
+    for (const char *const *migration = sql_migrations; ok && *migration; migration++)
+        ok = db_script(merge->db, *migration, error);
+    return ok;
 }
 
 static bool begin_writing(struct import_merge *merge, struct error *error)
 {
     merge->db = ledger_open(merge->settings, error);
-    return merge->db && db_script(merge->db, "BEGIN ISOLATION LEVEL READ COMMITTED", error);
+    return merge->db && db_begin(merge->db, error);
 }
 
 struct import_merge *import_merge_begin(const struct settings *settings, bool dry_run,
@@ -49,12 +49,7 @@ struct import_merge *import_merge_begin(const struct settings *settings, bool dr
     struct import_merge *merge = must_alloc(1, sizeof *merge);
     *merge = (struct import_merge){.settings = settings, .dry_run = dry_run};
     if ((dry_run ? begin_dry_run : begin_writing)(merge, error) &&
-        db_script(merge->db,
-                  "SET LOCAL jit = off; SET LOCAL work_mem = '64MB';"
-                  "CREATE TEMPORARY TABLE import_rows ON COMMIT DROP AS"
-                  " SELECT id, state, customer_id, amount, currency, stripe_id,"
-                  " detail FROM chargeonce.payments WITH NO DATA",
-                  error))
+        db_script(merge->db, sql_import_begin, error))
         return merge;
     import_merge_destroy(merge);
     return NULL;
@@ -75,11 +70,7 @@ static bool stage(struct import_merge *merge, struct error *error)
     const char *arrays[COLUMN_COUNT];
     for (int i = 0; i < COLUMN_COUNT; i++)
         arrays[i] = db_array_text(&merge->columns[i]);
-    bool ok = db_run(merge->db,
-                     "INSERT INTO pg_temp.import_rows SELECT * FROM unnest($1::text[],"
-                     " $2::chargeonce.state[], $3::text[], $4::bigint[], $5::text[], $6::text[],"
-                     " $7::text[])",
-                     (struct db_params){COLUMN_COUNT, arrays}, error);
+    bool ok = db_run(merge->db, sql_import_stage, (struct db_params){COLUMN_COUNT, arrays}, error);
     for (int i = 0; i < COLUMN_COUNT; i++)
         buffer_clear(&merge->columns[i]);
     merge->row_count = 0;
@@ -129,12 +120,7 @@ static bool plan(PGconn *db, struct import_totals *totals, struct error *error)
     *totals = (struct import_totals){0};
     return db_script(db, sql_import_plan, error) &&
            db_stream(db, sql_import_problems, DB_NO_PARAMS, report_problem, totals, error) &&
-           db_stream(db,
-                     "SELECT state, count(*) FILTER (WHERE action = 'insert'),"
-                     " count(*) FILTER (WHERE action = 'replace'),"
-                     " count(*) FILTER (WHERE action NOT IN ('insert', 'replace'))"
-                     " FROM pg_temp.import_plan GROUP BY state",
-                     DB_NO_PARAMS, add_totals, totals, error);
+           db_stream(db, sql_import_totals, DB_NO_PARAMS, add_totals, totals, error);
 }
 
 bool import_merge_finish(struct import_merge *merge, const char *subject, const char *note,
@@ -147,12 +133,7 @@ bool import_merge_finish(struct import_merge *merge, const char *subject, const 
         return plan(db, totals, error);
 
     /* The lock keeps the plan true until it is written. */
-    if (!db_script(db,
-                   "LOCK chargeonce.payments IN SHARE ROW EXCLUSIVE MODE;"
-                   "SET LOCAL chargeonce.repair = 'on';"
-                   "UPDATE chargeonce.ledger SET has_imports = true",
-                   error) ||
-        !plan(db, totals, error))
+    if (!db_script(db, sql_import_lock, error) || !plan(db, totals, error))
         return false;
     struct decision decision = {.action = "import", .subject = subject, .note = note};
     for (int i = 0; i < STATE_COUNT; i++)
@@ -160,5 +141,5 @@ bool import_merge_finish(struct import_merge *merge, const char *subject, const 
     const char *endpoint = stripe_api_name((enum stripe_api)merge->settings->stripe_api);
     return db_run(db, sql_import_write, DB_PARAMS(decision_actor(), note, endpoint), error) &&
            db_script(db, sql_import_overlaps, error) && decision_log(db, &decision, error) &&
-           db_script(db, "COMMIT", error);
+           db_commit(db, error) && facts_await_workers(db, error);
 }

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "io/cli/letters.h"
+#include "io/cli/dead_letters.h"
 #include "io/sys/output.h"
 
 enum {
@@ -9,13 +9,13 @@ enum {
 };
 
 struct listing {
-    const struct letters_call *call;
+    const struct dead_letters_call *call;
     struct table table;
     json_t *letters;
     int64_t shown;
 };
 
-static json_t *hex_of(const struct letter *letter)
+static json_t *hex_of(const struct dead_letter *letter)
 {
     struct buffer hex = {0};
     for (size_t i = 0; i < letter->length; i++)
@@ -25,7 +25,7 @@ static json_t *hex_of(const struct letter *letter)
     return text;
 }
 
-static json_t *letter_to_json(const struct letter *letter)
+static json_t *letter_to_json(const struct dead_letter *letter)
 {
     json_t *text = json_stringn(letter->value, letter->length);
     return json_pack("{s:I, s:s, s:I, s:I, s:s, s:s, s:s, s:s?, s:s?, s:s?, s:o?, s:o*}", "id",
@@ -37,7 +37,7 @@ static json_t *letter_to_json(const struct letter *letter)
                      text ? NULL : hex_of(letter));
 }
 
-static void print_whole(const struct letter *letter, const char *place)
+static void print_whole(const struct dead_letter *letter, const char *place)
 {
     output_line("Dead letter %" PRId64 ", %s since %s, from %s", letter->id, letter->code,
                 output_time(letter->created_ms).text, place);
@@ -52,7 +52,7 @@ static void print_whole(const struct letter *letter, const char *place)
     buffer_free(&value);
 }
 
-static bool show(void *context, const struct letter *letter, struct error *error)
+static bool show(void *context, const struct dead_letter *letter, struct error *error)
 {
     (void)error;
     struct listing *listing = context;
@@ -111,9 +111,9 @@ static void print_tables(const struct listing *listing, const PGresult *counts)
                     output_count(sum_of(counts, 1) - listing->shown).text);
 }
 
-enum exit_status letters_list(const struct letters_call *call)
+enum exit_status dead_letters_list(const struct dead_letters_call *call)
 {
-    struct letter_filter filter = call->filter;
+    struct dead_letter_filter filter = call->filter;
     filter.closed_too = call->options->closed || call->id_count > 0;
     if (filter.limit == 0 && call->id_count == 0 && !call->options->all)
         filter.limit = DEFAULT_LIMIT;

@@ -1,4 +1,4 @@
-#include "io/app/report/status_view.h"
+#include "io/cli/status_view.h"
 
 #include <stdarg.h>
 #include <stdlib.h>

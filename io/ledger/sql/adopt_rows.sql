@@ -1,6 +1,7 @@
--- Rebuilds rows from the tables of survey_tables.sql. `adoption` has one row.
+-- Rebuilds rows from the tables of sides_tables.sql. `adoption` has one row.
 SET LOCAL chargeonce.repair = 'on';
 LOCK chargeonce.payments IN SHARE ROW EXCLUSIVE MODE;
+ANALYZE adoption;
 
 -- A payment that an operator has closed as a mismatch, as after a refund, pays nothing.
 UPDATE listed l SET state = 'declined', reason = 'mismatch_closed'
@@ -8,9 +9,9 @@ FROM chargeonce.mismatches m JOIN chargeonce.payments p ON p.id = m.payment_id
 WHERE (m.payment_id, m.stripe_id) = (l.payment_id, l.stripe_id) AND closed_at IS NOT NULL
   AND p.state <> 'succeeded';
 
--- Stripe's word on each id: its first success, else what still moves, else the last decline. The
+-- What Stripe says of each id: its first success, else what still moves, else the last decline. The
 -- attempt is the highest seen, so that a later `retry` takes a key that was never used.
-CREATE TEMPORARY TABLE word ON COMMIT DROP AS
+CREATE TEMPORARY TABLE at_stripe ON COMMIT DROP AS
 SELECT DISTINCT ON (payment_id)
        amount, to_timestamp(min(created_s) OVER attempts) AS first_sent_at,
        to_timestamp(max(created_s) OVER attempts) AS last_sent_at, state,
@@ -20,7 +21,7 @@ FROM listed WHERE payment_id IS NOT NULL
 WINDOW attempts AS (PARTITION BY payment_id)
 ORDER BY payment_id, state = 'succeeded' DESC, state = 'processing' DESC,
          CASE state WHEN 'succeeded' THEN attempt ELSE -attempt END, created_s, stripe_id;
-ANALYZE word;
+ANALYZE at_stripe;
 
 -- A success outranks every state. Anything less counts where the row knows no better.
 WITH changed AS (
@@ -34,7 +35,7 @@ WITH changed AS (
         last_sent_at = greatest(p.last_sent_at, w.last_sent_at), key_sent_at = NULL,
         owner = NULL, checks = 0, due_at = CASE w.state WHEN 'processing' THEN now() END,
         updated_at = now(), actor = a.actor, note = a.note
-    FROM word w, adoption a
+    FROM at_stripe w, adoption a
     WHERE p.id = w.id AND p.state <> 'succeeded'
       AND (w.state = 'succeeded' OR NOT chargeonce.knows_of_send(p.state, p.attempt, w.attempt)
            OR (p.state IN ('sending', 'unknown', 'processing') AND p.state <> w.state
@@ -45,12 +46,12 @@ UPDATE adoption SET corrected = (SELECT count(*) FROM changed);
 -- A paid row keeps its payment, and accounts for the later attempts that Stripe has seen.
 UPDATE chargeonce.payments p
 SET version = version + 1, attempt = w.attempt, actor = a.actor, note = a.note
-FROM word w, adoption a WHERE p.id = w.id AND p.state = 'succeeded' AND p.attempt < w.attempt;
+FROM at_stripe w, adoption a WHERE p.id = w.id AND p.state = 'succeeded' AND p.attempt < w.attempt;
 
 -- Any other success of such a row is money that it does not explain.
 INSERT INTO chargeonce.mismatches (payment_id, stripe_id, detail)
 SELECT l.payment_id, l.stripe_id, 'paid twice: the ledger records ' || kept.stripe_id
-FROM listed l JOIN word w ON w.id = l.payment_id
+FROM listed l JOIN at_stripe w ON w.id = l.payment_id
      LEFT JOIN chargeonce.payments p ON p.id = w.id
      LEFT JOIN intents ON charge_id = p.stripe_id,
      LATERAL (SELECT coalesce(intent_id, p.stripe_id, w.stripe_id) AS stripe_id) kept
@@ -89,7 +90,7 @@ WITH added AS (
     SELECT w.id, w.state, w.attempt, w.customer_id, w.amount, w.currency, e.run_id, w.stripe_id,
            w.endpoint, a.api_version, w.first_sent_at, w.first_sent_at, w.last_sent_at,
            CASE w.state WHEN 'processing' THEN now() END, w.reason, a.detail, a.actor, a.note
-    FROM adoption a, word w LEFT JOIN chargeonce.expected_payments e ON e.id = w.id
+    FROM adoption a, at_stripe w LEFT JOIN chargeonce.expected_payments e ON e.id = w.id
     ON CONFLICT DO NOTHING RETURNING 1)
 UPDATE adoption SET added = (SELECT count(*) FROM added);
 

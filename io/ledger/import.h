@@ -1,7 +1,17 @@
 /* Merging an earlier consumer's rows into the ledger, in one transaction. */
 #pragma once
 
-#include "io/app/import/source.h"
+#include "core/payment/state.h"
+#include "io/ledger/db.h"
+
+/* A payment id that the earlier consumer dealt with. Only `id` and `state` are always set. */
+struct import_row {
+    const char *id;
+    enum state state; /* succeeded, unknown or imported */
+    struct terms terms;
+    const char *stripe_id;
+    const char *detail;
+};
 
 /* In payment ids, except the last. */
 struct import_totals {
@@ -17,10 +27,10 @@ struct import_merge;
 struct import_merge *import_merge_begin(const struct settings *settings, bool dry_run,
                                         struct error *error);
 
-/* The `visit` function of an import_source. */
 MUST_USE bool import_merge_add(void *merge, const struct import_row *row, struct error *error);
 
-/* `subject` and `note`, which may be NULL, go to the log of decisions. */
+/* `subject` and `note`, which may be NULL, go to the log of decisions. Once it has
+ * returned, no worker starts a call that the import forbids. */
 MUST_USE bool import_merge_finish(struct import_merge *merge, const char *subject, const char *note,
                                   struct import_totals *totals, struct error *error);
 

@@ -1,4 +1,4 @@
-#include "io/app/reconcile/survey.h"
+#include "io/app/reconcile/sides.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -16,8 +16,8 @@ enum {
     PROGRESS_LOG_MS = 10000,
 };
 
-struct survey {
-    struct survey_scope scope;
+struct sides {
+    struct reconcile_scope scope;
     const char *ledger_name;
     struct spool recorded;
     struct spool listed;
@@ -26,7 +26,7 @@ struct survey {
 
 /* One endpoint's listing, while it runs. */
 struct walk {
-    struct survey *survey;
+    struct sides *sides;
     struct rate_share *share;
     enum stripe_api api;
     int64_t count;
@@ -44,24 +44,22 @@ static bool note_recorded(void *context, const PGresult *row, struct error *erro
     return true;
 }
 
-static bool read_recorded(struct survey *survey, PGconn *db, bool adopted, struct error *error)
+static bool read_recorded(struct sides *sides, PGconn *db, bool adopted, struct error *error)
 {
     return db_stream(
-        db, sql_survey_recorded,
-        DB_PARAMS(survey->scope.run_id, db_number(survey->scope.since_s).text, db_flag(adopted)),
-        note_recorded, &survey->recorded, error);
+        db, sql_sides_recorded,
+        DB_PARAMS(sides->scope.run_id, db_number(sides->scope.since_s).text, db_flag(adopted)),
+        note_recorded, &sides->recorded, error);
 }
 
 /* Where the listing starts; 0 is the account's beginning. */
-static bool find_start(PGconn *db, struct survey_scope scope, int64_t *from_s, struct error *error)
+static bool find_start(PGconn *db, struct reconcile_scope scope, int64_t *from_s,
+                       struct error *error)
 {
     *from_s = max_i64(scope.since_s - STRIPE_MATCH_MARGIN_S, 0);
     if (!scope.run_id)
         return true;
-    PGresult *row = db_query(db,
-                             "SELECT extract(epoch FROM min(least(first_sent_at, created_at)))"
-                             "::bigint FROM chargeonce.payments WHERE run_id = $1",
-                             DB_PARAMS(scope.run_id), error);
+    PGresult *row = db_query(db, sql_sides_run_start, DB_PARAMS(scope.run_id), error);
     bool ok = row && (db_text(row, 0, 0) ||
                       error_set(error, "the ledger has no payment of run \"%s\"", scope.run_id));
     if (ok)
@@ -73,16 +71,16 @@ static bool find_start(PGconn *db, struct survey_scope scope, int64_t *from_s, s
 static void note_listed(void *context, const struct stripe_payment *payment)
 {
     struct walk *walk = context;
-    struct survey *survey = walk->survey;
+    struct sides *sides = walk->sides;
     walk->count++;
     walk->oldest_s = payment->created_s;
     if (walk->api == STRIPE_CHARGES && payment->payment_intent[0]) {
-        spool_add(&survey->intents, DB_PARAMS(payment->id, payment->payment_intent));
+        spool_add(&sides->intents, DB_PARAMS(payment->id, payment->payment_intent));
         return;
     }
-    bool ours = witness_is_ours(payment, survey->ledger_name);
+    bool ours = witness_is_ours(payment, sides->ledger_name);
     struct db_number attempt = db_number(max_i64(payment->attempt, 1));
-    spool_add(&survey->listed,
+    spool_add(&sides->listed,
               DB_PARAMS(db_number(payment->amount).text, db_number(payment->created_s).text,
                         state_name(payment->state), ours ? attempt.text : NULL,
                         ours ? payment->payment_id : NULL, payment->id, stripe_api_name(walk->api),
@@ -124,15 +122,15 @@ static bool may_skip(const struct rate_share *share, enum stripe_api api)
     if (stripe_read_judge(&reply, &ignored) != REPLY_FORBIDDEN)
         return false;
     bool used = true;
-    return db_read_exists(share->db, "SELECT FROM chargeonce.payments WHERE endpoint = $1 LIMIT 1",
-                          DB_PARAMS(stripe_api_name(api)), &used, &ignored) &&
+    return db_read_exists(share->db, sql_sides_endpoint_used, DB_PARAMS(stripe_api_name(api)),
+                          &used, &ignored) &&
            !used;
 }
 
-static bool list_endpoint(struct survey *survey, struct rate_share *share,
+static bool list_endpoint(struct sides *sides, struct rate_share *share,
                           struct stripe_listing listing, bool required, struct error *error)
 {
-    struct walk walk = {.survey = survey,
+    struct walk walk = {.sides = sides,
                         .share = share,
                         .api = listing.api,
                         .logged_ms = clock_steady_ms(),
@@ -154,7 +152,7 @@ static bool list_endpoint(struct survey *survey, struct rate_share *share,
 }
 
 /* Both endpoints, because a ledger that lost rows cannot say which ones it used. */
-static bool read_listed(struct survey *survey, struct rate_share *share, enum stripe_api used,
+static bool read_listed(struct sides *sides, struct rate_share *share, enum stripe_api used,
                         int64_t from_s, struct error *error)
 {
     static const enum stripe_api apis[] = {STRIPE_PAYMENT_INTENTS, STRIPE_CHARGES};
@@ -162,53 +160,52 @@ static bool read_listed(struct survey *survey, struct rate_share *share, enum st
     for (size_t i = 0; ok && i < COUNT_OF(apis); i++) {
         struct stripe_listing listing = {
             .api = apis[i], .created_from_s = from_s, .limit = PAGE_SIZE};
-        ok = list_endpoint(survey, share, listing, apis[i] == used, error);
+        ok = list_endpoint(sides, share, listing, apis[i] == used, error);
     }
     rate_share_leave(share);
     return ok;
 }
 
-struct survey *survey_take(PGconn *db, struct stripe_client *stripe,
-                           const struct settings *settings, struct survey_scope scope,
-                           struct error *error)
+struct sides *sides_read(PGconn *db, struct stripe_client *stripe, const struct settings *settings,
+                         struct reconcile_scope scope, struct error *error)
 {
-    struct survey *survey = must_alloc(1, sizeof *survey);
-    *survey = (struct survey){.scope = scope, .ledger_name = settings->ledger_name};
+    struct sides *sides = must_alloc(1, sizeof *sides);
+    *sides = (struct sides){.scope = scope, .ledger_name = settings->ledger_name};
     struct rate_share share = {.db = db, .stripe = stripe, .rate = settings->stripe_rate};
     int64_t from_s = 0;
-    if (spool_open(&survey->recorded, error) && spool_open(&survey->listed, error) &&
-        spool_open(&survey->intents, error) && read_recorded(survey, db, false, error) &&
+    if (spool_open(&sides->recorded, error) && spool_open(&sides->listed, error) &&
+        spool_open(&sides->intents, error) && read_recorded(sides, db, false, error) &&
         find_start(db, scope, &from_s, error) &&
-        read_listed(survey, &share, settings->stripe_api, from_s, error))
-        return survey;
-    survey_destroy(survey);
+        read_listed(sides, &share, settings->stripe_api, from_s, error))
+        return sides;
+    sides_destroy(sides);
     return NULL;
 }
 
-void survey_destroy(struct survey *survey)
+void sides_destroy(struct sides *sides)
 {
-    if (!survey)
+    if (!sides)
         return;
-    spool_close(&survey->recorded);
-    spool_close(&survey->listed);
-    spool_close(&survey->intents);
-    free(survey);
+    spool_close(&sides->recorded);
+    spool_close(&sides->listed);
+    spool_close(&sides->intents);
+    free(sides);
 }
 
-bool survey_add_adopted(struct survey *survey, PGconn *db, struct error *error)
+bool sides_add_adopted(struct sides *sides, PGconn *db, struct error *error)
 {
-    return read_recorded(survey, db, true, error);
+    return read_recorded(sides, db, true, error);
 }
 
-bool survey_load(struct survey *survey, PGconn *db, struct error *error)
+bool sides_load(struct sides *sides, PGconn *db, struct error *error)
 {
-    return db_script(db, sql_survey_tables, error) &&
+    return db_script(db, sql_sides_tables, error) &&
            db_run(db, "INSERT INTO scope VALUES ($1, $2, $3)",
-                  DB_PARAMS(survey->scope.run_id, db_number(survey->scope.since_s).text,
-                            db_number(survey->scope.close_within_ms / 1000).text),
+                  DB_PARAMS(sides->scope.run_id, db_number(sides->scope.since_s).text,
+                            db_number(sides->scope.close_within_ms / 1000).text),
                   error) &&
-           spool_copy(&survey->recorded, db, "COPY recorded FROM STDIN", error) &&
-           spool_copy(&survey->listed, db, "COPY listed FROM STDIN", error) &&
-           spool_copy(&survey->intents, db, "COPY intents FROM STDIN", error) &&
+           spool_copy(&sides->recorded, db, "COPY recorded FROM STDIN", error) &&
+           spool_copy(&sides->listed, db, "COPY listed FROM STDIN", error) &&
+           spool_copy(&sides->intents, db, "COPY intents FROM STDIN", error) &&
            db_script(db, "ANALYZE scope, recorded, listed, intents", error);
 }

@@ -4,7 +4,7 @@
 #include "io/cli/cli.h"
 #include "io/ledger/dead_letters.h"
 
-struct letters_options {
+struct dead_letters_options {
     bool all;
     const char *only;
     const char *run;
@@ -16,15 +16,15 @@ struct letters_options {
     bool yes;
 };
 
-struct letters_call {
+struct dead_letters_call {
     const struct settings *settings;
-    const struct letters_options *options;
+    const struct dead_letters_options *options;
     PGconn *db;
-    struct letter_filter filter;
+    struct dead_letter_filter filter;
     size_t id_count;     /* of the dead letters that are named */
     const char *subject; /* the choice in words, for the log of decisions */
 };
 
-enum exit_status letters_list(const struct letters_call *call);
-enum exit_status letters_redrive(const struct letters_call *call);
-enum exit_status letters_dismiss(const struct letters_call *call);
+enum exit_status dead_letters_list(const struct dead_letters_call *call);
+enum exit_status dead_letters_redrive(const struct dead_letters_call *call);
+enum exit_status dead_letters_dismiss(const struct dead_letters_call *call);

@@ -6,22 +6,21 @@
 #include "io/stripe/client.h"
 
 /* With neither a run nor a time, it is the whole ledger and the whole account. */
-struct survey_scope {
+struct reconcile_scope {
     const char *run_id; /* may be NULL */
     int64_t since_s;    /* Unix time; 0: no bound */
     int64_t close_within_ms;
 };
 
-struct survey;
+struct sides;
 
 /* NULL unless every page was read. Call outside a transaction. Borrows the scope's run. */
-struct survey *survey_take(PGconn *db, struct stripe_client *stripe,
-                           const struct settings *settings, struct survey_scope scope,
-                           struct error *error);
-void survey_destroy(struct survey *survey);
+struct sides *sides_read(PGconn *db, struct stripe_client *stripe, const struct settings *settings,
+                         struct reconcile_scope scope, struct error *error);
+void sides_destroy(struct sides *sides);
 
 /* Adds to the ledger's side the rows that the latest adoption made paid. */
-MUST_USE bool survey_add_adopted(struct survey *survey, PGconn *db, struct error *error);
+MUST_USE bool sides_add_adopted(struct sides *sides, PGconn *db, struct error *error);
 
-/* Begins a transaction, and fills the tables of survey_tables.sql, which last to its end. */
-MUST_USE bool survey_load(struct survey *survey, PGconn *db, struct error *error);
+/* Begins a transaction, and fills the tables of sides_tables.sql, which last to its end. */
+MUST_USE bool sides_load(struct sides *sides, PGconn *db, struct error *error);

@@ -4,7 +4,7 @@
 #include "io/app/reconcile/findings.h"
 
 /* The totals, and the first findings of each kind. */
-MUST_USE bool reconcile_print_text(PGconn *db, const json_t *summary, struct error *error);
+MUST_USE bool reconcile_print_text(PGconn *db, json_t *summary, struct error *error);
 
 /* The summary with every finding added, written as they are read. */
 MUST_USE bool reconcile_print_json(PGconn *db, json_t *summary, struct error *error);

@@ -20,3 +20,9 @@ struct status_reader {
 
 /* The verdict, then each thing that stands in the way and what to do about it. */
 void status_explain(const json_t *status, struct status_reader reader);
+
+void status_print(const json_t *status);
+
+/* Reads the course of the payments from the ledger, for the chart. */
+MUST_USE bool status_write_page(PGconn *db, const json_t *status, const char *path,
+                                struct error *error);

@@ -1,0 +1,23 @@
+/* Feeding an audit with the topic's commands and Stripe's payments. It only reads. */
+#pragma once
+
+#include "core/audit/audit.h"
+#include "core/settings/settings.h"
+
+struct audit_evidence {
+    struct audit *audit;
+    struct command_rules rules;
+    int64_t since_ms;
+
+    /* The rest starts as 0. */
+    int64_t first_ms; /* of the oldest command */
+    int64_t commands;
+    int64_t unusable;
+    int64_t payments;
+    int64_t tagged; /* payments with the metadata key */
+    int64_t progress_at_ms;
+};
+
+/* `metadata_key` may be NULL. Fails when there is no usable command. */
+MUST_USE bool audit_gather(struct audit_evidence *evidence, const struct settings *settings,
+                           const char *metadata_key, struct error *error);

@@ -1,0 +1,1 @@
+DELETE FROM chargeonce.run_expectations WHERE run_id = ANY ($1) AND NOT stated

@@ -1,0 +1,1 @@
+DELETE FROM chargeonce.workers WHERE id = $1

@@ -1,0 +1,1 @@
+SELECT chargeonce.enable_results()

@@ -1,0 +1,61 @@
+#include "io/app/report/export.h"
+
+#include "core/payment/money.h"
+#include "generated/sql.h"
+
+/* In the order of export.sql. */
+const char *const export_columns[] = {
+    "id",          "state",      "amount_cents", "amount_decimal", "currency", "customer_id",
+    "run_id",      "stripe_id",  "reason",       "detail",         "attempt",  "event_id",
+    "description", "created_at", "last_sent_at", "updated_at",
+};
+
+struct reader {
+    PGconn *db;
+    export_visitor *visit;
+    void *context;
+};
+
+/* Otherwise the server would go on sending every row that nobody reads. */
+static void cancel_query(PGconn *db)
+{
+    char ignored[256];
+    PGcancel *cancel = PQgetCancel(db);
+    PQcancel(cancel, ignored, sizeof ignored);
+    PQfreeCancel(cancel);
+}
+
+static bool visit_row(void *context, const PGresult *row, struct error *error)
+{
+    const struct reader *reader = context;
+    const char *cells[EXPORT_COLUMN_COUNT];
+    char decimal[MONEY_TEXT_SIZE];
+    for (int column = 0; column < EXPORT_COLUMN_COUNT; column++)
+        cells[column] = db_text(row, 0, column);
+    if (cells[EXPORT_COLUMN_CENTS] && cells[EXPORT_COLUMN_CURRENCY])
+        cells[EXPORT_COLUMN_DECIMAL] = money_format(db_integer(row, 0, EXPORT_COLUMN_CENTS),
+                                                    cells[EXPORT_COLUMN_CURRENCY], decimal);
+    if (reader->visit(reader->context, cells, error))
+        return true;
+    cancel_query(reader->db);
+    return false;
+}
+
+bool export_visit(PGconn *db, const struct export_filter *filter, export_visitor *visit,
+                  void *context, struct error *error)
+{
+    struct reader reader = {db, visit, context};
+    if (filter->never_received)
+        return db_stream(db, sql_export_never_received, DB_PARAMS(filter->run), visit_row, &reader,
+                         error);
+    struct buffer states = {0};
+    for (enum state state = 0; (int)state < STATE_COUNT; state++)
+        if (filter->states[state])
+            db_array_add(&states, state_name(state));
+    bool ok =
+        db_stream(db, sql_export,
+                  DB_PARAMS(filter->run, db_array_text(&states), filter->since, filter->until),
+                  visit_row, &reader, error);
+    buffer_free(&states);
+    return ok;
+}

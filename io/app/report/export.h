@@ -1,0 +1,30 @@
+/* The payments of one snapshot of the ledger, as rows of text. */
+#pragma once
+
+#include "core/payment/state.h"
+#include "io/ledger/db.h"
+
+enum {
+    EXPORT_COLUMN_CENTS = 2,
+    EXPORT_COLUMN_DECIMAL = 3,
+    EXPORT_COLUMN_CURRENCY = 4,
+    EXPORT_COLUMN_ATTEMPT = 10,
+    EXPORT_COLUMN_COUNT = 16,
+};
+extern const char *const export_columns[EXPORT_COLUMN_COUNT];
+
+/* A part that is NULL or all false leaves nothing out. */
+struct export_filter {
+    const char *run;
+    bool never_received; /* what the run's files list and the ledger lacks, instead */
+    bool states[STATE_COUNT];
+    char *since; /* ISO 8601 */
+    char *until;
+};
+
+/* A cell without a value is NULL. */
+typedef bool export_visitor(void *context, const char *const *cells, struct error *error);
+
+/* In the order of the ids and in constant memory, until `visit` is false. */
+MUST_USE bool export_visit(PGconn *db, const struct export_filter *filter, export_visitor *visit,
+                           void *context, struct error *error);

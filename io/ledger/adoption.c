@@ -1,0 +1,40 @@
+#include "io/ledger/adoption.h"
+
+#include "generated/sql.h"
+#include "io/ledger/decision.h"
+
+static bool rebuild(PGconn *db, const char *note, struct adoption *adoption, struct error *error)
+{
+    if (!db_script(db, sql_adopt_begin, error) ||
+        !db_run(db, "INSERT INTO adoption VALUES ($1, $2, $3)",
+                DB_PARAMS(decision_actor(), note, STRIPE_API_VERSION), error) ||
+        !db_script(db, sql_adopt_rows, error))
+        return false;
+    PGresult *row =
+        db_query(db, "SELECT added, corrected, held, unknown FROM adoption", DB_NO_PARAMS, error);
+    if (!row)
+        return false;
+    *adoption = (struct adoption){db_integer(row, 0, 0), db_integer(row, 0, 1),
+                                  db_integer(row, 0, 2), db_integer(row, 0, 3)};
+    PQclear(row);
+    return true;
+}
+
+static bool record(PGconn *db, const char *note, const struct adoption *adoption,
+                   struct error *error)
+{
+    struct decision decision = {.action = "adopt",
+                                .note = note,
+                                .payments = adoption->added + adoption->corrected + adoption->held +
+                                            adoption->unknown};
+    return decision_log(db, &decision, error) &&
+           db_run(db, sql_adopt_pause,
+                  DB_PARAMS("the ledger was rebuilt from Stripe; run `chargeonce resume --reread`, "
+                            "or `chargeonce resume --accept-offsets` to skip the records it lost"),
+                  error);
+}
+
+bool adoption_write(PGconn *db, const char *note, struct adoption *adoption, struct error *error)
+{
+    return rebuild(db, note, adoption, error) && record(db, note, adoption, error);
+}

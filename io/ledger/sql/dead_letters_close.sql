@@ -1,0 +1,2 @@
+UPDATE chargeonce.dead_letters SET closed_as = $2, closed_at = now()
+WHERE id = ANY ($1)
