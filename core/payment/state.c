@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define TO(state) (1U << STATE_##state)
+#define TO(state) STATE_BIT(STATE_##state)
 #define OUTCOMES (TO(PROCESSING) | TO(SUCCEEDED) | TO(DECLINED) | TO(REJECTED))
 
 static const struct {
@@ -14,10 +14,12 @@ static const struct {
     [STATE_QUEUED] = {"queued", TO(SENDING) | TO(HELD) | TO(CANCELED) | TO(REJECTED)},
     [STATE_SENDING] = {"sending", OUTCOMES | TO(UNKNOWN) | TO(QUEUED) | TO(HELD)},
     [STATE_UNKNOWN] = {"unknown", OUTCOMES},
-    [STATE_PROCESSING] = {"processing", TO(SUCCEEDED) | TO(DECLINED)},
+    /* Rejected by a person, when Stripe has lost it. */
+    [STATE_PROCESSING] = {"processing", TO(SUCCEEDED) | TO(DECLINED) | TO(REJECTED)},
     [STATE_SUCCEEDED] = {"succeeded", 0},
-    [STATE_DECLINED] = {"declined", TO(QUEUED)},
-    [STATE_REJECTED] = {"rejected", TO(QUEUED)},
+    /* The customer can still complete a PaymentIntent that failed. */
+    [STATE_DECLINED] = {"declined", TO(QUEUED) | TO(SUCCEEDED)},
+    [STATE_REJECTED] = {"rejected", TO(QUEUED) | TO(SUCCEEDED)},
     [STATE_CANCELED] = {"canceled", 0},
     [STATE_IMPORTED] = {"imported", 0},
 };
@@ -40,7 +42,7 @@ bool state_parse(const char *name, enum state *state)
 
 bool state_may_move(enum state from, enum state to)
 {
-    return from == to || (states[from].next & (1U << to)) != 0;
+    return from == to || (states[from].next & STATE_BIT(to)) != 0;
 }
 
 bool state_is_open(enum state state)

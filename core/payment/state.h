@@ -19,6 +19,9 @@ enum {
     STATE_COUNT = STATE_IMPORTED + 1
 };
 
+/* For sets of states. */
+#define STATE_BIT(state) (1U << (state))
+
 const char *state_name(enum state state);
 MUST_USE bool state_parse(const char *name, enum state *state);
 

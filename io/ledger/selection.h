@@ -4,7 +4,6 @@
 #include "core/payment/state.h"
 #include "io/ledger/decision.h"
 
-#define STATE_BIT(state) (1U << (state))
 #define STATES_UNSENT (STATE_BIT(STATE_HELD) | STATE_BIT(STATE_QUEUED))
 
 struct selected {

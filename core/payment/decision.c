@@ -1,0 +1,235 @@
+#include "core/payment/decision.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "core/payment/command.h"
+#include "core/payment/timing.h"
+
+#define IN(state) STATE_BIT(STATE_##state)
+#define UNSENT (IN(HELD) | IN(QUEUED))
+#define REFUSED (IN(DECLINED) | IN(REJECTED))
+#define ONLY_QUEUED "only a queued payment can be paused"
+#define ONLY_PAUSED "`resume` undoes only `pause ID`; see `release`"
+#define ONLY_UNKNOWN "only an unknown payment can be resolved"
+
+static const struct verb_row {
+    struct verb_scope scope;
+    const char *limit; /* ends the objection to a payment outside the scope */
+    struct change change;
+    bool minds_mismatch;
+    bool minds_canceled_run;
+} verbs[] = {
+    [VERB_PAUSE] = {{IN(QUEUED), NULL, true}, ONLY_QUEUED, {STATE_HELD, .reason = "paused"}},
+    [VERB_PAUSE_RUN] = {{IN(QUEUED), NULL, true},
+                        ONLY_QUEUED,
+                        {STATE_HELD, .reason = "run_paused"}},
+    [VERB_RESUME] = {{IN(HELD), .reason = "paused"},
+                     ONLY_PAUSED,
+                     {STATE_QUEUED, .releases = true},
+                     .minds_mismatch = true,
+                     .minds_canceled_run = true},
+    [VERB_RESUME_RUN] = {{IN(HELD), .reason = "run_paused"},
+                         "`resume --run` undoes only `pause --run`",
+                         {STATE_QUEUED, .releases = true},
+                         .minds_mismatch = true},
+    [VERB_RELEASE] = {{.states = IN(HELD)},
+                      "only a held payment can be released",
+                      {STATE_QUEUED, .releases = true},
+                      .minds_mismatch = true,
+                      .minds_canceled_run = true},
+    [VERB_CANCEL] = {{UNSENT, NULL, true},
+                     "only a payment that was never sent can be canceled",
+                     {.state = STATE_CANCELED}},
+    [VERB_RETRY] = {{.states = REFUSED},
+                    "only a declined or rejected payment can be retried",
+                    {STATE_QUEUED, .starts_attempt = true},
+                    .minds_mismatch = true,
+                    .minds_canceled_run = true},
+    [VERB_NOT_PAID] = {{.states = IN(UNKNOWN)},
+                       ONLY_UNKNOWN,
+                       {STATE_REJECTED, "not_paid", .detail = "an operator declared it not paid"},
+                       .minds_mismatch = true},
+    [VERB_RESEND] = {{.states = IN(UNKNOWN)},
+                     ONLY_UNKNOWN,
+                     {STATE_UNKNOWN, "resend", .renews_key_window = true},
+                     .minds_mismatch = true,
+                     .minds_canceled_run = true},
+    [VERB_PAID] = {{.states = IN(UNKNOWN)}, ONLY_UNKNOWN, {.state = STATE_SUCCEEDED}},
+};
+
+const struct verb_scope *decision_scope(enum verb verb)
+{
+    return &verbs[verb].scope;
+}
+
+bool decision_is_met(enum verb verb, const struct stored_payment *payment)
+{
+    return verbs[verb].scope.any_version && payment->version > 0 &&
+           payment->state == verbs[verb].change.state;
+}
+
+/* A cancel that comes first wins, but under an id that no command can have it would stop nothing.
+ */
+static bool allows_unseen(const struct instruction *instruction, const char *id,
+                          struct error *objection)
+{
+    if (instruction->verb != VERB_CANCEL)
+        return error_set(objection, "the ledger has no payment with this id");
+    if (instruction->ids_name_customers)
+        return strchr(id, '|') ||
+               error_set(objection, "with --id-scope customer, write an id as CUSTOMER|ORDER");
+    return (id[0] && strlen(id) <= COMMAND_ID_BYTES_MAX) ||
+           error_set(objection, "an id has 1 to 255 bytes");
+}
+
+static bool allows_state(const struct instruction *instruction,
+                         const struct stored_payment *payment, struct error *objection)
+{
+    const struct verb_row *row = &verbs[instruction->verb];
+    unsigned states = row->scope.states;
+    const char *limit = row->limit;
+    if (instruction->verb == VERB_NOT_PAID) /* if Stripe has lost it */
+        states |= IN(PROCESSING);
+    if (instruction->closes_mismatch) {
+        states |= UNSENT | REFUSED | IN(CANCELED);
+        limit = "this would be a second charge; refund it, and use --close-mismatch";
+    }
+    if ((states & STATE_BIT(payment->state)) &&
+        (!row->scope.reason || text_equal(row->scope.reason, payment->reason)))
+        return true;
+    if (payment->reason && payment->state != STATE_IMPORTED)
+        return error_set(objection, "it is %s (%s), and %s", state_name(payment->state),
+                         payment->reason, limit);
+    return error_set(objection, "it is %s, and %s", state_name(payment->state), limit);
+}
+
+static bool is_settled(const struct instruction *instruction, const struct stored_payment *payment,
+                       struct error *objection)
+{
+    int64_t wait_ms =
+        max_i64(instruction->settle_time_ms, SEND_WITHIN_MS + instruction->stripe_timeout_ms) -
+        payment->quiet_ms;
+    return wait_ms <= 0 ||
+           error_set(objection,
+                     "it is %s, and its last send may still charge; try again in %" PRId64
+                     " s, when --settle-time and the send's own time limit have passed",
+                     state_name(payment->state), (wait_ms + 999) / 1000);
+}
+
+/* What is particular to the verb. */
+static bool complete_change(const struct instruction *instruction,
+                            const struct stored_payment *payment, struct change *change,
+                            struct error *objection)
+{
+    switch (instruction->verb) {
+    case VERB_RELEASE:
+        if (payment->reason && strncmp(payment->reason, "cap_", strlen("cap_")) == 0)
+            change->waived_cap = payment->reason;
+        return true;
+    case VERB_RETRY:
+        if (!text_equal(instruction->payment_method, "default"))
+            change->payment_method =
+                instruction->payment_method ? instruction->payment_method : payment->payment_method;
+        return payment->has_command ||
+               error_set(objection,
+                         "it was %s, so its payment method is not known; publish its command "
+                         "again, which charges nothing, and retry once a worker has read it",
+                         payment->was_imported ? "imported" : "rebuilt from Stripe");
+    case VERB_RESEND:
+        if (!payment->has_request)
+            return error_set(objection,
+                             "the ledger lacks its request; use --not-paid, and then `retry`");
+        return is_settled(instruction, payment, objection);
+    case VERB_NOT_PAID:
+        return is_settled(instruction, payment, objection);
+    case VERB_PAID:
+        change->stripe_id = instruction->stripe_id;
+        return true;
+    default:
+        return true;
+    }
+}
+
+bool decision_rule(const struct instruction *instruction, const struct stored_payment *payment,
+                   const struct facts *facts, struct change *change, struct error *objection)
+{
+    const struct verb_row *row = &verbs[instruction->verb];
+    *change = row->change;
+    if (payment->version == 0)
+        return allows_unseen(instruction, payment->id, objection);
+    if (!allows_state(instruction, payment, objection))
+        return false;
+    const struct run_pause *pause = facts_run_pause(facts, payment->run_id, 0);
+    if (row->minds_canceled_run && pause && pause->canceled)
+        return error_set(objection, "its run is canceled");
+    if (row->minds_mismatch && payment->has_mismatch)
+        return error_set(objection, "it has an open mismatch; settle that with `resolve` first");
+    return complete_change(instruction, payment, change, objection);
+}
+
+/* The advice or the code that forbids the card, or NULL. */
+static const char *prohibition(const struct attempt *attempt)
+{
+    static const char *const hard_declines[] = {
+        "authentication_required",
+        "highest_risk_level",
+        "incorrect_number",
+        "lost_card",
+        "pickup_card",
+        "revocation_of_all_authorizations",
+        "revocation_of_authorization",
+        "stolen_card",
+        "transaction_not_allowed",
+    };
+    for (size_t i = 0; i < COUNT_OF(hard_declines); i++) {
+        if (text_equal(attempt->reason, hard_declines[i]))
+            return attempt->reason;
+    }
+    return text_equal(attempt->advice, "do_not_try_again") ? attempt->advice : NULL;
+}
+
+bool decision_forbids_card(const struct attempt *attempt)
+{
+    return prohibition(attempt) != NULL;
+}
+
+bool decision_allows_card(const struct instruction *instruction, const char *method,
+                          const struct attempt *attempts, size_t count, struct error *objection)
+{
+    /* A card that is not known may be any, except the one that a person names as new. */
+    bool is_named = text_equal(method, instruction->payment_method);
+    for (size_t i = 0; i < count && !instruction->force; i++) {
+        const char *code = prohibition(&attempts[i]);
+        if (code && (attempts[i].method[0] ? text_equal(attempts[i].method, method) : !is_named))
+            return error_set(objection,
+                             "the bank forbids another try of this card (%s); name a new one with "
+                             "--payment-method, or insist with --force",
+                             code);
+    }
+    return true;
+}
+
+static enum attempts_step step_for(enum verb verb, const struct attempt *attempt)
+{
+    if (attempt->state == STATE_SUCCEEDED)
+        return verb == VERB_RETRY && attempt->is_recorded ? ATTEMPTS_PAID : ATTEMPTS_MISMATCH;
+    if (attempt->is_payable && verb == VERB_RETRY)
+        return ATTEMPTS_CANCEL;
+    return attempt->state == STATE_PROCESSING ? ATTEMPTS_WAIT : ATTEMPTS_GO_ON;
+}
+
+enum attempts_step decision_after_attempts(enum verb verb, const struct attempt *attempts,
+                                           size_t count, size_t *which)
+{
+    /* Canceling comes first: beside a success, too, nothing may stay payable. */
+    static const enum attempts_step order[] = {ATTEMPTS_CANCEL, ATTEMPTS_PAID, ATTEMPTS_MISMATCH,
+                                               ATTEMPTS_WAIT};
+    for (size_t i = 0; i < COUNT_OF(order); i++) {
+        for (*which = 0; *which < count; ++*which) {
+            if (step_for(verb, &attempts[*which]) == order[i])
+                return order[i];
+        }
+    }
+    return ATTEMPTS_GO_ON;
+}
