@@ -84,7 +84,10 @@ static void refuse_fault(const char *text, size_t length, const json_error_t *fa
     size_t i = 0;
     while (i + 1 < COUNT_OF(faults) && faults[i].code != json_error_code(fault))
         i++;
-    char *field = field_at_end(text, position);
+    /* A bracket that is itself the fault closes nothing. */
+    bool at_bracket = json_error_code(fault) == json_error_invalid_syntax && position > 0 &&
+                      strchr("]}", text[position - 1]);
+    char *field = field_at_end(text, position - at_bracket);
     refusal_format(refusal, "json", faults[i].kind, "the JSON %s%s (byte %zu)", faults[i].words,
                    field, position);
     free(field);
