@@ -5,13 +5,11 @@
 
 static bool rebuild(PGconn *db, const char *note, struct adoption *adoption, struct error *error)
 {
-    if (!db_script(db, sql_adopt_begin, error) ||
-        !db_run(db, "INSERT INTO adoption VALUES ($1, $2, $3)",
-                DB_PARAMS(decision_actor(), note, STRIPE_API_VERSION), error) ||
+    if (!db_run(db, sql_adopt_begin, DB_PARAMS(decision_actor(), note, STRIPE_API_VERSION),
+                error) ||
         !db_script(db, sql_adopt_rows, error))
         return false;
-    PGresult *row =
-        db_query(db, "SELECT added, corrected, held, unknown FROM adoption", DB_NO_PARAMS, error);
+    PGresult *row = db_query(db, sql_adopt_counts, DB_NO_PARAMS, error);
     if (!row)
         return false;
     *adoption = (struct adoption){db_integer(row, 0, 0), db_integer(row, 0, 1),

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import command, commands, wait_until
-from harness.ledger import let_time_pass, state_of
+from harness.ledger import insert, let_time_pass, state_of
 
 
 @pytest.fixture
@@ -198,3 +198,19 @@ def test_no_resend_is_promised_in_a_canceled_run(world):
     let_time_pass(world)
     assert "canceled" in world.run("resolve", "order", "--resend", expect=3).stderr
     world.run("resolve", "order", "--not-paid")
+
+
+def test_import_and_reconcile_outwait_the_lease_of_a_worker_that_does_not_answer(world):
+    def a_lease_has_passed_since(column, table):
+        query = f"SELECT now() - max({column}) >= interval '1.8 s' FROM chargeonce.{table}"
+        return world.sql(query) == [(True,)]
+
+    world.run("migrate")
+    insert(world, "workers", name="frozen")
+    run_import(world, ("a", "COMPLETED", earlier_charge(world, "a")), expect=0)
+    assert a_lease_has_passed_since("at", "decisions")
+
+    metadata = {"chargeonce_id": "a", "chargeonce_attempt": "1", "chargeonce_ledger": "default"}
+    world.stub.insert("cus_a", 1000, metadata=metadata)
+    world.run("reconcile", expect=3)
+    assert a_lease_has_passed_since("found_at", "mismatches")

@@ -10,7 +10,8 @@ WHERE (m.payment_id, m.stripe_id) = (l.payment_id, l.stripe_id) AND closed_at IS
   AND p.state <> 'succeeded';
 
 -- What Stripe says of each id: its first success, else what still moves, else the last decline. The
--- attempt is the highest seen, so that a later `retry` takes a key that was never used.
+-- attempt is the highest seen, so that a later `retry` takes a key that was never used. A
+-- look-up ranks the states alike (core/stripe/match.c), and tests/e2e/test_restore.py compares them.
 CREATE TEMPORARY TABLE at_stripe ON COMMIT DROP AS
 SELECT DISTINCT ON (payment_id)
        amount, to_timestamp(min(created_s) OVER attempts) AS first_sent_at,

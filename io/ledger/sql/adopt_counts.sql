@@ -1,0 +1,1 @@
+SELECT added, corrected, held, unknown FROM adoption
