@@ -31,6 +31,7 @@ pkg_check_modules(CORE_LIBS REQUIRED IMPORTED_TARGET jansson libcrypto libxxhash
 pkg_check_modules(IO_LIBS REQUIRED IMPORTED_TARGET libpq>=14 libcurl>=7.84 libevent inih)
 pkg_check_modules(RDKAFKA REQUIRED IMPORTED_TARGET rdkafka>=2.0.2)
 find_library(CSV_LIBRARY csv REQUIRED)
+find_library(UNISTRING_LIBRARY unistring REQUIRED)
 
 # libcurl allocates many times a request, and mimalloc takes a sixth off a charge's CPU.
 find_library(MIMALLOC_LIBRARY mimalloc)
@@ -55,7 +56,7 @@ function(add_program name source library)
   target_link_libraries(${name} PRIVATE ${ALLOCATOR} ${library})
 endfunction()
 
-add_layer(core PkgConfig::CORE_LIBS ${CSV_LIBRARY} m)
+add_layer(core PkgConfig::CORE_LIBS ${CSV_LIBRARY} ${UNISTRING_LIBRARY} m)
 add_layer(batching core)
 add_layer(io batching PkgConfig::RDKAFKA PkgConfig::IO_LIBS Threads::Threads)
 add_layer(perf/loadtest io)

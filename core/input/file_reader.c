@@ -8,6 +8,7 @@
 #include "core/base/buffer.h"
 #include "core/input/csv_row.h"
 #include "core/input/csv_splitter.h"
+#include "core/input/invisible.h"
 #include "core/payment/refusal.h"
 
 enum {
@@ -107,6 +108,10 @@ static void put_in_run(struct file_row *row, const char *run_id)
 
 static bool emit(struct file_reader *reader, struct file_row *row, struct error *error)
 {
+    if (row->command && !invisible_check(row->command, &row->refusal)) {
+        free(row->command);
+        row->command = NULL;
+    }
     if (row->command && reader->run_id && !text_equal(row->command->run_id, reader->run_id))
         put_in_run(row, reader->run_id);
     reader->rows++;

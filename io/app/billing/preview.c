@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/input/invisible.h"
 #include "generated/sql.h"
 #include "io/sys/scratch_map.h"
 
@@ -27,6 +28,7 @@ struct entry {
     int64_t timestamp_ms;
     struct command *command;
     struct refusal refusal;
+    bool has_twin; /* a known id differs from its own only invisibly, as the refusal says */
 };
 
 /* The first command with an id; its customer and its place follow as two strings. */
@@ -89,6 +91,34 @@ static PGresult *look_up(struct preview *preview, struct error *error)
     return known;
 }
 
+static bool find_twins(struct preview *preview, struct error *error)
+{
+    struct buffer ids = {0};
+    struct buffer customers = {0};
+    struct buffer amounts = {0};
+    for (size_t i = 0; i < preview->count; i++) {
+        const struct command *command = preview->entries[i].command;
+        db_array_add(&ids, command ? command->id : NULL);
+        db_array_add(&customers, command ? command->customer_id : NULL);
+        db_array_add_integer(&amounts, command ? command->amount : 0);
+    }
+    PGresult *similar = db_query(
+        preview->db, sql_preview_similar,
+        DB_PARAMS(db_array_text(&ids), db_array_text(&customers), db_array_text(&amounts)), error);
+    buffer_free(&ids);
+    buffer_free(&customers);
+    buffer_free(&amounts);
+    if (!similar)
+        return false;
+    for (int row = 0; row < PQntuples(similar); row++) {
+        struct entry *entry = &preview->entries[db_integer(similar, row, 0)];
+        entry->has_twin |=
+            invisible_conflicts(entry->command, db_text(similar, row, 1), &entry->refusal);
+    }
+    PQclear(similar);
+    return true;
+}
+
 static bool conflicts(struct entry *entry, const struct terms *terms, const char *recorded_at)
 {
     if (!command_conflicts(entry->command, terms, &entry->refusal))
@@ -149,6 +179,8 @@ static bool compare(struct preview *preview, struct entry *entry, const PGresult
     }
     if (row >= 0)
         compare_with_ledger(entry, known, row, previewed);
+    if (previewed->kind == PREVIEWED_NEW && entry->has_twin)
+        previewed->kind = PREVIEWED_CONFLICT;
     return previewed->kind == PREVIEWED_CONFLICT || remember(preview, entry, error);
 }
 
@@ -177,7 +209,8 @@ static bool visit_entries(struct preview *preview, const PGresult *known, struct
 bool preview_finish(struct preview *preview, struct error *error)
 {
     PGresult *known = preview->db ? look_up(preview, error) : NULL;
-    bool ok = (known || !preview->db) && visit_entries(preview, known, error);
+    bool ok = known ? preview->source == PREVIEW_TOPIC || find_twins(preview, error) : !preview->db;
+    ok = ok && visit_entries(preview, known, error);
     PQclear(known);
     drop_entries(preview);
     return ok;
@@ -190,6 +223,7 @@ bool preview_add(struct preview *preview, const char *place, int64_t timestamp_m
     text_copy(entry->place, sizeof entry->place, place);
     entry->timestamp_ms = timestamp_ms;
     entry->command = command;
+    entry->has_twin = false;
     if (!command)
         entry->refusal = *refusal;
     return preview->count < BATCH_SIZE || preview_finish(preview, error);

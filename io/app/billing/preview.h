@@ -9,7 +9,7 @@ enum previewed_kind {
     PREVIEWED_NEW,
     PREVIEWED_KNOWN,    /* the ledger has the payment, so the command is a duplicate */
     PREVIEWED_REPEAT,   /* a duplicate of an earlier command in the stream */
-    PREVIEWED_CONFLICT, /* its id is taken, with other terms */
+    PREVIEWED_CONFLICT, /* its id is taken with other terms, or differs only invisibly */
     PREVIEWED_INVALID,
 };
 

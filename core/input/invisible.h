@@ -1,0 +1,14 @@
+/* Characters that make two ids differ although a person sees no difference: Unicode's control and
+ * format characters, its separators but for the plain space, and what it calls default-ignorable.
+ * All texts are UTF-8. */
+#pragma once
+
+#include "core/payment/command.h"
+
+/* False, with the character named in the refusal, when one of the command's ids holds one. */
+MUST_USE bool invisible_check(const struct command *command, struct refusal *refusal);
+
+/* True, with the refusal (code "conflict") filled, when `known_id` holds such characters and is the
+ * command's id but for them and spaces. */
+bool invisible_conflicts(const struct command *command, const char *known_id,
+                         struct refusal *refusal);
