@@ -13,6 +13,8 @@ enum {
     SEND_WITHIN_MS = 30000,
     /* How long Stripe keeps an idempotency key, at the least. */
     KEY_LIFETIME_MS = 24 * 60 * 60 * 1000,
+    /* What is left of that when the latest resend has timed out: room for clocks that differ. */
+    KEY_MARGIN_MS = 5 * 60 * 1000,
 };
 
 _Static_assert(BEAT_INTERVAL_MS < LEASE_MS && LEASE_MS < WORKER_DEAD_MS,

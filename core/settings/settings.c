@@ -7,6 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "core/payment/timing.h"
+
 enum {
     NAME_BYTES_MAX = 64,
     LEDGER_NAME_BYTES_MAX = 100,
@@ -332,6 +334,15 @@ bool settings_check(const struct settings *settings, struct error *error)
     struct caps caps;
     return check_topics(settings, error) && command_rules_check(&rules, error) &&
            settings_caps(settings, &caps, error);
+}
+
+bool settings_shorten_key_window(struct settings *settings)
+{
+    int64_t longest_ms = KEY_LIFETIME_MS - KEY_MARGIN_MS - settings->stripe_timeout_ms;
+    if (settings->key_window_ms <= longest_ms)
+        return false;
+    settings->key_window_ms = longest_ms;
+    return true;
 }
 
 struct command_rules settings_command_rules(const struct settings *settings)

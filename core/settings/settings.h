@@ -114,6 +114,9 @@ MUST_USE bool duration_parse(const char *text, int64_t *duration_ms);
 /* Checks what no single row can. */
 MUST_USE bool settings_check(const struct settings *settings, struct error *error);
 
+/* Shortens a key window that would let a request outlive its key. True if it did. */
+bool settings_shorten_key_window(struct settings *settings);
+
 /* Borrows from the settings. */
 struct command_rules settings_command_rules(const struct settings *settings);
 

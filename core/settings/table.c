@@ -1,5 +1,7 @@
 #include "core/settings/settings.h"
 
+#include "core/payment/timing.h"
+
 #define AT(field) offsetof(struct settings, field)
 #define HOUR_MS INT64_C(3600000)
 
@@ -40,8 +42,9 @@ const struct setting settings_table[] = {
      "Requests a second, reads included, shared among the workers that have work; 0 is unlimited."},
     {"stripe-timeout", SETTING_DURATION, AT(stripe_timeout_ms), "TIME", "80s", 1, HOUR_MS,
      "How long to wait for one answer from Stripe."},
-    {"key-window", SETTING_DURATION, AT(key_window_ms), "TIME", "23h", 1, 24 * HOUR_MS - 1,
-     "How long after its first send a request may be resent without a look-up."},
+    {"key-window", SETTING_DURATION, AT(key_window_ms), "TIME", "23h", 1, KEY_LIFETIME_MS - 1,
+     "How long after its first send a request may be resent without a look-up. It is shortened, "
+     "with a warning, if a request could outlive the 24 hours of its key."},
     {"settle-time", SETTING_DURATION, AT(settle_time_ms), "TIME", "1h",
      .help = "How long after its last send an unknown payment may be declared not paid."},
     {"cap-charge", SETTING_LIST, AT(cap_charge), "CURRENCY=AMOUNT",

@@ -6,6 +6,7 @@
 
 #include "io/cli/help.h"
 #include "io/sys/log.h"
+#include "io/sys/output.h"
 
 enum exit_status invocation_run(struct invocation *invocation, cli_action *action)
 {
@@ -13,6 +14,11 @@ enum exit_status invocation_run(struct invocation *invocation, cli_action *actio
     if (!invocation_configure(invocation, &error))
         return cli_misuse("%s", error.message);
     log_set_level((enum log_level)invocation->settings.log_level);
+    if (settings_shorten_key_window(&invocation->settings))
+        log_line(LEVEL_WARN, "key_window_shortened",
+                 "--key-window is shortened to %s, so that a request which takes all of "
+                 "--stripe-timeout ends well before Stripe forgets its key",
+                 output_duration(invocation->settings.key_window_ms).text);
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return cli_fail(&(struct error){"libcurl cannot start"});
     enum exit_status status = action(&(struct cli_call){
