@@ -2,16 +2,17 @@
  * once that has committed. io/ledger/sql/ holds the statement for each. */
 #pragma once
 
-#include "core/payment/command.h"
-#include "core/payment/facts.h"
-#include "core/payment/state.h"
-#include "core/stripe/request.h"
+#include "core/payment/rules.h"
 
 enum op_kind {
+    /* These four are fenced: unless `facts_version` is the ledger's, they do nothing and say so. */
+
     /* Returns the rows with the entries' ids, and with their event ids if `with_event_ids`. */
     OP_LOOKUP,
     /* Inserts the rows that do not exist, as version 1 and, if queued or sending, owned under
-     * `claim`; completes placeholders; stores dead letters. Returns the ids it changed. */
+     * `claim`; fills those that lack their command; stores dead letters. Returns the ids it
+     * changed.
+     */
     OP_CLAIM,
     /* Takes up to `limit` rows that are due, under `claim`, raising their versions. Returns them
      * whole; one that was `sending` comes back as `unknown`. */
@@ -19,6 +20,7 @@ enum op_kind {
     /* Stamps the send time of rows still at their version, and makes the queued ones `sending` with
      * their request, unless a cap holds them. Returns the ids that may be sent. */
     OP_BEGIN,
+
     /* Writes the state of rows still at their version and ends their ownership; stores mismatches
      * whatever the version. Returns the ids it wrote. */
     OP_RECORD,
@@ -26,7 +28,7 @@ enum op_kind {
     OP_BEAT,
 };
 
-/* Ops of one lane run one at a time, and the lanes side by side. */
+/* A lane is a connection: its ops run one at a time, and the lanes side by side. */
 enum op_lane {
     LANE_READ,
     LANE_CLAIM,
@@ -37,35 +39,14 @@ enum {
     LANE_COUNT = LANE_BEAT + 1
 };
 
-enum {
-    DUE_NEVER = -1
-};
-
-/* One record or payment in an op. It owns its strings, and a string that is not known is NULL. */
+/* One record or payment in an op. */
 struct entry {
-    struct command *command; /* NULL for a record that could not be read */
-    char *key;               /* of attempt 1 */
-    enum state state;        /* to write */
-    int version;             /* expected */
-    int attempt;
-    int checks;
+    struct payment payment; /* its command is NULL for a record that could not be read */
+    enum step_kind step;    /* what the op is to do with it */
+    enum state state;       /* to write */
+    int64_t due_in_ms;      /* negative: never */
 
-    enum stripe_api api;
-    char *api_version;
-    char *request;
-
-    char *stripe_id;
-    char *request_id;
-    char *reason;
-    char *detail;
-    int64_t due_in_ms; /* or DUE_NEVER */
-    bool forbid_resend;
-
-    char *mismatch_id; /* a payment at Stripe that contradicts the row */
-    bool mismatch_only;
-    bool is_fill; /* OP_CLAIM: the row exists and lacks the command's terms or key */
-
-    /* OP_CLAIM: with a refusal, the entry is a dead letter. */
+    /* Of a record. With a refusal, it is a dead letter. */
     struct refusal *refusal;
     const char *topic; /* borrowed */
     int32_t partition;
@@ -73,30 +54,6 @@ struct entry {
     void *value;
     size_t value_length;
     bool is_new_letter; /* out */
-};
-
-/* A row that an op returns. Everything is borrowed. */
-struct ledger_row {
-    struct command command; /* OP_LOOKUP gives the id and the terms; OP_TAKE all but order_id */
-
-    /* OP_LOOKUP and OP_TAKE */
-    enum state state;
-    int version;
-    int attempt;
-    const char *stripe_id;
-    bool needs_fill;
-
-    /* OP_TAKE */
-    const char *key;
-    int checks;
-    enum stripe_api api;
-    const char *api_version;
-    const char *request;
-    const char *reason;
-    const char *detail;
-    int64_t key_age_ms; /* by the ledger's clock; negative when a resend is forbidden */
-    int64_t first_sent_unix_ms;
-    int64_t released_unix_ms; /* 0: never */
 };
 
 struct checkpoint {
@@ -108,7 +65,7 @@ struct checkpoint {
 
 /* What a heartbeat writes. It also retires dead workers. */
 struct beat {
-    bool hungry;
+    bool waits_for_rate;
     double rate_used;
     struct checkpoint *checkpoints;
     size_t checkpoint_count;
@@ -116,7 +73,8 @@ struct beat {
     int64_t claims_below;
     int64_t *open_claims;
     size_t open_claim_count;
-    int64_t duplicates; /* since the last beat */
+    int64_t facts_obeyed; /* the worker holds nothing that was decided under an older version */
+    int64_t duplicates;   /* since the last beat */
     int64_t tombstones;
     const char *pause_cause; /* to set; may be NULL */
     const char *pause_detail;
@@ -126,6 +84,8 @@ struct beat {
 struct ledger_op {
     enum op_kind kind;
     enum op_lane lane;
+    int64_t facts_version; /* that it was decided under */
+    int64_t started_at_ms;
     struct entry **entries; /* no two write the same payment */
     size_t count;
     bool with_event_ids;
@@ -136,16 +96,18 @@ struct ledger_op {
 
 /* Everything is borrowed. */
 struct op_result {
+    bool is_stale; /* the fence stopped it */
     const struct ledger_row *rows;
     size_t row_count;
-    int64_t now_unix_ms; /* the ledger's clock; OP_BEAT only, like all below */
+
+    /* OP_BEAT only. */
+    int64_t now_unix_ms; /* the ledger's clock */
     bool alive;          /* false: this worker was given up for dead */
+    bool is_outdated;    /* the ledger's schema is newer than this program */
     double rate_share;
-    const char *pause; /* why all workers are paused, or NULL */
-    const struct run_pause *run_pauses;
-    size_t run_pause_count;
-    bool has_imports;
-    bool has_due; /* OP_TAKE would find a row */
+    struct facts facts; /* those that the ledger holds; the run pauses only if the version is new */
+    const char *pause;  /* why all workers are paused, or NULL */
+    bool has_due;       /* OP_TAKE would find a row */
     /* When asked: no other worker has a claim, and no row waits that is queued or has checks 0. */
     bool drained;
 };

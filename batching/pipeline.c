@@ -1,9 +1,52 @@
-/* The pipeline's life, and the step that runs its stages in turn. */
-#include <stdarg.h>
-#include <stdio.h>
+/* The one file that knows every stage: it asks them for their work, and takes each slot to the
+ * stage that the rules name. */
+#include "batching/pipeline.h"
+
 #include <stdlib.h>
 
-#include "batching/parts.h"
+#include "batching/claim.h"
+#include "batching/dispatch.h"
+#include "batching/filter.h"
+#include "batching/hash.h"
+#include "batching/heartbeat.h"
+#include "batching/intake.h"
+#include "batching/notices.h"
+#include "batching/offsets.h"
+#include "batching/record.h"
+#include "batching/streak.h"
+
+struct lane {
+    struct ledger_op op;
+    bool is_busy;
+};
+
+struct pipeline {
+    struct pipeline_config config;
+    struct pipeline_effects effects;
+    struct pipeline_status status;
+    struct facts facts;
+    int64_t wake_at_ms;
+
+    struct intake *intake;
+    struct hash *hash;
+    struct filter *filter;
+    struct claim *claim;
+    struct dispatch *dispatch;
+    struct recorder *recorder;
+    struct offsets *offsets;
+    struct heartbeat *heartbeat;
+
+    struct lane lanes[LANE_COUNT];
+    struct slot_queue withdrawn; /* on their way from one stage to another */
+    struct slot_queue left;      /* unclaimed at a stop; they hold their partitions' positions */
+    bool is_connected;
+    bool is_recovering; /* outcomes from an earlier connection come first */
+    bool is_stopping;
+    bool has_due;
+};
+
+static const struct step to_filter = {.kind = STEP_FILTER};
+static const struct step to_finish = {.kind = STEP_FINISH};
 
 struct pipeline *pipeline_create(const struct pipeline_config *config,
                                  const struct pipeline_effects *effects)
@@ -12,38 +55,41 @@ struct pipeline *pipeline_create(const struct pipeline_config *config,
     struct pipeline *pipeline = must_alloc(1, sizeof *pipeline);
     pipeline->config = *config;
     pipeline->effects = *effects;
-    pipeline->random = config->seed;
-    pipeline->hasher = key_hasher_create();
-    pipeline->record_limit = config->batch_size;
-    pipeline->backoff_wake_at_ms = INT64_MAX;
-    TAILQ_INIT(&pipeline->all);
-    TAILQ_INIT(&pipeline->partitions);
-    for (int i = 0; i < QUEUE_COUNT; i++)
-        TAILQ_INIT(&pipeline->queues[i]);
+    pipeline->facts = (struct facts){.has_caps = config->has_caps,
+                                     .max_age_ms = config->max_age_ms,
+                                     .key_window_ms = config->key_window_ms};
+    pipeline->intake = intake_create(&pipeline->config);
+    pipeline->hash = hash_create(stripe_kind(config->api));
+    pipeline->filter = filter_create(config->batch_size);
+    pipeline->claim = claim_create(&pipeline->config);
+    pipeline->dispatch = dispatch_create(&pipeline->config);
+    pipeline->recorder = record_create(config);
+    pipeline->offsets = offsets_create();
+    pipeline->heartbeat = heartbeat_create();
     for (int i = 0; i < LANE_COUNT; i++)
         pipeline->lanes[i].op.entries = must_alloc((size_t)config->batch_size, sizeof(void *));
-    rate_init(&pipeline->rate, config->rate_limited);
-    breaker_init(&pipeline->breaker, config->concurrency);
+    slot_queue_init(&pipeline->withdrawn);
+    slot_queue_init(&pipeline->left);
     return pipeline;
 }
 
 void pipeline_destroy(struct pipeline *pipeline)
 {
-    partitions_revoke_all(pipeline);
-    for (struct slot *slot; (slot = TAILQ_FIRST(&pipeline->all));)
-        slot_drop(pipeline, slot);
+    offsets_destroy(pipeline->offsets);
+    dispatch_withdraw_all(pipeline->dispatch, &pipeline->withdrawn, 0);
+    intake_destroy(pipeline->intake);
+    hash_destroy(pipeline->hash);
+    filter_destroy(pipeline->filter);
+    claim_destroy(pipeline->claim);
+    dispatch_destroy(pipeline->dispatch);
+    record_destroy(pipeline->recorder);
+    heartbeat_destroy(pipeline->heartbeat);
     for (int i = 0; i < LANE_COUNT; i++) {
         free(pipeline->lanes[i].op.entries);
         free(pipeline->lanes[i].op.beat.checkpoints);
         free(pipeline->lanes[i].op.beat.open_claims);
     }
-    for (size_t i = 0; i < pipeline->topic_count; i++)
-        free(pipeline->topics[i]);
-    free(pipeline->topics);
-    heartbeat_forget_run_pauses(pipeline);
-    text_table_free(&pipeline->ids);
-    text_table_free(&pipeline->customers);
-    key_hasher_destroy(pipeline->hasher);
+    facts_free(&pipeline->facts);
     free(pipeline);
 }
 
@@ -52,61 +98,632 @@ const struct pipeline_status *pipeline_status(const struct pipeline *pipeline)
     return &pipeline->status;
 }
 
-void pipeline_wake_by(struct pipeline *pipeline, int64_t at_ms)
+static bool is_working(const struct pipeline *pipeline)
 {
-    pipeline->wake_at_ms = min_i64(pipeline->wake_at_ms, at_ms);
+    return pipeline->facts.version > 0 && !pipeline->is_recovering && !pipeline->is_stopping &&
+           !pipeline->status.paused && !pipeline->status.renew &&
+           !heartbeat_asks_pause(pipeline->heartbeat);
 }
 
-void pipeline_notify(struct pipeline *pipeline, enum notice level, const char *event,
-                     const char *format, ...)
+static const struct facts *facts_of(struct pipeline *pipeline)
 {
-    char message[1536];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    pipeline->effects.notify(pipeline->effects.context, level, event, message);
+    pipeline->facts.is_stopped = !is_working(pipeline);
+    return &pipeline->facts;
 }
 
-bool pipeline_is_working(const struct pipeline *pipeline)
+/* Routing */
+
+static void release(struct pipeline *pipeline, struct slot *slot)
 {
-    return pipeline->heard && !pipeline->recovering && !pipeline->stopping &&
-           !pipeline->pause_cause && !pipeline->status.paused && !pipeline->status.renew;
+    offsets_finish(slot);
+    intake_release(pipeline->intake, slot);
+    pipeline->status.in_hand--;
+}
+
+static void route(struct pipeline *pipeline, struct slot *slot, struct step step)
+{
+    int64_t now_ms = pipeline->facts.now_ms;
+    if (step.kind == STEP_FINISH || (slot->claim == 0 && !slot->partition)) {
+        release(pipeline, slot);
+        return;
+    }
+    step_apply(&step, &slot->entry.payment);
+    slot->entry.step = step.kind;
+    slot->entry.state = step.state;
+    if (slot->claim == 0 && pipeline->is_stopping)
+        slot_queue_push(&pipeline->left, slot, now_ms);
+    else if (step.kind == STEP_FILTER)
+        filter_add(pipeline->filter, slot, now_ms);
+    else if (step.kind == STEP_CALL || step.kind == STEP_RETRY)
+        dispatch_add(pipeline->dispatch, slot, now_ms);
+    else if (step.kind == STEP_RECORD || step.kind == STEP_MISMATCH)
+        record_add(pipeline->recorder, slot, step.due, now_ms);
+    else
+        claim_add(pipeline->claim, slot, now_ms);
+}
+
+static void give_back(struct pipeline *pipeline, struct slot *slot)
+{
+    route(pipeline, slot, rules_give_back(&slot->entry.payment, facts_of(pipeline)));
+}
+
+static void filter_withdrawn(struct pipeline *pipeline)
+{
+    for (struct slot *slot; (slot = slot_queue_pop(&pipeline->withdrawn));)
+        route(pipeline, slot, to_filter);
+}
+
+/* Ends the turn of every row that waits for a call or, with `to_begin`, for leave to send. */
+static void give_back_waiting(struct pipeline *pipeline, bool to_begin)
+{
+    dispatch_withdraw_all(pipeline->dispatch, &pipeline->withdrawn, pipeline->facts.now_ms);
+    if (to_begin)
+        claim_withdraw_owned(pipeline->claim, &pipeline->withdrawn, pipeline->facts.now_ms);
+    for (struct slot *slot; (slot = slot_queue_pop(&pipeline->withdrawn));)
+        give_back(pipeline, slot);
+}
+
+/* Whatever waits is decided again, from the ledger's row. */
+static void decide_again(struct pipeline *pipeline)
+{
+    give_back_waiting(pipeline, true);
+    claim_withdraw_new(pipeline->claim, &pipeline->withdrawn, pipeline->facts.now_ms);
+    filter_withdraw(pipeline->filter, &pipeline->withdrawn, pipeline->facts.now_ms);
+    filter_withdrawn(pipeline);
 }
 
 void pipeline_stop(struct pipeline *pipeline)
 {
-    pipeline->stopping = true;
+    if (pipeline->is_stopping)
+        return;
+    pipeline->is_stopping = true;
+    decide_again(pipeline);
 }
 
-/* Records that are not claimed stay unfinished, and so hold their partitions' positions. */
-static void shelve_unclaimed(struct pipeline *pipeline)
+/* Kafka's events */
+
+/* Payments that are ours go on to their end. The other records come again. */
+static void drop_revoked(struct pipeline *pipeline)
 {
-    for (int stage = STAGE_LOOKUP; stage <= STAGE_STORE; stage++) {
-        struct slot *next = TAILQ_FIRST(&pipeline->queues[stage]);
-        for (struct slot *slot; (slot = next);) {
-            next = TAILQ_NEXT(slot, link);
-            if (!slot->owned)
-                slot_move(pipeline, slot, STAGE_SHELVED);
-        }
+    struct slot *next = intake_first(pipeline->intake);
+    for (struct slot *slot; (slot = next);) {
+        next = TAILQ_NEXT(slot, in_hand_link);
+        if (slot->claim == 0 && !slot->partition && slot->queue)
+            release(pipeline, slot);
     }
+}
+
+static void revoke_all(struct pipeline *pipeline)
+{
+    offsets_revoke_all(pipeline->offsets);
+    drop_revoked(pipeline);
+}
+
+void pipeline_revoke(struct pipeline *pipeline, const char *topic, int32_t number)
+{
+    struct partition *partition = offsets_find(pipeline->offsets, topic, number);
+    if (!partition)
+        return;
+    offsets_revoke(pipeline->offsets, partition);
+    drop_revoked(pipeline);
+}
+
+void pipeline_assign(struct pipeline *pipeline, const char *topic, int32_t number,
+                     int64_t hold_below)
+{
+    pipeline_revoke(pipeline, topic, number);
+    offsets_assign(pipeline->offsets, topic, number, hold_below);
+}
+
+void pipeline_set_assigned(struct pipeline *pipeline, bool assigned)
+{
+    offsets_set_whole(pipeline->offsets, assigned);
+}
+
+void pipeline_partition_end(struct pipeline *pipeline, const char *topic, int32_t number,
+                            int64_t offset)
+{
+    struct partition *partition = offsets_find(pipeline->offsets, topic, number);
+    if (partition)
+        offsets_reach_end(partition, offset);
+}
+
+int64_t pipeline_position(const struct pipeline *pipeline, const char *topic, int32_t number)
+{
+    const struct partition *partition = offsets_find(pipeline->offsets, topic, number);
+    return partition ? offsets_position(partition) : OFFSET_NONE;
+}
+
+size_t pipeline_room(const struct pipeline *pipeline)
+{
+    return is_working(pipeline) ? intake_record_room(pipeline->intake) : 0;
+}
+
+bool pipeline_add_record(struct pipeline *pipeline, const struct record *record, int64_t now_ms)
+{
+    pipeline->facts.now_ms = now_ms;
+    struct partition *partition = offsets_find(pipeline->offsets, record->topic, record->partition);
+    if (!partition)
+        return true;
+    struct slot *slot = record->value ? intake_add_record(pipeline->intake, record) : NULL;
+    pipeline->status.records++;
+    *(slot ? &pipeline->status.in_hand : &pipeline->status.tombstones) += 1;
+    offsets_add(partition, record, slot);
+    if (slot)
+        route(pipeline, slot, to_filter);
+    return intake_has_bytes_left(pipeline->intake);
+}
+
+/* Starting work */
+
+static bool is_due(struct pipeline *pipeline, enum op_lane lane, int64_t at_ms)
+{
+    if (pipeline->lanes[lane].is_busy)
+        return false;
+    if (at_ms > pipeline->facts.now_ms)
+        pipeline->wake_at_ms = min_i64(pipeline->wake_at_ms, at_ms);
+    return at_ms <= pipeline->facts.now_ms;
+}
+
+static struct ledger_op *open_op(struct pipeline *pipeline, enum op_lane lane, enum op_kind kind)
+{
+    struct ledger_op *op = &pipeline->lanes[lane].op;
+    INVARIANT(pipeline->is_connected && !pipeline->lanes[lane].is_busy);
+    free(op->beat.checkpoints);
+    free(op->beat.open_claims);
+    *op = (struct ledger_op){kind, lane, pipeline->facts.version, pipeline->facts.now_ms,
+                             .entries = op->entries};
+    return op;
+}
+
+static void start_op(struct pipeline *pipeline, struct ledger_op *op)
+{
+    pipeline->lanes[op->lane].is_busy = true;
+    pipeline->effects.start_op(pipeline->effects.context, op);
+}
+
+static void start_call(struct pipeline *pipeline, struct call *call)
+{
+    pipeline->status.calls++;
+    pipeline->status.in_flight++;
+    pipeline->effects.start_call(pipeline->effects.context, call);
+}
+
+static void run_record(struct pipeline *pipeline)
+{
+    int64_t at_ms = record_due_at(pipeline->recorder, heartbeat_calls_per_s(pipeline->heartbeat));
+    if (!pipeline->lanes[LANE_RECORD].is_busy && at_ms == INT64_MAX)
+        pipeline->is_recovering = false;
+    if (!is_due(pipeline, LANE_RECORD, at_ms))
+        return;
+    struct ledger_op *op = open_op(pipeline, LANE_RECORD, OP_RECORD);
+    record_fill(pipeline->recorder, op);
+    start_op(pipeline, op);
+}
+
+/* False when the slot, and so the line behind it, must wait. */
+static bool serve(struct pipeline *pipeline, struct slot *next)
+{
+    struct step step = rules_gate(&next->entry.payment, facts_of(pipeline));
+    if (step.kind == STEP_RECORD) {
+        dispatch_withdraw(pipeline->dispatch, next);
+        route(pipeline, next, step);
+        return true;
+    }
+    struct call *call = step.kind == STEP_CALL
+                            ? dispatch_start(pipeline->dispatch, next, pipeline->facts.now_ms)
+                            : NULL;
+    if (call)
+        start_call(pipeline, call);
+    return call != NULL;
+}
+
+static void run_dispatch(struct pipeline *pipeline)
+{
+    struct dispatch *dispatch = pipeline->dispatch;
+    if (!is_working(pipeline) || dispatch_is_down(dispatch))
+        give_back_waiting(pipeline, !is_working(pipeline));
+    struct call *probe =
+        is_working(pipeline) ? dispatch_probe(dispatch, pipeline->facts.now_ms) : NULL;
+    if (probe)
+        start_call(pipeline, probe);
+    struct slot *next;
+    do
+        next = dispatch_next(dispatch, pipeline->facts.now_ms);
+    while (next && serve(pipeline, next));
+    pipeline->wake_at_ms = min_i64(pipeline->wake_at_ms, dispatch_wake_at(dispatch));
+}
+
+static int64_t room_to_claim(const struct pipeline *pipeline)
+{
+    const struct lane *claiming = &pipeline->lanes[LANE_CLAIM];
+    const struct lane *reading = &pipeline->lanes[LANE_READ];
+    int64_t coming = claim_count_owned(pipeline->claim) +
+                     (claiming->is_busy ? (int64_t)claiming->op.count : 0) +
+                     (reading->is_busy ? reading->op.limit : 0);
+    return dispatch_room(pipeline->dispatch, coming, heartbeat_calls_per_s(pipeline->heartbeat));
+}
+
+static void run_take(struct pipeline *pipeline)
+{
+    if (!pipeline->has_due || pipeline->lanes[LANE_READ].is_busy ||
+        !intake_has_row_room(pipeline->intake) || room_to_claim(pipeline) <= 0)
+        return;
+    struct ledger_op *op = open_op(pipeline, LANE_READ, OP_TAKE);
+    claim_fill_take(pipeline->claim, op, room_to_claim(pipeline));
+    start_op(pipeline, op);
+}
+
+static void run_claim(struct pipeline *pipeline)
+{
+    if (is_due(pipeline, LANE_CLAIM, claim_begin_due_at(pipeline->claim))) {
+        struct ledger_op *op = open_op(pipeline, LANE_CLAIM, OP_BEGIN);
+        claim_fill_begin(pipeline->claim, op);
+        start_op(pipeline, op);
+    }
+    if (pipeline->lanes[LANE_CLAIM].is_busy)
+        return;
+    int64_t room = room_to_claim(pipeline);
+    if (!claim_is_due(pipeline->claim, room))
+        return;
+    struct ledger_op *op = open_op(pipeline, LANE_CLAIM, OP_CLAIM);
+    claim_fill(pipeline->claim, op, room, &pipeline->withdrawn);
+    hash_keys(pipeline->hash, op);
+    start_op(pipeline, op);
+    filter_withdrawn(pipeline);
+}
+
+static void run_filter(struct pipeline *pipeline)
+{
+    if (!is_due(pipeline, LANE_READ, filter_due_at(pipeline->filter)))
+        return;
+    struct ledger_op *op = open_op(pipeline, LANE_READ, OP_LOOKUP);
+    op->with_event_ids = pipeline->facts.has_imports;
+    filter_fill(pipeline->filter, op);
+    hash_ids(pipeline->hash, op);
+    start_op(pipeline, op);
+}
+
+static bool is_idle(const struct pipeline *pipeline)
+{
+    return pipeline->status.in_hand == pipeline->left.count && !pipeline->lanes[LANE_READ].is_busy;
+}
+
+static bool may_be_drained(const struct pipeline *pipeline)
+{
+    return pipeline->config.drain && !pipeline->is_stopping && is_idle(pipeline) &&
+           offsets_all_read(pipeline->offsets);
+}
+
+static bool has_news(const struct pipeline *pipeline)
+{
+    return !offsets_all_stored(pipeline->offsets) ||
+           heartbeat_has_news(pipeline->heartbeat, &pipeline->status);
+}
+
+/* The first claim that is still on its way, or the next one. */
+static int64_t first_unanswered_claim(const struct pipeline *pipeline)
+{
+    int64_t first = claim_count_started(pipeline->claim) + 1;
+    for (int i = 0; i < LANE_COUNT; i++) {
+        if (pipeline->lanes[i].is_busy && pipeline->lanes[i].op.claim > 0)
+            first = min_i64(first, pipeline->lanes[i].op.claim);
+    }
+    return first;
+}
+
+static void run_heartbeat(struct pipeline *pipeline)
+{
+    bool is_ending = may_be_drained(pipeline) || (pipeline->is_stopping && is_idle(pipeline));
+    int64_t at_ms =
+        heartbeat_due_at(pipeline->heartbeat, &pipeline->facts, is_ending && has_news(pipeline));
+    if (pipeline->status.renew || !is_due(pipeline, LANE_BEAT, at_ms))
+        return;
+    struct ledger_op *op = open_op(pipeline, LANE_BEAT, OP_BEAT);
+    op->beat.ask_drained = may_be_drained(pipeline);
+    op->beat.claims_below = first_unanswered_claim(pipeline);
+    offsets_list_checkpoints(pipeline->offsets, &op->beat);
+    pipeline->status.rate_bound = dispatch_waited_for_rate(pipeline->dispatch);
+    heartbeat_fill(pipeline->heartbeat, op, &pipeline->status, intake_first(pipeline->intake));
+    start_op(pipeline, op);
+}
+
+static bool is_settled(const struct pipeline *pipeline)
+{
+    return pipeline->is_stopping && is_idle(pipeline) &&
+           (!pipeline->is_connected ||
+            (!pipeline->lanes[LANE_BEAT].is_busy && !has_news(pipeline) &&
+             !heartbeat_asks_pause(pipeline->heartbeat)));
 }
 
 int64_t pipeline_step(struct pipeline *pipeline, int64_t now_ms)
 {
-    pipeline->now_ms = now_ms;
+    pipeline->facts.now_ms = now_ms;
     pipeline->wake_at_ms = now_ms + BEAT_INTERVAL_MS;
-    if (pipeline->stopping)
-        shelve_unclaimed(pipeline);
     /* The later stages go first, as they make room for the earlier ones. */
-    recording_step(pipeline);
-    calls_step(pipeline);
-    resolver_step(pipeline);
-    claiming_step(pipeline);
-    intake_step(pipeline);
-    recording_step(pipeline);
-    heartbeat_step(pipeline);
-    pipeline->status.ready = pipeline_is_working(pipeline);
-    pipeline->status.stripe_down = pipeline->breaker.allowed == 0;
+    run_dispatch(pipeline);
+    if (pipeline->is_connected)
+        run_record(pipeline);
+    bool has_facts = pipeline->facts.version > 0 && !heartbeat_is_stale(pipeline->heartbeat);
+    if (has_facts && is_working(pipeline)) {
+        run_take(pipeline);
+        run_claim(pipeline);
+    }
+    if (has_facts)
+        run_filter(pipeline);
+    pipeline->status.settled = is_settled(pipeline);
+    if (pipeline->is_connected)
+        run_heartbeat(pipeline);
+    pipeline->status.ready = is_working(pipeline);
+    pipeline->status.stripe_down = dispatch_is_down(pipeline->dispatch);
     return pipeline->wake_at_ms;
+}
+
+/* Stripe's events */
+
+bool pipeline_call_may_leave(struct pipeline *pipeline, struct call *call, int64_t now_ms)
+{
+    pipeline->facts.now_ms = now_ms;
+    if (!call->body)
+        return true;
+    struct slot *slot = dispatch_slot_of(pipeline->dispatch, call);
+    slot->was_stopped = rules_gate(&slot->entry.payment, facts_of(pipeline)).kind != STEP_CALL;
+    return !slot->was_stopped;
+}
+
+void pipeline_call_done(struct pipeline *pipeline, struct call *call,
+                        const struct stripe_reply *reply, int64_t now_ms)
+{
+    pipeline->facts.now_ms = now_ms;
+    pipeline->status.in_flight--;
+    struct slot *slot = dispatch_slot_of(pipeline->dispatch, call);
+    if (!slot) {
+        dispatch_probe_done(pipeline->dispatch, reply, now_ms);
+        return;
+    }
+    struct payment *payment = &slot->entry.payment;
+    struct call_result result;
+    dispatch_done(pipeline->dispatch, slot, reply, now_ms, &result);
+    payment_note_answer(payment, &result.answer);
+    struct step step = rules_after_answer(payment, &result.answer, facts_of(pipeline));
+
+    pipeline->status.throttled += result.answer.kind == REPLY_THROTTLED;
+    if (result.begins_outage)
+        notice_outage(&pipeline->effects, reply);
+    if (result.ends_outage)
+        notice(&pipeline->effects, NOTICE_INFO, "stripe_back", "Stripe charges again");
+    if (!call->body && result.answer.kind != REPLY_OK && step.due == DUE_LATER)
+        notice(&pipeline->effects, NOTICE_WARN, "read_failed",
+               "payment %s stays open and is tried again later: %s", payment->command->id,
+               result.failure.message);
+    route(pipeline, slot, step);
+}
+
+/* The ledger's events. Each of the next four gives the step of one slot of an op. */
+
+static void pause_for_streak(struct pipeline *pipeline, const char *cause, const char *what,
+                             const char *code)
+{
+    heartbeat_ask_pause(pipeline->heartbeat, cause,
+                        "%d %s in a row (%s); fix the cause, then run `chargeonce resume`",
+                        STREAK_LIMIT, what, code);
+}
+
+static struct step after_lost_write(struct pipeline *pipeline, struct payment *payment,
+                                    const struct ledger_row *row)
+{
+    if (rules_is_ledger_behind(payment, row)) {
+        /* No checkpoint may pass what the ledger has lost. */
+        revoke_all(pipeline);
+        heartbeat_ask_pause(pipeline->heartbeat, "ledger_behind",
+                            "the ledger has lost what it had committed of payment %s. After a "
+                            "restore or failover, run `chargeonce reconcile --adopt` and then "
+                            "`chargeonce resume --reread`",
+                            payment->command->id);
+    }
+    struct step step = rules_after_lost_write(payment, row);
+    if (row && step.kind == STEP_RECORD) {
+        payment->version = row->version;
+        payment->state = row->state;
+    }
+    return step;
+}
+
+static struct step after_lookup(struct pipeline *pipeline, struct slot *slot,
+                                const struct ledger_op *op, const struct text_table *rows)
+{
+    if (slot->claim > 0)
+        return after_lost_write(pipeline, &slot->entry.payment,
+                                text_table_get_hashed(rows, slot->id));
+    if (op->facts_version != pipeline->facts.version)
+        return to_filter;
+    slot->entry.payment.facts_version = op->facts_version;
+    struct step step = filter_judge(pipeline->filter, slot, rows, facts_of(pipeline));
+    pipeline->status.duplicates += step.kind == STEP_FINISH;
+    return step;
+}
+
+static struct step after_claim(struct pipeline *pipeline, struct slot *slot,
+                               const struct ledger_op *op, const struct text_table *rows)
+{
+    const struct entry *entry = &slot->entry;
+    if (entry->is_new_letter) {
+        pipeline->status.dead_letters++;
+        notice_dead_letter(&pipeline->effects, entry);
+        if (slot->ends_streak)
+            pause_for_streak(pipeline, "dead_letters", "records became dead letters",
+                             entry->refusal->code);
+    }
+    if (entry->step == STEP_DEAD_LETTER)
+        return to_finish;
+    if (!text_table_get_hashed(rows, slot->id))
+        return to_filter;
+    struct step step = claim_inserted(slot, op, facts_of(pipeline));
+    if (entry->step == STEP_FILL)
+        pipeline->status.duplicates++;
+    else if (step.kind == STEP_FINISH)
+        pipeline->status.written[entry->state]++;
+    return step;
+}
+
+static struct step after_begin(struct pipeline *pipeline, struct slot *slot,
+                               const struct ledger_op *op, const struct text_table *rows)
+{
+    /* Otherwise a cap or an operator has changed the row, and so taken it from us. */
+    return text_table_get_hashed(rows, slot->id) ? claim_begun(slot, op, facts_of(pipeline))
+                                                 : to_finish;
+}
+
+static struct step after_record(struct pipeline *pipeline, struct slot *slot,
+                                const struct ledger_op *op, const struct text_table *rows)
+{
+    (void)op;
+    struct entry *entry = &slot->entry;
+    if (entry->payment.mismatch_id) {
+        pipeline->status.mismatches++;
+        notice_mismatch(&pipeline->effects, &entry->payment);
+        payment_set(&entry->payment.mismatch_id, NULL);
+    }
+    if (entry->step == STEP_MISMATCH)
+        return to_finish;
+    if (!text_table_get_hashed(rows, slot->id))
+        return to_filter;
+    if (entry->state == entry->payment.state)
+        return to_finish;
+    pipeline->status.written[entry->state]++;
+    if (entry->state == STATE_UNKNOWN)
+        notice_unknown(&pipeline->effects, &entry->payment);
+    const char *streak = record_note_change(pipeline->recorder, entry);
+    if (streak)
+        pause_for_streak(pipeline, "rejections", "payments were rejected", streak);
+    return to_finish;
+}
+
+static void take_done(struct pipeline *pipeline, const struct ledger_op *op,
+                      const struct op_result *result)
+{
+    pipeline->has_due = (int64_t)result->row_count == op->limit;
+    for (size_t i = 0; i < result->row_count; i++) {
+        struct slot *slot = intake_add_row(pipeline->intake, &result->rows[i], op);
+        pipeline->status.in_hand++;
+        hash_slot(pipeline->hash, slot);
+        route(pipeline, slot, claim_taken(slot, op, facts_of(pipeline)));
+    }
+}
+
+static void follow_pause(struct pipeline *pipeline, const char *pause)
+{
+    struct pipeline_status *status = &pipeline->status;
+    if (pause && !status->paused) {
+        status->paused = true;
+        revoke_all(pipeline);
+        notice(&pipeline->effects, NOTICE_WARN, "paused", "all workers are paused: %s", pause);
+    } else if (!pause && status->paused) {
+        status->renew = true;
+        notice(&pipeline->effects, NOTICE_INFO, "resumed", "the pause is over");
+    }
+}
+
+static void beat_done(struct pipeline *pipeline, const struct ledger_op *op,
+                      const struct op_result *result)
+{
+    struct pipeline_status *status = &pipeline->status;
+    if (!result->alive) {
+        status->renew = true;
+        status->drained = false;
+        notice(&pipeline->effects, NOTICE_WARN, "given_up",
+               "this worker was silent for too long, and others have taken its payments; it starts "
+               "afresh");
+        return;
+    }
+    if (heartbeat_done(pipeline->heartbeat, op, result, &pipeline->facts))
+        decide_again(pipeline);
+    status->outdated = result->is_outdated;
+    if (result->is_outdated)
+        pipeline_stop(pipeline);
+    pipeline->has_due |= result->has_due;
+    dispatch_set_share(pipeline->dispatch, result->rate_share);
+    for (size_t i = 0; i < op->beat.checkpoint_count; i++) {
+        if (offsets_note_stored(pipeline->offsets, &op->beat.checkpoints[i]))
+            pipeline->effects.store_offset(pipeline->effects.context, &op->beat.checkpoints[i]);
+    }
+    /* Work done while the heartbeat was away may have left rows that it did not see. */
+    status->drained = op->beat.ask_drained && result->drained && may_be_drained(pipeline) &&
+                      !has_news(pipeline) && heartbeat_was_quiet(pipeline->heartbeat, status) &&
+                      op->beat.claims_below == claim_count_started(pipeline->claim) + 1;
+    follow_pause(pipeline, result->pause);
+}
+
+/* An op that did nothing, or whose result is lost. Rows that a lost one took belong to an identity
+ * that is now dead, and come due. */
+static void undo(struct pipeline *pipeline, const struct ledger_op *op)
+{
+    if (op->kind == OP_RECORD) {
+        record_again(pipeline->recorder, op, pipeline->facts.now_ms);
+        return;
+    }
+    for (size_t i = 0; i < op->count; i++) {
+        if (op->kind == OP_BEGIN)
+            give_back(pipeline, slot_of(op->entries[i]));
+        else
+            route(pipeline, slot_of(op->entries[i]), to_filter);
+    }
+}
+
+void pipeline_op_done(struct pipeline *pipeline, struct ledger_op *op,
+                      const struct op_result *result, int64_t now_ms)
+{
+    static struct step (*const after[])(struct pipeline *, struct slot *, const struct ledger_op *,
+                                        const struct text_table *) = {[OP_LOOKUP] = after_lookup,
+                                                                      [OP_CLAIM] = after_claim,
+                                                                      [OP_BEGIN] = after_begin,
+                                                                      [OP_RECORD] = after_record};
+    INVARIANT(pipeline->lanes[op->lane].is_busy);
+    pipeline->facts.now_ms = now_ms;
+    pipeline->lanes[op->lane].is_busy = false;
+    if (result->is_stale) {
+        heartbeat_note_stale(pipeline->heartbeat);
+        undo(pipeline, op);
+    } else if (op->kind == OP_BEAT) {
+        beat_done(pipeline, op, result);
+    } else if (op->kind == OP_TAKE) {
+        take_done(pipeline, op, result);
+    } else {
+        if (op->kind == OP_RECORD)
+            record_done(pipeline->recorder);
+        const struct text_table *rows = hash_rows(pipeline->hash, result);
+        for (size_t i = 0; i < op->count; i++) {
+            struct slot *slot = slot_of(op->entries[i]);
+            route(pipeline, slot, after[op->kind](pipeline, slot, op, rows));
+        }
+    }
+}
+
+void pipeline_ledger_up(struct pipeline *pipeline)
+{
+    INVARIANT(!pipeline->is_connected);
+    pipeline->is_connected = true;
+    pipeline->is_recovering = true;
+    pipeline->status.paused = false;
+    heartbeat_restart(pipeline->heartbeat);
+}
+
+void pipeline_ledger_down(struct pipeline *pipeline)
+{
+    revoke_all(pipeline);
+    for (int i = 0; i < LANE_COUNT; i++) {
+        if (pipeline->lanes[i].is_busy)
+            undo(pipeline, &pipeline->lanes[i].op);
+        pipeline->lanes[i].is_busy = false;
+    }
+    /* The ledger that comes back may have other facts under the same version. */
+    for (struct slot *slot = intake_first(pipeline->intake); slot;
+         slot = TAILQ_NEXT(slot, in_hand_link))
+        slot->entry.payment.facts_version = 0;
+    pipeline->facts.version = 0;
+    pipeline->facts.lease_until_ms = 0;
+    pipeline->is_connected = false;
+    pipeline->status.ready = false;
+    pipeline->status.renew = false;
+    pipeline->status.drained = false;
 }

@@ -1,21 +1,15 @@
 /* A worker's decisions, without I/O: events come in through the functions below, and
  * pipeline_step() sends actions out through the effects. `now_ms` is any steady clock.
  *
- *     record -> look up -> claim ---------------> call -> record the outcome -> offset
- *                            \-> [customer] -> begin -/
- *     due row -> take ------------/  or look it up at Stripe
- */
+ *     intake -> hash -> filter -> claim -> dispatch -> record -> offsets
+ *
+ * Each stage is a file. What happens to a payment next is for core/payment/rules.h to say. */
 #pragma once
 
 #include "batching/ledger_op.h"
 #include "core/input/command_read.h"
 #include "core/payment/timing.h"
 #include "core/stripe/reply.h"
-
-enum {
-    /* So many identical rejections or dead letters in a row pause every worker. */
-    STREAK_LIMIT = 1000,
-};
 
 /* A Kafka record, borrowed. */
 struct record {
@@ -25,14 +19,6 @@ struct record {
     int64_t age_ms;    /* by its timestamp; 0 when it has none */
     const void *value; /* NULL for a tombstone */
     size_t value_length;
-};
-
-/* A request to Stripe: a POST when it has a body. Valid until pipeline_call_done. */
-struct call {
-    const char *path;
-    const char *body;
-    const char *key;
-    const char *api_version;
 };
 
 enum notice {
@@ -47,7 +33,7 @@ struct pipeline_effects {
     void *context;
     /* Ends with pipeline_op_done or pipeline_ledger_down, and is valid until then. */
     void (*start_op)(void *context, struct ledger_op *op);
-    /* Ends with pipeline_call_done. */
+    /* Ends with pipeline_call_done, and is valid until then. */
     void (*start_call)(void *context, struct call *call);
     /* The position may be committed to Kafka. */
     void (*store_offset)(void *context, const struct checkpoint *checkpoint);
@@ -86,11 +72,12 @@ struct pipeline_status {
     bool rate_bound;   /* calls waited for the rate limit before the last heartbeat */
 
     /* Since pipeline_ledger_up. */
-    bool ready;   /* a heartbeat found no pause, and older outcomes are recorded: consume */
-    bool paused;  /* stays set until the next pipeline_ledger_up: leave the group */
-    bool renew;   /* given up for dead, or the pause is over: reconnect */
-    bool drained; /* config.drain only */
-    bool settled; /* after pipeline_stop: all is recorded, and every position stored */
+    bool ready;    /* a heartbeat found no pause, and older outcomes are recorded: consume */
+    bool paused;   /* stays set until the next pipeline_ledger_up: leave the group */
+    bool renew;    /* given up for dead, or the pause is over: reconnect */
+    bool outdated; /* the ledger has a newer schema, so the pipeline has stopped */
+    bool drained;  /* config.drain only */
+    bool settled;  /* after pipeline_stop: all is recorded, and every position stored */
 };
 
 struct pipeline;

@@ -1,73 +1,85 @@
-/* A slot's life, and the queue of each stage. */
+#include "batching/slot.h"
+
 #include <stdlib.h>
 
-#include "batching/parts.h"
-
-static void enter(struct pipeline *pipeline, struct slot *slot, enum stage stage)
+struct slot *slot_of(struct entry *entry)
 {
-    slot->stage = stage;
-    pipeline->counts[stage]++;
-    if ((int)stage >= QUEUE_COUNT)
-        return;
-    if (TAILQ_EMPTY(&pipeline->queues[stage]))
-        pipeline->queued_at_ms[stage] = pipeline->now_ms;
-    TAILQ_INSERT_TAIL(&pipeline->queues[stage], slot, link);
+    return CONTAINER_OF(entry, struct slot, entry);
 }
 
-static void leave(struct pipeline *pipeline, struct slot *slot)
+void slot_free(struct slot *slot)
 {
-    pipeline->counts[slot->stage]--;
-    if ((int)slot->stage < QUEUE_COUNT)
-        TAILQ_REMOVE(&pipeline->queues[slot->stage], slot, link);
-}
-
-struct slot *slot_create(struct pipeline *pipeline, enum stage stage)
-{
-    struct slot *slot = must_alloc(1, sizeof *slot);
-    TAILQ_INIT(&slot->behind);
-    TAILQ_INSERT_TAIL(&pipeline->all, slot, all_link);
-    pipeline->status.in_hand++;
-    enter(pipeline, slot, stage);
-    return slot;
-}
-
-void slot_move(struct pipeline *pipeline, struct slot *slot, enum stage stage)
-{
-    if (stage <= STAGE_STORE && !slot->owned && !slot->partition) {
-        slot_drop(pipeline, slot);
-        return;
-    }
-    leave(pipeline, slot);
-    enter(pipeline, slot, stage);
-}
-
-void slot_finish(struct pipeline *pipeline, struct slot *slot)
-{
-    if (slot->partition)
-        offset_tracker_finish(&slot->partition->tracker, &slot->tracked);
-    slot_drop(pipeline, slot);
-}
-
-void slot_drop(struct pipeline *pipeline, struct slot *slot)
-{
-    struct entry *entry = &slot->entry;
-    leave(pipeline, slot);
-    TAILQ_REMOVE(&pipeline->all, slot, all_link);
-    pipeline->status.in_hand--;
-    pipeline->record_slots -= entry->topic != NULL;
-    pipeline->record_bytes -= entry->value_length;
-    void *owned[] = {entry->command,     entry->key,        entry->api_version, entry->request,
-                     entry->stripe_id,   entry->request_id, entry->reason,      entry->detail,
-                     entry->mismatch_id, entry->refusal,    entry->value,       slot->call_text,
-                     slot->search};
-    for (size_t i = 0; i < COUNT_OF(owned); i++)
-        free(owned[i]);
+    slot_unlink(slot);
+    payment_free(&slot->entry.payment);
+    free(slot->entry.refusal);
+    free(slot->entry.value);
+    free(slot->call_text);
+    free(slot->look_up);
     free(slot);
 }
 
-void slot_set(char **field, const char *text)
+void slot_queue_init(struct slot_queue *queue)
 {
-    char *copy = text && text[0] ? must_copy(text) : NULL;
-    free(*field);
-    *field = copy;
+    *queue = (struct slot_queue){0};
+    TAILQ_INIT(&queue->slots);
+}
+
+void slot_queue_push(struct slot_queue *queue, struct slot *slot, int64_t now_ms)
+{
+    INVARIANT(!slot->queue);
+    if (queue->count++ == 0)
+        queue->since_ms = now_ms;
+    slot->queue = queue;
+    TAILQ_INSERT_TAIL(&queue->slots, slot, link);
+}
+
+void slot_queue_push_front(struct slot_queue *queue, struct slot *slot)
+{
+    INVARIANT(!slot->queue);
+    queue->count++;
+    slot->queue = queue;
+    TAILQ_INSERT_HEAD(&queue->slots, slot, link);
+}
+
+struct slot *slot_queue_pop(struct slot_queue *queue)
+{
+    struct slot *slot = TAILQ_FIRST(&queue->slots);
+    if (slot)
+        slot_unlink(slot);
+    return slot;
+}
+
+void slot_queue_move(struct slot_queue *from, struct slot_queue *to, int64_t now_ms)
+{
+    for (struct slot *slot; (slot = slot_queue_pop(from));)
+        slot_queue_push(to, slot, now_ms);
+}
+
+void slot_unlink(struct slot *slot)
+{
+    if (!slot->queue)
+        return;
+    TAILQ_REMOVE(&slot->queue->slots, slot, link);
+    slot->queue->count--;
+    slot->queue = NULL;
+}
+
+int64_t slot_queue_due_at(const struct slot_queue *queue, int64_t batch_size, int64_t linger_ms)
+{
+    if (queue->count == 0)
+        return INT64_MAX;
+    return queue->since_ms + (queue->count >= batch_size ? 0 : linger_ms);
+}
+
+void slot_queue_fill_op(struct slot_queue *queue, struct ledger_op *op, int64_t most,
+                        struct text_table *ids)
+{
+    for (int64_t n = min_i64(queue->count, most); n > 0; n--) {
+        struct slot *slot = slot_queue_pop(queue);
+        if (text_table_add_hashed(ids, slot->id, slot))
+            slot_queue_push(queue, slot, op->started_at_ms);
+        else
+            op->entries[op->count++] = &slot->entry;
+    }
+    text_table_clear(ids);
 }

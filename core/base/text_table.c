@@ -10,9 +10,9 @@ struct text_cell {
     void *value;
 };
 
-static uint64_t hash_of(const char *key)
+struct hashed_text text_hash(const char *text)
 {
-    return XXH3_64bits(key, strlen(key));
+    return (struct hashed_text){text, XXH3_64bits(text, strlen(text))};
 }
 
 /* The key's cell, or the free one where it belongs. Equal hashes prove nothing. */
@@ -39,25 +39,41 @@ static void grow(struct text_table *table)
 
 void *text_table_get(const struct text_table *table, const char *key)
 {
-    return table->count > 0 ? find(table, key, hash_of(key))->value : NULL;
+    return text_table_get_hashed(table, text_hash(key));
 }
 
 void *text_table_add(struct text_table *table, const char *key, void *value)
 {
+    return text_table_add_hashed(table, text_hash(key), value);
+}
+
+void *text_table_get_hashed(const struct text_table *table, struct hashed_text key)
+{
+    return table->count > 0 ? find(table, key.text, key.hash)->value : NULL;
+}
+
+void *text_table_add_hashed(struct text_table *table, struct hashed_text key, void *value)
+{
     if (table->count * 2 >= table->capacity)
         grow(table);
-    uint64_t hash = hash_of(key);
-    struct text_cell *cell = find(table, key, hash);
+    struct text_cell *cell = find(table, key.text, key.hash);
     if (cell->key)
         return cell->value;
-    *cell = (struct text_cell){hash, key, value};
+    *cell = (struct text_cell){key.hash, key.text, value};
     table->count++;
     return NULL;
 }
 
-void text_table_remove(struct text_table *table, const char *key)
+void *text_table_next(const struct text_table *table, size_t *place)
 {
-    struct text_cell *cell = table->count > 0 ? find(table, key, hash_of(key)) : NULL;
+    while (*place < table->capacity && !table->cells[*place].key)
+        ++*place;
+    return *place < table->capacity ? table->cells[(*place)++].value : NULL;
+}
+
+void text_table_remove(struct text_table *table, struct hashed_text key)
+{
+    struct text_cell *cell = table->count > 0 ? find(table, key.text, key.hash) : NULL;
     if (!cell || !cell->key)
         return;
     /* Later cells move back into the hole unless that would put them before their home. */

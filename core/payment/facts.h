@@ -1,4 +1,5 @@
-/* What the rules know beside the payment itself: the decisions that stand, and the policy. */
+/* What the rules know beside the payment itself: the decisions that stand, the policy and the time.
+ */
 #pragma once
 
 #include "core/base/base.h"
@@ -22,6 +23,12 @@ struct facts {
     bool has_caps;
     int64_t max_age_ms; /* 0: none */
     int64_t key_window_ms;
+
+    /* Of one worker, on its steady clock. */
+    int64_t now_ms;
+    int64_t lease_until_ms;
+    int64_t ledger_clock_ms; /* add it for the ledger's Unix time */
+    bool is_stopped;         /* it is ending, or has no ledger that it trusts */
 };
 
 /* Copies them, in place of those that it had. */

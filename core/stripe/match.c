@@ -33,3 +33,13 @@ void stripe_match_visit(void *context, const struct stripe_payment *payment)
         text_copy(match->second_success, sizeof match->second_success, payment->id);
     }
 }
+
+void stripe_match_tell(const struct stripe_match *match, struct answer *answer)
+{
+    answer->state = match->state;
+    text_copy(answer->stripe_id, sizeof answer->stripe_id, match->stripe_id);
+    text_copy(answer->reason, sizeof answer->reason, match->reason);
+    text_copy(answer->detail, sizeof answer->detail, match->detail);
+    text_copy(answer->advice, sizeof answer->advice, match->advice);
+    text_copy(answer->second_success, sizeof answer->second_success, match->second_success);
+}

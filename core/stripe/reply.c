@@ -18,9 +18,9 @@ static bool is_success(const struct stripe_reply *reply)
     return reply->status >= 200 && reply->status < 300;
 }
 
-static bool is_forbidden(const struct stripe_reply *reply)
+bool stripe_refuses_key(const struct stripe_reply *reply)
 {
-    return reply->status == 401 || reply->status == 403;
+    return reply->delivery == DELIVERY_ANSWERED && (reply->status == 401 || reply->status == 403);
 }
 
 static bool is_throttled(const struct stripe_reply *reply, const struct stripe_error *error)
@@ -51,7 +51,7 @@ static void describe_error(const struct stripe_reply *reply, const struct stripe
     if (error->type[0] == '\0')
         snprintf(detail, size, "the reply (HTTP %d) is not Stripe's%s", reply->status,
                  reply->status < 500 ? "; check --stripe-url and any proxy" : "");
-    else if (is_forbidden(reply)) /* Stripe's message echoes part of the key. */
+    else if (stripe_refuses_key(reply)) /* Stripe's message echoes part of the key. */
         snprintf(detail, size, "Stripe refuses the API key (HTTP %d): %s", reply->status,
                  reply->status == 401 ? "it is wrong or expired" : "it lacks a permission");
     else if (is_unknown_url(reply, error))
@@ -65,7 +65,7 @@ static bool is_refusal(const struct stripe_reply *reply, const struct stripe_err
 {
     if (error->type[0] == '\0')
         return false;
-    if (is_forbidden(reply) || is_throttled(reply, error))
+    if (stripe_refuses_key(reply) || is_throttled(reply, error))
         return true;
     return (reply->status == 400 || reply->status == 402 || reply->status == 404) &&
            strcmp(error->type, "api_error") != 0;
@@ -74,7 +74,7 @@ static bool is_refusal(const struct stripe_reply *reply, const struct stripe_err
 /* Every payment would get the same answer, so none is to blame. */
 static bool is_fault_of_setup(const struct stripe_reply *reply, const struct stripe_error *error)
 {
-    return is_forbidden(reply) || is_unknown_url(reply, error) ||
+    return stripe_refuses_key(reply) || is_unknown_url(reply, error) ||
            IS_AMONG(error->code, "account_invalid", "api_key_expired", "platform_api_key_expired",
                     "secret_key_required", "testmode_charges_only", "tls_version_unsupported");
 }
@@ -189,13 +189,13 @@ enum reply_kind stripe_read_judge(const struct stripe_reply *reply, struct error
     struct stripe_error stripes;
     read_error(reply, &stripes);
     describe_error(reply, &stripes, detail, sizeof detail);
-    if (stripes.type[0] == '\0' || is_forbidden(reply))
+    if (stripes.type[0] == '\0' || stripe_refuses_key(reply))
         error_format(error, "%s", detail);
     else
         error_format(error, "Stripe answered HTTP %d: %s", reply->status, detail);
     if (is_throttled(reply, &stripes))
         return REPLY_THROTTLED;
-    if (is_forbidden(reply))
+    if (stripe_refuses_key(reply))
         return REPLY_FORBIDDEN;
     bool missing = (reply->status == 400 || reply->status == 404) &&
                    strcmp(stripes.code, "resource_missing") == 0;

@@ -45,6 +45,9 @@ struct stripe_payment {
     char extra[2048];         /* metadata[extra_key], for stripe_page_read */
 };
 
+/* A 401 or a 403. */
+bool stripe_refuses_key(const struct stripe_reply *reply);
+
 /* Gives the answer the payment's id, state, reason, detail and advice. */
 void stripe_payment_tell(const struct stripe_payment *payment, struct answer *answer);
 

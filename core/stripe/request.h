@@ -14,6 +14,14 @@ enum stripe_api {
 const char *stripe_api_name(enum stripe_api api);
 MUST_USE bool stripe_api_parse(const char *name, enum stripe_api *api);
 
+/* A request: a POST when it has a body. The strings are borrowed. */
+struct call {
+    const char *path;
+    const char *body;
+    const char *key;
+    const char *api_version;
+};
+
 /* The form body of one attempt. It holds no offset, time or worker.
  * `payment_method` overrides the command's and may be NULL for a legacy Charge. */
 char *stripe_charge_body(enum stripe_api api, const struct command *command,

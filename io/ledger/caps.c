@@ -1,6 +1,7 @@
 #include "io/ledger/caps.h"
 
 #include "core/payment/caps.h"
+#include "generated/sql.h"
 
 bool caps_prepare(PGconn *db, const struct settings *settings, char **caps, struct error *error)
 {
@@ -10,12 +11,9 @@ bool caps_prepare(PGconn *db, const struct settings *settings, char **caps, stru
         return false;
     if (parsed.count == 0)
         return true;
-    if (!db_script(db,
-                   "BEGIN ISOLATION LEVEL READ COMMITTED;"
-                   "SELECT chargeonce.count_cap_usage();"
-                   "COMMIT",
-                   error)) {
-        PQclear(PQexec(db, "ROLLBACK"));
+    if (!db_begin(db, error) || !db_script(db, sql_caps_count_usage, error) ||
+        !db_commit(db, error)) {
+        db_rollback(db);
         return error_set(error, "cannot set up the caps: %s", error->message);
     }
     *caps = caps_to_json(&parsed);

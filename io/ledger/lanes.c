@@ -6,7 +6,7 @@
 
 /* A server that hangs closes no connection. */
 enum {
-    BEAT_TIMEOUT_MS = 30000
+    OP_TIMEOUT_MS = 30000
 };
 
 struct lane_link {
@@ -14,11 +14,10 @@ struct lane_link {
     struct link *link;
     struct statements statements;
     struct ledger_op *op; /* NULL while idle */
-    int64_t started_at_ms;
 };
 
 struct lanes {
-    const struct ledger_user *user;
+    struct ledger_user *user;
     struct pipeline *pipeline;
     struct lane_link each[LANE_COUNT];
     struct error failure;
@@ -35,15 +34,17 @@ static void on_done(void *context, const struct error *error)
     }
     struct ledger_op *op = lane->op;
     lane->op = NULL;
+    lanes->user->beats += op->kind == OP_BEAT;
     struct op_result result = statements_read(&lane->statements, lane->link, op);
     pipeline_op_done(lanes->pipeline, op, &result, clock_steady_ms());
 }
 
 struct lanes *lanes_create(struct event_base *base, PGconn *connections[LANE_COUNT],
-                           const struct ledger_user *user, struct pipeline *pipeline)
+                           struct ledger_user *user, struct pipeline *pipeline)
 {
     struct lanes *lanes = must_alloc(1, sizeof *lanes);
     lanes->user = user;
+    user->beats = 0;
     lanes->pipeline = pipeline;
     for (int i = 0; i < LANE_COUNT; i++) {
         lanes->each[i].lanes = lanes;
@@ -66,15 +67,17 @@ void lanes_start(struct lanes *lanes, struct ledger_op *op)
 {
     struct lane_link *lane = &lanes->each[op->lane];
     lane->op = op;
-    lane->started_at_ms = clock_steady_ms();
     statements_send(&lane->statements, lane->link, lanes->user, op);
 }
 
 const char *lanes_failure(struct lanes *lanes)
 {
-    const struct lane_link *beat = &lanes->each[LANE_BEAT];
-    if (beat->op && clock_steady_ms() - beat->started_at_ms > BEAT_TIMEOUT_MS)
-        error_format(&lanes->failure, "PostgreSQL has not answered for %d s",
-                     BEAT_TIMEOUT_MS / 1000);
+    int64_t now_ms = clock_steady_ms();
+    for (int i = 0; i < LANE_COUNT; i++) {
+        const struct ledger_op *op = lanes->each[i].op;
+        if (op && now_ms - op->started_at_ms > OP_TIMEOUT_MS)
+            error_format(&lanes->failure, "PostgreSQL has not answered for %d s",
+                         OP_TIMEOUT_MS / 1000);
+    }
     return lanes->failure.message[0] ? lanes->failure.message : NULL;
 }

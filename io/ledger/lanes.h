@@ -8,7 +8,7 @@ struct lanes;
 
 /* Takes the connections, and borrows the rest for its life. */
 struct lanes *lanes_create(struct event_base *base, PGconn *connections[LANE_COUNT],
-                           const struct ledger_user *user, struct pipeline *pipeline);
+                           struct ledger_user *user, struct pipeline *pipeline);
 void lanes_destroy(struct lanes *lanes);
 
 /* Reports to pipeline_op_done, unless a lane fails first. */

@@ -4,6 +4,7 @@
 
 #include "core/payment/state.h"
 #include "generated/sql.h"
+#include "io/sys/clock.h"
 
 static const char *scope_name(const struct settings *settings)
 {
@@ -22,17 +23,14 @@ bool ledger_read_version(PGconn *db, int *version, struct error *error)
 {
     bool exists = false;
     int64_t newest = 0;
-    bool ok = db_read_exists(db,
-                             "SELECT FROM pg_tables"
-                             " WHERE schemaname = 'chargeonce' AND tablename = 'migrations'",
-                             DB_NO_PARAMS, &exists, error) &&
-              (!exists || db_read_integer(db, "SELECT max(version) FROM chargeonce.migrations",
-                                          DB_NO_PARAMS, &newest, error));
+    bool ok = db_read_exists(db, sql_schema_exists, DB_NO_PARAMS, &exists, error) &&
+              (!exists || db_read_integer(db, sql_schema_version, DB_NO_PARAMS, &newest, error));
     *version = (int)newest;
     return ok;
 }
 
-static bool store_moves(PGconn *db, struct error *error)
+/* Compares the table of moves with core/payment/state.c, or with `write` makes it the same. */
+static bool match_moves(PGconn *db, bool write, bool *differs, struct error *error)
 {
     struct buffer from = {0};
     struct buffer to = {0};
@@ -44,11 +42,8 @@ static bool store_moves(PGconn *db, struct error *error)
             db_array_add(&to, state_name(after));
         }
     }
-    bool ok = db_script(db, "DELETE FROM chargeonce.moves", error) &&
-              db_run(db,
-                     "INSERT INTO chargeonce.moves"
-                     " SELECT * FROM unnest($1::chargeonce.state[], $2::chargeonce.state[])",
-                     DB_PARAMS(from.data, to.data), error);
+    bool ok = db_read_exists(db, write ? sql_schema_moves_write : sql_schema_moves_differ,
+                             DB_PARAMS(from.data, to.data), differs, error);
     buffer_free(&from);
     buffer_free(&to);
     return ok;
@@ -62,45 +57,64 @@ static bool create_schema(PGconn *db, struct error *error)
     return db_script(db, sql_schema_create, error);
 }
 
-static bool apply_missing(PGconn *db, const struct settings *settings, struct error *error)
+static bool apply(PGconn *db, const struct settings *settings, int version, struct error *error)
+{
+    return (version > 0 || create_schema(db, error)) &&
+           db_script(db, sql_migrations[version], error) &&
+           db_run(db, sql_schema_note_version, DB_PARAMS(db_number(version + 1).text), error) &&
+           (version > 0 || db_run(db, sql_schema_name_ledger,
+                                  DB_PARAMS(settings->ledger_name, scope_name(settings)), error));
+}
+
+/* One migration, or at the end the moves. Each has its own transaction, because PostgreSQL lets
+ * none use a state that it has added itself. */
+static bool take_step(PGconn *db, const struct settings *settings, struct error *error)
 {
     int version = 0;
-    if (!db_script(db, "SELECT pg_advisory_xact_lock(hashtext('chargeonce.migrate'))", error) ||
-        !ledger_read_version(db, &version, error) || (version == 0 && !create_schema(db, error)))
+    bool ignored = false;
+    if (!db_begin(db, error) || !db_script(db, sql_schema_lock, error) ||
+        !ledger_read_version(db, &version, error))
         return false;
-    if (version >= ledger_schema_version())
-        return true;
-    for (; sql_migrations[version]; version++) {
-        if (!db_script(db, sql_migrations[version], error) ||
-            !db_run(db, "INSERT INTO chargeonce.migrations VALUES ($1)",
-                    DB_PARAMS(db_number(version + 1).text), error))
-            return false;
-    }
-    return store_moves(db, error) &&
-           db_run(db,
-                  "INSERT INTO chargeonce.ledger (name, id_scope) VALUES ($1, $2)"
-                  " ON CONFLICT DO NOTHING",
-                  DB_PARAMS(settings->ledger_name, scope_name(settings)), error);
+    bool ok = version < ledger_schema_version()
+                  ? apply(db, settings, version, error)
+                  : version > ledger_schema_version() || match_moves(db, true, &ignored, error);
+    return ok && db_commit(db, error);
 }
 
 bool ledger_migrate(PGconn *db, const struct settings *settings, struct error *error)
 {
-    int version = 0;
-    if (!ledger_read_version(db, &version, error))
-        return false;
-    if (version >= ledger_schema_version())
-        return true;
-    if (db_script(db, "BEGIN ISOLATION LEVEL READ COMMITTED", error) &&
-        apply_missing(db, settings, error) && db_script(db, "COMMIT", error))
-        return true;
-    PQclear(PQexec(db, "ROLLBACK"));
-    return error_set(error, "cannot set up the ledger: %s", error->message);
+    for (;;) {
+        int version = 0;
+        bool moves_differ = false;
+        if (!ledger_read_version(db, &version, error) ||
+            (version == ledger_schema_version() && !match_moves(db, false, &moves_differ, error)))
+            return false;
+        if (version >= ledger_schema_version() && !moves_differ)
+            return true;
+        if (!take_step(db, settings, error)) {
+            db_rollback(db);
+            return error_set(error, "cannot set up the ledger: %s", error->message);
+        }
+    }
+}
+
+/* A command that is pasted straight after `run` may come between two of its migrations. */
+static bool read_settled_version(PGconn *db, int *version, struct error *error)
+{
+    for (bool is_migrating = true; is_migrating; clock_sleep_ms(is_migrating ? 50 : 0)) {
+        is_migrating = false;
+        if (!ledger_read_version(db, version, error) ||
+            (*version > 0 && *version < ledger_schema_version() &&
+             !db_read_exists(db, sql_schema_is_migrating, DB_NO_PARAMS, &is_migrating, error)))
+            return false;
+    }
+    return true;
 }
 
 static bool check_version(PGconn *db, struct error *error)
 {
     int version = 0;
-    if (!ledger_read_version(db, &version, error))
+    if (!read_settled_version(db, &version, error))
         return false;
     if (version == 0)
         return error_set(error,
@@ -117,8 +131,7 @@ static bool check_version(PGconn *db, struct error *error)
 
 static bool check_identity(PGconn *db, const struct settings *settings, struct error *error)
 {
-    PGresult *row =
-        db_query(db, "SELECT name, id_scope FROM chargeonce.ledger", DB_NO_PARAMS, error);
+    PGresult *row = db_query(db, sql_ledger_identity, DB_NO_PARAMS, error);
     if (!row)
         return false;
     bool ok = true;
@@ -148,8 +161,7 @@ PGconn *ledger_open(const struct settings *settings, struct error *error)
 
 static bool take_identity(PGconn *db, struct settings *settings, struct error *error)
 {
-    PGresult *row =
-        db_query(db, "SELECT name, id_scope FROM chargeonce.ledger", DB_NO_PARAMS, error);
+    PGresult *row = db_query(db, sql_ledger_identity, DB_NO_PARAMS, error);
     bool ok =
         row &&
         (settings->has_ledger_name || setting_store(setting_find(settings_table, "ledger-name"),
@@ -194,14 +206,9 @@ static bool check_binding(const PGresult *row, const char *account, bool live, s
 
 bool ledger_bind(PGconn *db, const char *account, bool live, struct error *error)
 {
-    if (!db_run(db,
-                "UPDATE chargeonce.ledger SET stripe_account = $1, stripe_live = $2"
-                " WHERE stripe_live IS NULL"
-                " OR (stripe_live = $2 AND stripe_account IS NULL AND $1::text IS NOT NULL)",
-                DB_PARAMS(account, db_flag(live)), error))
+    if (!db_run(db, sql_ledger_bind, DB_PARAMS(account, db_flag(live)), error))
         return false;
-    PGresult *row = db_query(db, "SELECT stripe_account, stripe_live FROM chargeonce.ledger",
-                             DB_NO_PARAMS, error);
+    PGresult *row = db_query(db, sql_ledger_binding, DB_NO_PARAMS, error);
     bool ok = row && check_binding(row, account, live, error);
     PQclear(row);
     return ok;

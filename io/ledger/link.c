@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 enum {
-    STATEMENTS_MAX = 10
+    STATEMENTS_MAX = 16
 };
 
 struct link {

@@ -3,6 +3,7 @@
 
 #include "batching/ledger_op.h"
 #include "io/ledger/link.h"
+#include "io/ledger/workers.h"
 
 enum {
     COLUMNS_MAX = 13
@@ -10,7 +11,8 @@ enum {
 
 /* What the statements need to know of their worker. The strings are borrowed. */
 struct ledger_user {
-    char worker[24];
+    struct worker_identity identity;
+    int64_t beats; /* that the ledger has committed under that identity */
     const char *group;
     const char *caps; /* NULL: none */
     int64_t stripe_rate;
@@ -24,11 +26,12 @@ struct statements {
     size_t lengths[COLUMNS_MAX];
     size_t row_count;
     /* Places of results on the link; negative when there is no such statement. */
+    int open_place;
     int main_place;
     int fill_place;
     int letters_place;
     struct ledger_row *rows;
-    struct run_pause *run_pauses;
+    struct facts facts;
 };
 
 void statements_send(struct statements *statements, struct link *link,

@@ -1,81 +1,101 @@
 /* The reading half of io/ledger/statements.h. */
 #include <stdlib.h>
+#include <string.h>
 
+#include "core/stripe/kind.h"
+#include "io/ledger/facts.h"
+#include "io/ledger/ledger.h"
 #include "io/ledger/statements.h"
 #include "io/sys/log.h"
 
-/* The columns of op_take.sql. op_lookup.sql has those before RUN_ID, and the others only ID. */
-enum {
-    ID,
-    CUSTOMER_ID,
-    AMOUNT,
-    CURRENCY,
-    STATE,
-    VERSION,
-    ATTEMPT,
-    STRIPE_ID,
-    NEEDS_FILL,
-    RUN_ID,
-    PAYMENT_METHOD,
-    DESCRIPTION,
-    METADATA,
-    KEY,
-    CHECKS,
-    ENDPOINT,
-    API_VERSION,
-    REQUEST,
-    REASON,
-    DETAIL,
-    KEY_AGE,
-    FIRST_SENT,
-    RELEASED,
+/* Where each column that a statement may return goes in a struct ledger_row. */
+#define AT(field) offsetof(struct ledger_row, field)
+static const struct column {
+    const char *name;
+    enum {
+        TEXT,
+        INT,
+        INT64,
+        FLAG,
+        CURRENCY,
+        STATE,
+        KIND
+    } type;
+    size_t offset;
+} columns[] = {
+    {"id", TEXT, AT(command.id)},
+    {"customer_id", TEXT, AT(command.customer_id)},
+    {"amount", INT64, AT(command.amount)},
+    {"currency", CURRENCY, AT(command.currency)},
+    {"run_id", TEXT, AT(command.run_id)},
+    {"payment_method", TEXT, AT(command.payment_method)},
+    {"description", TEXT, AT(command.description)},
+    {"metadata", TEXT, AT(command.metadata)},
+    {"state", STATE, AT(state)},
+    {"version", INT, AT(version)},
+    {"attempt", INT, AT(attempt)},
+    {"stripe_id", TEXT, AT(stripe_id)},
+    {"lacks_command", FLAG, AT(lacks_command)},
+    {"idempotency_key", TEXT, AT(key)},
+    {"checks", INT, AT(checks)},
+    {"endpoint", KIND, AT(kind)},
+    {"api_version", TEXT, AT(api_version)},
+    {"request", TEXT, AT(request)},
+    {"used_method", TEXT, AT(used_method)},
+    {"reason", TEXT, AT(reason)},
+    {"detail", TEXT, AT(detail)},
+    {"key_age_ms", INT64, AT(key_age_ms)},
+    {"first_sent_ms", INT64, AT(first_sent_unix_ms)},
+    {"released_ms", INT64, AT(released_unix_ms)},
+    {"has_mismatch", FLAG, AT(has_mismatch)},
 };
 
-static void read_found(const PGresult *result, int i, struct ledger_row *row)
+static void read_cell(const struct column *column, const PGresult *result, int i, int place,
+                      struct ledger_row *row)
 {
-    row->command.customer_id = db_text(result, i, CUSTOMER_ID);
-    row->command.amount = db_integer(result, i, AMOUNT);
-    text_copy(row->command.currency, sizeof row->command.currency, db_text(result, i, CURRENCY));
-    INVARIANT(state_parse(db_text(result, i, STATE), &row->state));
-    row->version = (int)db_integer(result, i, VERSION);
-    row->attempt = (int)db_integer(result, i, ATTEMPT);
-    row->stripe_id = db_text(result, i, STRIPE_ID);
-    row->needs_fill = db_boolean(result, i, NEEDS_FILL);
-}
-
-static void read_taken(const PGresult *result, int i, struct ledger_row *row)
-{
-    row->command.run_id = db_text(result, i, RUN_ID);
-    row->command.payment_method = db_text(result, i, PAYMENT_METHOD);
-    row->command.description = db_text(result, i, DESCRIPTION);
-    row->command.metadata = db_text(result, i, METADATA);
-    row->key = db_text(result, i, KEY);
-    row->checks = (int)db_integer(result, i, CHECKS);
-    const char *endpoint = db_text(result, i, ENDPOINT);
-    INVARIANT(!endpoint || stripe_api_parse(endpoint, &row->api));
-    row->api_version = db_text(result, i, API_VERSION);
-    row->request = db_text(result, i, REQUEST);
-    row->reason = db_text(result, i, REASON);
-    row->detail = db_text(result, i, DETAIL);
-    row->key_age_ms = db_integer(result, i, KEY_AGE);
-    row->first_sent_unix_ms = db_integer(result, i, FIRST_SENT);
-    row->released_unix_ms = db_integer(result, i, RELEASED);
+    void *field = (char *)row + column->offset;
+    const char *text = db_text(result, i, place);
+    switch (column->type) {
+    case TEXT:
+        *(const char **)field = text;
+        break;
+    case INT:
+        *(int *)field = (int)db_integer(result, i, place);
+        break;
+    case INT64:
+        *(int64_t *)field = db_integer(result, i, place);
+        break;
+    case FLAG:
+        *(bool *)field = db_boolean(result, i, place);
+        break;
+    case CURRENCY:
+        text_copy(field, sizeof row->command.currency, text);
+        break;
+    case STATE:
+        INVARIANT(state_parse(text, field));
+        break;
+    case KIND:
+        /* An imported doubt has no endpoint. */
+        row->kind = text ? stripe_kind_named(text) : stripe_kind(STRIPE_PAYMENT_INTENTS);
+        INVARIANT(row->kind);
+        break;
+    }
 }
 
 static void read_rows(struct statements *statements, const PGresult *result, struct op_result *out)
 {
-    if (PQntuples(result) == 0)
+    int count = PQntuples(result);
+    if (count == 0)
         return;
-    statements->rows = must_resize(statements->rows, out->row_count + (size_t)PQntuples(result),
-                                   sizeof *statements->rows);
-    out->rows = statements->rows;
-    for (int i = 0; i < PQntuples(result); i++) {
-        struct ledger_row *row = &statements->rows[out->row_count++];
-        *row = (struct ledger_row){.command.id = db_text(result, i, ID)};
-        if (PQnfields(result) > CUSTOMER_ID)
-            read_found(result, i, row);
-        if (PQnfields(result) > RUN_ID)
-            read_taken(result, i, row);
+    out->rows = statements->rows =
+        must_resize(statements->rows, out->row_count + (size_t)count, sizeof *statements->rows);
+    struct ledger_row *rows =
+        memset(statements->rows + out->row_count, 0, (size_t)count * sizeof *rows);
+    out->row_count += (size_t)count;
+    for (const struct column *column = columns; column < columns + COUNT_OF(columns); column++) {
+        int place = PQfnumber(result, column->name);
+        for (int i = 0; place >= 0 && i < count; i++)
+            read_cell(column, result, i, place, &rows[i]);
     }
 }
 
@@ -96,26 +116,21 @@ static struct op_result read_beat(struct statements *statements, const struct li
 {
     const PGresult *share = link_result(link, statements->main_place);
     const PGresult *retired = link_result(link, statements->main_place + 1);
-    const PGresult *news = link_result(link, statements->main_place + 2);
-    const PGresult *pauses = link_result(link, statements->main_place + 3);
+    const PGresult *facts = link_result(link, statements->main_place + 2);
+    const PGresult *news = link_result(link, statements->main_place + 3);
     if (db_integer(retired, 0, 0) > 0)
         log_line(LEVEL_WARN, "took_over", "took over %s open payments from a worker that is gone",
                  db_text(retired, 0, 0));
-    statements->run_pauses =
-        must_resize(statements->run_pauses, (size_t)PQntuples(pauses), sizeof(struct run_pause));
-    for (int i = 0; i < PQntuples(pauses); i++)
-        statements->run_pauses[i] = (struct run_pause){
-            db_text(pauses, i, 0), db_integer(pauses, i, 1), db_boolean(pauses, i, 2)};
+    facts_from_result(facts, &statements->facts);
     return (struct op_result){
         .alive = db_text(share, 0, 0) != NULL,
         .rate_share = strtod(PQgetvalue(share, 0, 0), NULL),
+        .facts = statements->facts,
+        .pause = db_text(facts, 0, 1),
         .now_unix_ms = db_integer(news, 0, 0),
-        .pause = db_text(news, 0, 1),
-        .has_imports = db_boolean(news, 0, 2),
-        .has_due = db_boolean(news, 0, 3),
-        .drained = db_boolean(news, 0, 4),
-        .run_pauses = statements->run_pauses,
-        .run_pause_count = (size_t)PQntuples(pauses),
+        .is_outdated = db_integer(news, 0, 1) > ledger_schema_version(),
+        .has_due = db_boolean(news, 0, 2),
+        .drained = db_boolean(news, 0, 3),
     };
 }
 
@@ -124,7 +139,9 @@ struct op_result statements_read(struct statements *statements, const struct lin
 {
     if (op->kind == OP_BEAT)
         return read_beat(statements, link);
-    struct op_result result = {0};
+    const PGresult *fence = link_result(link, statements->open_place);
+    struct op_result result = {.is_stale = op->kind != OP_RECORD &&
+                                           !db_boolean(fence, 0, PQfnumber(fence, "is_current"))};
     read_rows(statements, link_result(link, statements->main_place), &result);
     read_rows(statements, link_result(link, statements->fill_place), &result);
     mark_new_letters(link_result(link, statements->letters_place), op);
@@ -136,6 +153,6 @@ void statements_free(struct statements *statements)
     for (int i = 0; i < COLUMNS_MAX; i++)
         buffer_free(&statements->columns[i]);
     free(statements->rows);
-    free(statements->run_pauses);
+    facts_free(&statements->facts);
     *statements = (struct statements){0};
 }

@@ -1,5 +1,7 @@
 /* The sending half of io/ledger/statements.h. */
 
+#include "core/payment/timing.h"
+#include "core/stripe/kind.h"
 #include "generated/sql.h"
 #include "io/ledger/statements.h"
 
@@ -50,7 +52,7 @@ static int send_columns(const struct statements *statements, struct link *link, 
 static int send_lookup(struct statements *statements, struct link *link, const struct ledger_op *op)
 {
     for (size_t i = 0; i < op->count; i++) {
-        const struct command *command = op->entries[i]->command;
+        const struct command *command = op->entries[i]->payment.command;
         if (command)
             ADD_ROW(statements, command->id);
         if (command && op->with_event_ids && command->event_id)
@@ -59,17 +61,19 @@ static int send_lookup(struct statements *statements, struct link *link, const s
     return send_columns(statements, link, sql_op_lookup, 1, DB_NO_PARAMS);
 }
 
-static void list_payments(struct statements *statements, const struct ledger_op *op, bool fills)
+static void list_payments(struct statements *statements, const struct ledger_op *op,
+                          enum step_kind step)
 {
     clear_columns(statements);
     for (size_t i = 0; i < op->count; i++) {
-        const struct entry *entry = op->entries[i];
-        const struct command *command = entry->command;
-        if (!entry->refusal && entry->is_fill == fills)
-            ADD_ROW(statements, command->id, state_name(entry->state), command->customer_id,
-                    db_number(command->amount).text, command->currency, command->run_id,
-                    command->event_id, command->payment_method, command->description,
-                    command->metadata, entry->key, entry->request, entry->reason);
+        const struct payment *payment = &op->entries[i]->payment;
+        const struct command *command = payment->command;
+        if (op->entries[i]->step == step)
+            ADD_ROW(statements, command->id, state_name(op->entries[i]->state),
+                    command->customer_id, db_number(command->amount).text, command->currency,
+                    command->run_id, command->event_id, command->payment_method,
+                    command->description, command->metadata, payment->key, payment->request,
+                    payment->reason);
     }
 }
 
@@ -78,13 +82,13 @@ static void list_letters(struct statements *statements, const struct ledger_op *
     clear_columns(statements);
     for (size_t i = 0; i < op->count; i++) {
         const struct entry *entry = op->entries[i];
+        const struct command *command = entry->payment.command;
         if (!entry->refusal)
             continue;
         db_array_add_bytes(cell(statements, 3), entry->value, entry->value_length);
         ADD_ROW(statements, entry->topic, db_number(entry->partition).text,
                 db_number(entry->offset).text, NULL, entry->refusal->code, entry->refusal->reason,
-                entry->command ? entry->command->id : NULL,
-                entry->command ? entry->command->run_id : NULL);
+                command ? command->id : NULL, command ? command->run_id : NULL);
     }
 }
 
@@ -92,92 +96,98 @@ static int send_claim(struct statements *statements, struct link *link,
                       const struct ledger_user *user, const struct ledger_op *op)
 {
     /* Requests that are fixed in one op share their endpoint and version. */
-    const struct entry *fixed = op->entries[0];
+    const struct payment *fixed = &op->entries[0]->payment;
     for (size_t i = 1; i < op->count && !fixed->request; i++)
-        fixed = op->entries[i];
+        fixed = &op->entries[i]->payment;
 
     list_letters(statements, op);
     statements->letters_place =
         send_columns(statements, link, sql_op_dead_letters, 8, DB_NO_PARAMS);
-    list_payments(statements, op, true);
+    list_payments(statements, op, STEP_FILL);
     statements->fill_place = send_columns(statements, link, sql_op_fill, 11, DB_NO_PARAMS);
-    list_payments(statements, op, false);
+    list_payments(statements, op, STEP_CLAIM);
     return send_columns(statements, link, sql_op_claim, 13,
-                        DB_PARAMS(user->worker, db_number(op->claim).text,
-                                  stripe_api_name(fixed->api), fixed->api_version));
+                        DB_PARAMS(user->identity.id, db_number(op->claim).text,
+                                  fixed->request ? fixed->kind->name : NULL, fixed->api_version));
 }
 
 static int send_begin(struct statements *statements, struct link *link,
                       const struct ledger_user *user, const struct ledger_op *op)
 {
     for (size_t i = 0; i < op->count; i++) {
-        const struct entry *entry = op->entries[i];
-        ADD_ROW(statements, entry->command->id, db_number(entry->version).text,
-                stripe_api_name(entry->api), entry->api_version, entry->request);
+        const struct payment *payment = &op->entries[i]->payment;
+        ADD_ROW(statements, payment->command->id, db_number(payment->version).text,
+                payment->kind->name, payment->api_version, payment->request, payment->used_method);
     }
     if (user->caps)
-        send_columns(statements, link, "SELECT chargeonce.hold_over_cap($1, $2, $3)", 2,
-                     DB_PARAMS(user->caps));
-    return send_columns(statements, link, sql_op_begin, 5, DB_NO_PARAMS);
+        send_columns(statements, link, sql_op_caps, 2, DB_PARAMS(user->caps));
+    return send_columns(statements, link, sql_op_begin, 6, DB_NO_PARAMS);
 }
 
 static int send_record(struct statements *statements, struct link *link, const struct ledger_op *op)
 {
     for (size_t i = 0; i < op->count; i++) {
-        const struct entry *entry = op->entries[i];
-        if (entry->mismatch_id)
-            ADD_ROW(statements, entry->command->id, entry->mismatch_id,
-                    entry->mismatch_only
+        const struct payment *payment = &op->entries[i]->payment;
+        if (payment->mismatch_id)
+            ADD_ROW(statements, payment->command->id, payment->mismatch_id,
+                    op->entries[i]->step == STEP_MISMATCH
                         ? "Stripe reported this payment after the ledger had decided otherwise"
                         : "Stripe lists two successful payments for one attempt");
     }
-    send_columns(statements, link,
-                 "INSERT INTO chargeonce.mismatches (payment_id, stripe_id, detail)"
-                 " SELECT * FROM unnest($1::text[], $2::text[], $3::text[]) ON CONFLICT DO NOTHING",
-                 3, DB_NO_PARAMS);
+    send_columns(statements, link, sql_op_mismatches, 3, DB_NO_PARAMS);
     clear_columns(statements);
     for (size_t i = 0; i < op->count; i++) {
         const struct entry *entry = op->entries[i];
-        if (!entry->mismatch_only)
-            ADD_ROW(statements, entry->command->id, db_number(entry->version).text,
-                    state_name(entry->state), entry->stripe_id, entry->request_id, entry->reason,
-                    entry->detail, entry->checks ? db_number(entry->checks).text : NULL,
-                    entry->due_in_ms == DUE_NEVER ? NULL : db_number(entry->due_in_ms).text,
-                    entry->forbid_resend ? "t" : NULL);
+        const struct payment *payment = &entry->payment;
+        if (entry->step == STEP_RECORD)
+            ADD_ROW(statements, payment->command->id, db_number(payment->version).text,
+                    state_name(entry->state), payment->stripe_id, payment->request_id,
+                    payment->reason, payment->detail,
+                    payment->checks ? db_number(payment->checks).text : NULL,
+                    entry->due_in_ms < 0 ? NULL : db_number(entry->due_in_ms).text,
+                    payment->forbids_resend ? "t" : NULL, payment->advice);
     }
-    return send_columns(statements, link, sql_op_record, 10, DB_NO_PARAMS);
+    return send_columns(statements, link, sql_op_record, 11, DB_NO_PARAMS);
 }
 
-/* Returns the place of the first of its last four statements, whose results are read. */
-static int send_beat(struct statements *statements, struct link *link,
-                     const struct ledger_user *user, const struct beat *beat)
+static void send_checkpoints(struct statements *statements, struct link *link,
+                             const struct ledger_user *user, const struct beat *beat)
 {
-    const struct buffer *columns = statements->columns;
     for (size_t i = 0; i < beat->checkpoint_count; i++) {
         const struct checkpoint *checkpoint = &beat->checkpoints[i];
         ADD_ROW(statements, checkpoint->topic, db_number(checkpoint->partition).text,
                 db_number(checkpoint->position).text);
     }
+    send_columns(statements, link, sql_op_checkpoints, 3,
+                 DB_PARAMS(user->group, user->identity.id));
+    clear_columns(statements);
+}
+
+/* Returns the place of the first of its last four statements, whose results are read. */
+static int send_beat(struct statements *statements, struct link *link,
+                     const struct ledger_user *user, const struct ledger_op *op)
+{
+    const struct beat *beat = &op->beat;
+    const char *me = user->identity.id;
+    /* First, as any of the others may wait for a stalled worker's lock. */
+    link_add(link, sql_op_end_stalled, DB_PARAMS(me, db_number(WORKER_DEAD_MS).text));
+    send_checkpoints(statements, link, user, beat);
+    struct buffer *open_claims = &statements->columns[0];
     for (size_t i = 0; i < beat->open_claim_count; i++)
-        db_array_add_integer(&statements->columns[3], beat->open_claims[i]);
+        db_array_add_integer(open_claims, beat->open_claims[i]);
     link_add(link, sql_op_beat_write,
-             DB_PARAMS(user->worker, user->group, db_array_text(&columns[0]),
-                       db_array_text(&columns[1]), db_array_text(&columns[2]),
-                       db_number(beat->duplicates).text, db_number(beat->tombstones).text,
-                       db_number(beat->claims_below).text, db_array_text(&columns[3]),
+             DB_PARAMS(me, db_number(beat->duplicates).text, db_number(beat->tombstones).text,
+                       db_number(beat->claims_below).text, db_array_text(open_claims),
                        beat->pause_cause, beat->pause_detail));
     int place =
-        link_add(link, "SELECT chargeonce.share_rate($1, $2, $3, $4)",
-                 DB_PARAMS(user->worker, db_number(user->stripe_rate).text, db_flag(beat->hungry),
+        link_add(link, sql_op_share_rate,
+                 DB_PARAMS(me, db_number(user->stripe_rate).text, db_flag(beat->waits_for_rate),
                            db_number((int64_t)(beat->rate_used + 0.5)).text));
-    link_add(link, "SELECT chargeonce.retire_dead_workers($1)", DB_PARAMS(user->worker));
+    link_add(link, sql_op_retire, DB_PARAMS(me, db_number(WORKER_DEAD_MS).text));
+    link_add(link, sql_facts_read, DB_PARAMS(db_number(op->facts_version).text));
     link_add(link, sql_op_beat_read,
-             DB_PARAMS(user->worker, user->lag < 0 ? NULL : db_number(user->lag).text,
-                       db_flag(beat->ask_drained)));
-    link_add(link,
-             "SELECT run_id, floor(extract(epoch FROM paused_at) * 1000), canceled"
-             " FROM chargeonce.run_pauses",
-             DB_NO_PARAMS);
+             DB_PARAMS(me, user->lag < 0 ? NULL : db_number(user->lag).text,
+                       db_number(beat->facts_obeyed).text, db_flag(beat->ask_drained)));
     return place;
 }
 
@@ -192,7 +202,7 @@ static int send_main(struct statements *statements, struct link *link,
     case OP_TAKE:
         return link_add(
             link, sql_op_take,
-            DB_PARAMS(user->worker, db_number(op->claim).text, db_number(op->limit).text));
+            DB_PARAMS(user->identity.id, db_number(op->claim).text, db_number(op->limit).text));
     case OP_BEGIN:
         return send_begin(statements, link, user, op);
     case OP_RECORD:
@@ -200,7 +210,7 @@ static int send_main(struct statements *statements, struct link *link,
     case OP_BEAT:
         break;
     }
-    return send_beat(statements, link, user, &op->beat);
+    return send_beat(statements, link, user, op);
 }
 
 void statements_send(struct statements *statements, struct link *link,
@@ -210,7 +220,10 @@ void statements_send(struct statements *statements, struct link *link,
     statements->fill_place = -1;
     statements->letters_place = -1;
     link_begin(link);
-    link_add(link, sql_op_settings, DB_PARAMS(user->worker));
+    statements->open_place =
+        link_add(link, sql_op_open,
+                 DB_PARAMS(user->identity.id, user->identity.server, db_number(user->beats).text,
+                           db_number(op->facts_version).text));
     statements->main_place = send_main(statements, link, user, op);
     link_commit(link);
 }

@@ -12,7 +12,7 @@ static bool is_for_workers(enum state state)
     return state_is_open(state) && state != STATE_HELD;
 }
 
-void ledger_write(struct world *world, struct payment *payment, struct row row,
+void ledger_write(struct world *world, struct order *payment, struct row row,
                   const struct session *writer)
 {
     const struct row *old = &payment->row;
@@ -68,7 +68,7 @@ bool ledger_lists_claim(const struct session *session, int64_t claim)
 void ledger_retire(struct world *world, struct session *session)
 {
     for (int i = 0; i < world->payment_count; i++) {
-        struct payment *payment = &world->payments[i];
+        struct order *payment = &world->payments[i];
         if (payment->row.owner != session || !ledger_lists_claim(session, payment->row.claim))
             continue;
         struct row row = payment->row;
@@ -111,6 +111,7 @@ static void write_beat(struct world *world, struct session *session, const struc
     session->claim_count = kept;
     if (beat->pause_cause && !world->paused_at_ms) {
         world->paused_at_ms = world->now_ms;
+        world->facts_version++;
         world->pause_cause = beat->pause_cause;
     }
     session->seen_at_ms = world->now_ms;
@@ -142,14 +143,13 @@ void ledger_beat(struct world *world, struct session *session, const struct beat
         .now_unix_ms = world->now_ms,
         .alive = !session->retired,
         .pause = world->paused_at_ms ? world->pause_cause : NULL,
-        .run_pauses = pauses,
-        .has_imports = world->has_imports,
+        .facts = {world->facts_version, world->paused_at_ms != 0, world->has_imports, pauses},
         .drained = beat->ask_drained,
     };
     meet_others(world, session, result);
     for (int i = 0; i < RUN_COUNT; i++) {
         if (world->runs[i].paused_unix_ms)
-            pauses[result->run_pause_count++] = world->runs[i];
+            pauses[result->facts.run_pause_count++] = world->runs[i];
     }
     for (int i = 0; i < world->payment_count; i++) {
         const struct row *row = &world->payments[i].row;

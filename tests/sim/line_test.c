@@ -1,4 +1,5 @@
 /* What stops the line, and what must not. */
+#include "batching/streak.h"
 #include "tests/sim/script.h"
 
 Test(line, a_long_outage_leaves_a_handful_in_doubt)
@@ -49,7 +50,7 @@ Test(line, a_payment_that_spoils_every_trial_lets_others_have_one)
 Test(line, a_doubtful_request_that_stays_invalid_is_not_resent_for_ever)
 {
     struct world *world = script_begin(1);
-    struct payment *payment = &world->payments[0];
+    struct order *payment = &world->payments[0];
     payment->card = CARD_INVALID;
     payment->script[0] = MISHAP_CUT_REPLY;
     script_publish(0, 0);

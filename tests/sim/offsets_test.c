@@ -2,7 +2,7 @@
 #include "tests/sim/script.h"
 
 /* Its first two requests vanish, so it stays unfinished for five seconds and is then paid. */
-static void make_slow(struct payment *payment)
+static void make_slow(struct order *payment)
 {
     payment->script[0] = MISHAP_LOST_REQUEST;
     payment->script[1] = MISHAP_LOST_REQUEST;

@@ -4,7 +4,7 @@
 
 #include "tests/sim/world.h"
 
-static void move(struct world *world, struct payment *payment, struct row row, enum state state,
+static void move(struct world *world, struct order *payment, struct row row, enum state state,
                  const char *command)
 {
     world_trace(world, "operator: %s %s", command, payment->id);
@@ -15,12 +15,12 @@ static void move(struct world *world, struct payment *payment, struct row row, e
     ledger_write(world, payment, row, NULL);
 }
 
-static bool is_in(const struct payment *payment, enum state state)
+static bool is_in(const struct order *payment, enum state state)
 {
     return payment->row.version > 0 && payment->row.state == state;
 }
 
-static void release(struct world *world, struct payment *payment)
+static void release(struct world *world, struct order *payment)
 {
     if (!is_in(payment, STATE_HELD))
         return;
@@ -30,7 +30,7 @@ static void release(struct world *world, struct payment *payment)
     move(world, payment, row, STATE_QUEUED, "release");
 }
 
-static void cancel(struct world *world, struct payment *payment)
+static void cancel(struct world *world, struct order *payment)
 {
     if (payment->row.version > 0 && !is_in(payment, STATE_HELD) && !is_in(payment, STATE_QUEUED))
         return;
@@ -38,7 +38,7 @@ static void cancel(struct world *world, struct payment *payment)
     move(world, payment, payment->row, STATE_CANCELED, "cancel");
 }
 
-static void retry(struct world *world, struct payment *payment)
+static void retry(struct world *world, struct order *payment)
 {
     if (!is_in(payment, STATE_DECLINED) && !is_in(payment, STATE_REJECTED))
         return;
@@ -52,7 +52,7 @@ static void retry(struct world *world, struct payment *payment)
     move(world, payment, row, STATE_QUEUED, "retry");
 }
 
-static void resolve_paid(struct world *world, struct payment *payment)
+static void resolve_paid(struct world *world, struct order *payment)
 {
     const struct stripe_object *money = stripe_money(world, payment);
     if (!is_in(payment, STATE_UNKNOWN) || !money || world->now_ms < money->visible_at_ms ||
@@ -64,7 +64,7 @@ static void resolve_paid(struct world *world, struct payment *payment)
 }
 
 /* What Stripe has a payment for is left to the resolver. */
-static void resolve_unpaid(struct world *world, struct payment *payment)
+static void resolve_unpaid(struct world *world, struct order *payment)
 {
     if (!is_in(payment, STATE_UNKNOWN) ||
         world->now_ms < payment->row.last_sent_at_ms + SETTLE_MS ||
@@ -82,6 +82,7 @@ static void toggle_pause(struct world *world)
 {
     world_trace(world, "operator: %s", world->paused_at_ms ? "resume" : "pause");
     world->paused_at_ms = world->paused_at_ms ? 0 : world->now_ms;
+    world->facts_version++;
     world->pause_cause = "operator";
 }
 
@@ -90,6 +91,7 @@ static void toggle_run(struct world *world, int number)
     struct run_pause *run = &world->runs[number];
     bool pausing = run->paused_unix_ms == 0;
     run->paused_unix_ms = pausing ? world->now_ms : 0;
+    world->facts_version++;
     run->canceled = pausing && world_chance(world, 200);
     world_trace(world, "operator: %s --run %s",
                 run->canceled ? "cancel"
@@ -97,7 +99,7 @@ static void toggle_run(struct world *world, int number)
                               : "resume",
                 run->run_id);
     for (int i = number; i < world->payment_count; i += RUN_COUNT) {
-        struct payment *payment = &world->payments[i];
+        struct order *payment = &world->payments[i];
         payment->cancel_asked |= run->canceled;
         if (run->canceled && payment->row.version > 0)
             cancel(world, payment);
@@ -110,8 +112,8 @@ static void toggle_run(struct world *world, int number)
 
 void operator_act(struct world *world)
 {
-    static void (*const commands[])(struct world *, struct payment *) = {
-        release, retry, resolve_paid, resolve_unpaid, cancel};
+    static void (*const commands[])(struct world *, struct order *) = {release, retry, resolve_paid,
+                                                                       resolve_unpaid, cancel};
     int64_t lot = world_between(world, 0, 9);
     if (lot == 0 || (world->paused_at_ms && lot < 3)) {
         toggle_pause(world);
@@ -135,7 +137,7 @@ void operator_tidy(struct world *world)
             toggle_run(world, i);
     }
     for (int i = 0; i < world->payment_count; i++) {
-        struct payment *payment = &world->payments[i];
+        struct order *payment = &world->payments[i];
         release(world, payment);
         /* What may still be resent is the resolver's to finish. */
         if (world->now_ms > payment->row.key_sent_at_ms + world->workers[0].config.key_window_ms)

@@ -20,7 +20,7 @@ static bool is_in_force(const struct world *world, int64_t paused_at_ms)
 
 /* A permit outlives a late answer that settles the row behind its holder's back. The resend that
  * may follow is a replay, or promise_check_object objects. */
-static const struct permit *find_permit(const struct worker *worker, const struct payment *payment,
+static const struct permit *find_permit(const struct worker *worker, const struct order *payment,
                                         const char *request)
 {
     const struct permit *permit = payment->permits;
@@ -29,7 +29,7 @@ static const struct permit *find_permit(const struct worker *worker, const struc
     return permit && worker->world->now_ms <= permit->at_ms + SEND_WITHIN_MS ? permit : NULL;
 }
 
-static bool has_key_of(const struct call *charge, const struct payment *payment, int attempt)
+static bool has_key_of(const struct call *charge, const struct order *payment, int attempt)
 {
     char key[64];
     snprintf(key, sizeof key, attempt > 1 ? "%s-%d" : "%s", payment->row.key, attempt);
@@ -39,7 +39,7 @@ static bool has_key_of(const struct call *charge, const struct payment *payment,
 void promise_check_send(struct worker *worker, const struct call *charge)
 {
     struct world *world = worker->world;
-    const struct payment *payment = stripe_payment_of(world, charge);
+    const struct order *payment = stripe_payment_of(world, charge);
     const struct permit *permit = find_permit(worker, payment, charge->body);
     if (!permit)
         world_fail(world, "P2", "w%d sends %s, and the ledger has no recent word of that request",
@@ -55,7 +55,7 @@ void promise_check_send(struct worker *worker, const struct call *charge)
 
 void promise_check_object(struct world *world, const struct stripe_object *object)
 {
-    const struct payment *payment = object->payment;
+    const struct order *payment = object->payment;
     const struct row *row = &payment->row;
     const struct stripe_object *money = stripe_money(world, payment);
     if (money || payment->event_imported)
@@ -70,7 +70,7 @@ void promise_check_object(struct world *world, const struct stripe_object *objec
                    object->attempt, payment->id, row->attempt, state_name(row->state));
 }
 
-static bool cannot_be_charged(const struct world *world, const struct payment *payment,
+static bool cannot_be_charged(const struct world *world, const struct order *payment,
                               const struct row *row)
 {
     enum card card =
@@ -79,7 +79,7 @@ static bool cannot_be_charged(const struct world *world, const struct payment *p
 }
 
 /* Whether anything outside the ledger bears out what a worker writes. */
-static bool has_grounds(const struct world *world, const struct payment *payment,
+static bool has_grounds(const struct world *world, const struct order *payment,
                         const struct row *row)
 {
     const struct stripe_object *object = stripe_attempt(world, payment, row->attempt);
@@ -101,7 +101,7 @@ static bool has_grounds(const struct world *world, const struct payment *payment
     }
 }
 
-void promise_check_write(struct world *world, const struct payment *payment, const struct row *row,
+void promise_check_write(struct world *world, const struct order *payment, const struct row *row,
                          bool by_worker)
 {
     const struct row *old = &payment->row;
@@ -154,7 +154,7 @@ void promise_check_position(struct world *world, int number, int64_t position)
     }
 }
 
-void promise_check_no_orphan(struct world *world, const struct payment *payment)
+void promise_check_no_orphan(struct world *world, const struct order *payment)
 {
     const struct row *row = &payment->row;
     if (state_is_open(row->state) && row->state != STATE_HELD && !row->due_at_ms &&
@@ -163,7 +163,7 @@ void promise_check_no_orphan(struct world *world, const struct payment *payment)
                    state_name(row->state));
 }
 
-const struct payment *promise_find_waiting(const struct world *world)
+const struct order *promise_find_waiting(const struct world *world)
 {
     for (int i = 0; i < world->payment_count; i++) {
         const struct row *row = &world->payments[i].row;
@@ -184,7 +184,7 @@ static void check_all_stored(struct worker *worker, const char *status)
     }
 }
 
-void promise_check_drained(struct worker *worker, const struct payment *waiting)
+void promise_check_drained(struct worker *worker, const struct order *waiting)
 {
     struct world *world = worker->world;
     world_trace(world, "w%d is drained", worker->number);
@@ -249,7 +249,7 @@ void promise_check_books(struct world *world)
     for (int i = 0; i < world->partition_count; i++)
         promise_check_position(world, i, world->partitions[i].end);
     for (int i = 0; i < world->payment_count; i++) {
-        const struct payment *payment = &world->payments[i];
+        const struct order *payment = &world->payments[i];
         const struct stripe_object *money = stripe_money(world, payment);
         bool is_paid = payment->row.state == STATE_SUCCEEDED;
         if (payment->has_mismatch != payment->overruled)

@@ -40,7 +40,7 @@ static void make_payments(struct world *world)
     int without_method = some(world, 600);
     world->has_imports = world_chance(world, 200);
     for (int i = 0; i < world->payment_count; i++) {
-        struct payment *payment = &world->payments[i];
+        struct order *payment = &world->payments[i];
         payment->card =
             world_chance(world, without_method) ? CARD_NONE : some_card(world, CARD_REFUSED);
         payment->event_imported = world->has_imports && world_chance(world, 100);

@@ -2,11 +2,12 @@
  * when it starts, since it may still commit after its worker has given it up. */
 #include <string.h>
 
+#include "core/stripe/kind.h"
 #include "tests/sim/world.h"
 
 /* One entry of an op. */
 struct change {
-    struct payment *payment;
+    struct order *payment;
     struct message *letter;
     bool is_new_letter;
     bool is_fill;
@@ -25,7 +26,7 @@ struct statement {
     struct change *changes;
     struct ledger_row *rows;
     struct op_result result;
-    const struct payment *waiting;
+    const struct order *waiting;
 };
 
 static struct change copy_entry(struct world *world, const struct entry *entry)
@@ -36,25 +37,26 @@ static struct change copy_entry(struct world *world, const struct entry *entry)
             letter++;
         return (struct change){.letter = letter};
     }
+    const struct payment *held = &entry->payment;
     struct change change = {
-        .payment = workload_find(world, entry->command->id),
-        .is_fill = entry->is_fill,
-        .has_mismatch = entry->mismatch_id != NULL,
-        .forbid_resend = entry->forbid_resend,
+        .payment = workload_find(world, held->command->id),
+        .is_fill = entry->step == STEP_FILL,
+        .has_mismatch = held->mismatch_id != NULL,
+        .forbid_resend = held->forbids_resend,
         .due_in_ms = entry->due_in_ms,
-        .row = {.version = entry->version,
+        .row = {.version = entry->step == STEP_MISMATCH ? -1 : held->version,
                 .state = entry->state,
                 .attempt = 1,
-                .checks = entry->checks,
-                .amount = entry->command->amount,
-                .api = entry->api},
+                .checks = held->checks,
+                .amount = held->command->amount,
+                .api = held->kind ? held->kind->api : STRIPE_PAYMENT_INTENTS},
     };
     struct row *row = &change.row;
-    text_copy(row->method, sizeof row->method, entry->command->payment_method);
-    text_copy(row->key, sizeof row->key, entry->key);
-    text_copy(row->request, sizeof row->request, entry->request);
-    text_copy(row->stripe_id, sizeof row->stripe_id, entry->stripe_id);
-    text_copy(row->reason, sizeof row->reason, entry->reason);
+    text_copy(row->method, sizeof row->method, held->command->payment_method);
+    text_copy(row->key, sizeof row->key, held->key);
+    text_copy(row->request, sizeof row->request, held->request);
+    text_copy(row->stripe_id, sizeof row->stripe_id, held->stripe_id);
+    text_copy(row->reason, sizeof row->reason, held->reason);
     return change;
 }
 
@@ -69,8 +71,7 @@ static void give_id(struct statement *statement, const char *id, enum state stat
         (struct ledger_row){.command.id = id, .state = state};
 }
 
-static void give_row(struct world *world, struct statement *statement,
-                     const struct payment *payment)
+static void give_row(struct world *world, struct statement *statement, const struct order *payment)
 {
     struct row *row = world_alloc(world, 1, sizeof *row);
     *row = payment->row;
@@ -85,10 +86,10 @@ static void give_row(struct world *world, struct statement *statement,
         .version = row->version,
         .attempt = row->attempt,
         .stripe_id = or_null(row->stripe_id),
-        .needs_fill = !row->key[0],
+        .lacks_command = !row->key[0],
         .key = or_null(row->key),
         .checks = row->checks,
-        .api = row->api,
+        .kind = stripe_kind(row->api),
         .api_version = row->first_sent_at_ms ? STRIPE_API_VERSION : NULL,
         .request = or_null(row->request),
         .reason = or_null(row->reason),
@@ -101,14 +102,14 @@ static void give_row(struct world *world, struct statement *statement,
 
 static void look_up(struct world *world, struct statement *statement, struct change *change)
 {
-    const struct payment *payment = change->payment;
+    const struct order *payment = change->payment;
     if (payment && payment->row.version > 0)
         give_row(world, statement, payment);
     if (payment && payment->event_imported && statement->copy.with_event_ids)
         give_id(statement, payment->event_id, STATE_IMPORTED);
 }
 
-static void stamp(struct world *world, const struct statement *statement, struct payment *payment,
+static void stamp(struct world *world, const struct statement *statement, struct order *payment,
                   struct row *row)
 {
     row->last_sent_at_ms = world->now_ms;
@@ -135,7 +136,7 @@ static void claim(struct world *world, struct statement *statement, struct chang
         change->letter->is_dead_letter = true;
         return;
     }
-    struct payment *payment = change->payment;
+    struct order *payment = change->payment;
     struct row row = change->row;
     if (change->is_fill ? payment->row.key[0] != '\0' : payment->row.version > 0)
         return;
@@ -162,7 +163,7 @@ static bool goes_before(const struct row *a, const struct row *b)
 static void take(struct world *world, struct statement *statement)
 {
     while ((int64_t)statement->result.row_count < statement->copy.limit) {
-        struct payment *first = NULL;
+        struct order *first = NULL;
         for (int i = 0; i < world->payment_count; i++) {
             const struct row *row = &world->payments[i].row;
             if (row->due_at_ms && row->due_at_ms <= world->now_ms &&
@@ -187,7 +188,7 @@ static bool passes_fence(const struct change *change)
 
 static void begin(struct world *world, struct statement *statement, struct change *change)
 {
-    struct payment *payment = change->payment;
+    struct order *payment = change->payment;
     struct row row = payment->row;
     if (!passes_fence(change))
         return;
@@ -212,7 +213,7 @@ static void begin(struct world *world, struct statement *statement, struct chang
 
 static void record(struct world *world, struct statement *statement, struct change *change)
 {
-    struct payment *payment = change->payment;
+    struct order *payment = change->payment;
     struct row row = payment->row;
     payment->has_mismatch |= change->has_mismatch;
     if (!passes_fence(change))
@@ -220,7 +221,7 @@ static void record(struct world *world, struct statement *statement, struct chan
     row.state = change->row.state;
     row.owner = NULL;
     row.checks = change->row.checks;
-    row.due_at_ms = change->due_in_ms == DUE_NEVER ? 0 : world->now_ms + change->due_in_ms;
+    row.due_at_ms = change->due_in_ms < 0 ? 0 : world->now_ms + change->due_in_ms;
     text_copy(row.stripe_id, sizeof row.stripe_id, change->row.stripe_id);
     text_copy(row.reason, sizeof row.reason, change->row.reason);
     if (change->forbid_resend)
@@ -235,6 +236,9 @@ static void commit(struct world *world, struct statement *statement)
                                                struct change *) = {
         [OP_LOOKUP] = look_up, [OP_CLAIM] = claim, [OP_BEGIN] = begin, [OP_RECORD] = record};
     const struct ledger_op *op = &statement->copy;
+    statement->result.is_stale = op->kind < OP_RECORD && op->facts_version != world->facts_version;
+    if (statement->result.is_stale)
+        return;
     for (size_t i = 0; i < op->count; i++)
         for_each[op->kind](world, statement, &statement->changes[i]);
     if (op->kind == OP_TAKE)

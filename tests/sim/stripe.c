@@ -42,7 +42,7 @@ static enum stripe_api api_of(const struct call *call)
     return strstr(call->path, "/v1/charges") ? STRIPE_CHARGES : STRIPE_PAYMENT_INTENTS;
 }
 
-struct payment *stripe_payment_of(const struct world *world, const struct call *charge)
+struct order *stripe_payment_of(const struct world *world, const struct call *charge)
 {
     return workload_find(world, parameter(charge->body, "[chargeonce_id]=").text);
 }
@@ -61,7 +61,7 @@ enum state stripe_state(const struct world *world, const struct stripe_object *o
     return pays ? STATE_SUCCEEDED : STATE_DECLINED;
 }
 
-static const struct stripe_object *next_of(const struct payment *payment,
+static const struct stripe_object *next_of(const struct order *payment,
                                            const struct stripe_object *object)
 {
     while (object && (object->payment != payment || strcmp(object->ledger_name, LEDGER_NAME) != 0))
@@ -69,7 +69,7 @@ static const struct stripe_object *next_of(const struct payment *payment,
     return object;
 }
 
-const struct stripe_object *stripe_money(const struct world *world, const struct payment *payment)
+const struct stripe_object *stripe_money(const struct world *world, const struct order *payment)
 {
     const struct stripe_object *object =
         next_of(payment, world->customers[payment->customer].objects);
@@ -78,7 +78,7 @@ const struct stripe_object *stripe_money(const struct world *world, const struct
     return object;
 }
 
-const struct stripe_object *stripe_attempt(const struct world *world, const struct payment *payment,
+const struct stripe_object *stripe_attempt(const struct world *world, const struct order *payment,
                                            int attempt)
 {
     const struct stripe_object *object =
@@ -131,13 +131,13 @@ static struct stripe_object *add_object(struct world *world, struct stripe_objec
     return customer->objects;
 }
 
-void stripe_add_namesake(struct world *world, const struct payment *payment)
+void stripe_add_namesake(struct world *world, const struct order *payment)
 {
     add_object(world, (struct stripe_object){
                           .payment = payment, .ledger_name = "other", .attempt = 1, .amount = 1});
 }
 
-static void keep_key(struct world *world, struct payment *payment, const struct call *call,
+static void keep_key(struct world *world, struct order *payment, const struct call *call,
                      struct stripe_answer answer)
 {
     struct stripe_key *key = world_alloc(world, 1, sizeof *key);
@@ -146,14 +146,14 @@ static void keep_key(struct world *world, struct payment *payment, const struct 
     payment->keys = key;
 }
 
-void stripe_take_key(struct world *world, struct payment *payment)
+void stripe_take_key(struct world *world, struct order *payment)
 {
     payment->has_own_key = true;
     struct call call = {"/v1/charges", "", world_format(world, "key_%s", payment->id), NULL};
     keep_key(world, payment, &call, success("{}"));
 }
 
-static const struct stripe_key *find_key(struct world *world, const struct payment *payment,
+static const struct stripe_key *find_key(struct world *world, const struct order *payment,
                                          const char *text)
 {
     const struct stripe_key *key = payment->keys;
@@ -210,7 +210,7 @@ static struct stripe_answer run_charge(struct world *world, const struct call *c
 
 static struct stripe_answer create(struct world *world, const struct call *call, enum mishap mishap)
 {
-    struct payment *payment = stripe_payment_of(world, call);
+    struct order *payment = stripe_payment_of(world, call);
     const struct stripe_key *key = find_key(world, payment, call->key);
     if (key)
         return replay(world, key, call);

@@ -5,7 +5,7 @@
 static struct world *freeze_with_a_success_in_hand(void)
 {
     struct world *world = script_begin(1);
-    const struct payment *payment = &world->payments[0];
+    const struct order *payment = &world->payments[0];
     struct worker *first = script_add_worker();
     script_publish(0, 0);
     while (!stripe_money(world, payment))
@@ -30,7 +30,7 @@ Test(takeover, a_late_success_is_applied_to_the_row_as_it_is_then)
 Test(takeover, a_late_success_against_an_end_state_is_kept_as_a_mismatch)
 {
     struct world *world = freeze_with_a_success_in_hand();
-    struct payment *payment = &world->payments[0];
+    struct order *payment = &world->payments[0];
     struct row row = payment->row;
     row.state = STATE_REJECTED;
     payment->overruled = true;

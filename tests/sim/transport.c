@@ -16,7 +16,7 @@ struct exchange {
 static enum mishap choose_mishap(struct world *world, const struct call *call)
 {
     if (call->body) {
-        struct payment *payment = stripe_payment_of(world, call);
+        struct order *payment = stripe_payment_of(world, call);
         size_t send = (size_t)payment->sends++;
         if (send < COUNT_OF(payment->script) && payment->script[send] != MISHAP_NONE)
             return payment->script[send];

@@ -40,14 +40,14 @@ void workload_create(struct world *world, int payments, int customers, int parti
     world->payment_count = payments;
     world->payments = world_alloc(world, (size_t)payments, sizeof *world->payments);
     for (int i = 0; i < payments; i++) {
-        struct payment *payment = &world->payments[i];
-        *payment = (struct payment){.number = i, .customer = i % customers, .run = i % RUN_COUNT};
+        struct order *payment = &world->payments[i];
+        *payment = (struct order){.number = i, .customer = i % customers, .run = i % RUN_COUNT};
         snprintf(payment->id, sizeof payment->id, "o%d", i);
         snprintf(payment->event_id, sizeof payment->event_id, "e%d", i);
     }
 }
 
-struct payment *workload_find(const struct world *world, const char *id)
+struct order *workload_find(const struct world *world, const char *id)
 {
     long number = strtol(id + 1, NULL, 10);
     INVARIANT(id[0] == 'o' && number >= 0 && number < world->payment_count);
@@ -56,7 +56,7 @@ struct payment *workload_find(const struct world *world, const char *id)
 
 static void write_command(struct message *message)
 {
-    const struct payment *payment = message->payment;
+    const struct order *payment = message->payment;
     char method[48] = "";
     char key[48] = "";
     if (payment->card != CARD_NONE)
@@ -71,7 +71,7 @@ static void write_command(struct message *message)
     INVARIANT((size_t)length < sizeof message->value);
 }
 
-struct message workload_message(enum message_kind kind, struct payment *payment, int64_t amount)
+struct message workload_message(enum message_kind kind, struct order *payment, int64_t amount)
 {
     struct message message = {
         .kind = kind, .payment = payment, .amount = amount, .value = "{\"orderId\":"};

@@ -28,6 +28,7 @@ struct world *world_create(uint64_t seed, FILE *trace)
     struct world *world = must_alloc(1, sizeof *world);
     *world = (struct world){
         .random = random_next(&seed),
+        .facts_version = 1,
         .now_ms = START_MS,
         .trace = trace,
         .supervised = true,

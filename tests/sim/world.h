@@ -87,7 +87,7 @@ struct permit {
     char request[REQUEST_SIZE];
 };
 
-struct payment {
+struct order {
     int number;
     char id[16];
     char event_id[16];
@@ -119,7 +119,7 @@ struct stripe_object {
     struct stripe_object *older;
     char id[16];
     enum stripe_api api;
-    const struct payment *payment;
+    const struct order *payment;
     const char *ledger_name;
     int attempt;
     int64_t amount;
@@ -145,7 +145,7 @@ enum message_kind {
 
 struct message {
     enum message_kind kind;
-    struct payment *payment;
+    struct order *payment;
     int64_t amount;
     int64_t offset;
     int64_t age_ms;
@@ -229,7 +229,7 @@ struct world {
     struct block *blocks;
     struct weather weather;
 
-    struct payment *payments;
+    struct order *payments;
     int payment_count;
     struct customer *customers;
     int customer_count;
@@ -242,6 +242,7 @@ struct world {
     bool cooperative;
 
     struct session *sessions;
+    int64_t facts_version;
     int64_t paused_at_ms;
     struct run_pause runs[RUN_COUNT]; /* paused_unix_ms is 0 while one is not paused */
     int64_t cap;                      /* 0: none */
@@ -275,11 +276,11 @@ void world_fail(struct world *world, const char *rule, const char *format, ...) 
 
 /* workload.c: payments and their records. */
 void workload_create(struct world *world, int payments, int customers, int partitions);
-struct payment *workload_find(const struct world *world, const char *id);
+struct order *workload_find(const struct world *world, const char *id);
 const char *card_method(enum card card);
 enum card card_of_method(const char *method);
 /* Only a MESSAGE_COMMAND needs a payment and an amount. */
-struct message workload_message(enum message_kind kind, struct payment *payment, int64_t amount);
+struct message workload_message(enum message_kind kind, struct order *payment, int64_t amount);
 
 /* kafka.c: the topic, the group, and each worker's consumer. */
 void kafka_publish(struct world *world, int number, int64_t gap, struct message message);
@@ -296,7 +297,7 @@ struct session *ledger_connect(struct worker *worker);
 void ledger_retire(struct world *world, struct session *session);
 bool ledger_lists_claim(const struct session *session, int64_t claim);
 /* Every change of a row; `writer` is NULL for an operator. */
-void ledger_write(struct world *world, struct payment *payment, struct row row,
+void ledger_write(struct world *world, struct order *payment, struct row row,
                   const struct session *writer);
 /* Makes every row that waits for the resolver due now, as a drain does when it starts. */
 void ledger_recheck(struct world *world);
@@ -309,17 +310,17 @@ void statement_start(struct worker *worker, struct ledger_op *op);
 
 /* stripe.c: what Stripe does with a request that reaches it. */
 struct stripe_answer stripe_serve(struct world *world, const struct call *call, enum mishap mishap);
-struct payment *stripe_payment_of(const struct world *world, const struct call *charge);
+struct order *stripe_payment_of(const struct world *world, const struct call *charge);
 /* NULL for a request that names none. */
 const struct customer *stripe_customer_of(const struct world *world, const struct call *call);
 enum state stripe_state(const struct world *world, const struct stripe_object *object);
 /* The object of ours whose money has moved, is moving or will; NULL when there is none. */
-const struct stripe_object *stripe_money(const struct world *world, const struct payment *payment);
-const struct stripe_object *stripe_attempt(const struct world *world, const struct payment *payment,
+const struct stripe_object *stripe_money(const struct world *world, const struct order *payment);
+const struct stripe_object *stripe_attempt(const struct world *world, const struct order *payment,
                                            int attempt);
 /* Another ledger charges an id of the same name; another system uses the payment's key. */
-void stripe_add_namesake(struct world *world, const struct payment *payment);
-void stripe_take_key(struct world *world, struct payment *payment);
+void stripe_add_namesake(struct world *world, const struct order *payment);
+void stripe_take_key(struct world *world, struct order *payment);
 
 /* transport.c: a call's way to Stripe and back. */
 void transport_start(struct worker *worker, struct call *call);
@@ -342,16 +343,16 @@ void operator_tidy(struct world *world);
 /* promises.c: the checkers. The models call them as things happen. */
 void promise_check_send(struct worker *worker, const struct call *charge);
 void promise_check_object(struct world *world, const struct stripe_object *object);
-void promise_check_write(struct world *world, const struct payment *payment, const struct row *row,
+void promise_check_write(struct world *world, const struct order *payment, const struct row *row,
                          bool by_worker);
 void promise_check_letter(struct world *world, const struct message *message);
 void promise_check_position(struct world *world, int number, int64_t position);
-void promise_check_no_orphan(struct world *world, const struct payment *payment);
-void promise_check_drained(struct worker *worker, const struct payment *waiting);
+void promise_check_no_orphan(struct world *world, const struct order *payment);
+void promise_check_drained(struct worker *worker, const struct order *waiting);
 void promise_check_settled(struct worker *worker);
 void promise_check_bounds(struct worker *worker);
 /* A row that keeps `run --drain` from ending, or NULL. */
-const struct payment *promise_find_waiting(const struct world *world);
+const struct order *promise_find_waiting(const struct world *world);
 /* What keeps the books from closing, or false. */
 bool promise_find_unfinished(const struct world *world, struct error *what);
 void promise_check_books(struct world *world);

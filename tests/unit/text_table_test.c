@@ -17,7 +17,7 @@ TestSuite(text_table, .fini = free_table);
 
 Test(text_table, an_empty_one_has_nothing_to_get_or_remove)
 {
-    text_table_remove(&table, "a");
+    text_table_remove(&table, text_hash("a"));
     text_table_clear(&table);
     cr_expect_null(text_table_get(&table, "a"));
 }
@@ -54,7 +54,7 @@ Test(text_table, agrees_with_an_array_through_growth_and_removals)
         for (int step = 0; step < 200; step++) {
             int64_t at = random_between(&random, 0, count - 1);
             if (expected[at])
-                text_table_remove(&table, keys[at]);
+                text_table_remove(&table, text_hash(keys[at]));
             else
                 faults += text_table_add(&table, keys[at], keys[at]) != NULL;
             expected[at] = expected[at] ? NULL : keys[at];

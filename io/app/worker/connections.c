@@ -73,7 +73,8 @@ static void session_failed(struct worker *worker)
 {
     bool is_patient =
         !worker->drain || clock_steady_ms() - worker->started_at_ms < DRAIN_PATIENCE_MS;
-    if (worker->has_run || (worker->session_result == SESSION_STRIPE_DOWN && is_patient))
+    if (worker->session_result != SESSION_OUTDATED &&
+        (worker->has_run || (worker->session_result == SESSION_STRIPE_DOWN && is_patient)))
         complain(worker, worker->task_error.message);
     else
         worker_stop(worker, WORKER_FAILED, worker->task_error.message);
@@ -87,7 +88,7 @@ static void session_opened(void *context)
         return;
     }
     struct session *session = &worker->session;
-    memcpy(worker->user.worker, session->worker, sizeof session->worker);
+    worker->user.identity = session->identity;
     free((char *)worker->user.caps);
     worker->user.caps = session->caps;
     worker->consumer = session->consumer;
@@ -98,7 +99,7 @@ static void session_opened(void *context)
     if (!worker->has_run) {
         worker->results = results_start(worker->settings);
         log_line(LEVEL_INFO, "started", "worker %s of ledger %s charges through %s",
-                 worker->user.worker, worker->settings->ledger_name, worker->access.url);
+                 worker->user.identity.id, worker->settings->ledger_name, worker->access.url);
     }
     worker->has_run = true;
 }
@@ -108,7 +109,7 @@ static void start_session(struct worker *worker)
     bool holds_nothing = pipeline_status(worker->pipeline)->in_hand == 0;
     worker->plan.record_only = worker->stopping;
     worker->plan.recheck_open = worker->drain && !worker->has_run;
-    worker->plan.retiring = worker->has_run && holds_nothing ? worker->user.worker : NULL;
+    worker->plan.retiring = worker->has_run && holds_nothing ? worker->user.identity.id : NULL;
     task_start(&worker->task, worker->base, open_session, session_opened, worker);
 }
 
@@ -183,7 +184,7 @@ static void watch_session(struct worker *worker)
         consumer_attach(worker->consumer, worker->base, worker->pipeline);
         if (worker->complaint.message[0])
             log_line(LEVEL_INFO, "line_running", "connected again, as worker %s",
-                     worker->user.worker);
+                     worker->user.identity.id);
         worker->complaint.message[0] = '\0';
         /* A statement that fails every time must not bring the worker round at full speed. */
         if (clock_steady_ms() - worker->connect_at_ms > 5 * CONNECT_MAX_MS)
@@ -222,7 +223,7 @@ void connections_close(struct worker *worker)
     end_session(worker);
     struct error error;
     PGconn *db = was_connected ? db_connect(worker->settings->database, &error) : NULL;
-    if (was_connected && !(db && session_retire(db, worker->user.worker, &error)))
+    if (was_connected && !(db && workers_retire(db, worker->user.identity.id, &error)))
         log_line(LEVEL_WARN, "not_retired", "%s; other workers will find this one gone",
                  error.message);
     PQfinish(db);

@@ -4,6 +4,7 @@
 
 #include "batching/ledger_op.h"
 #include "io/kafka/consumer.h"
+#include "io/ledger/workers.h"
 #include "io/stripe/client.h"
 
 struct session_plan {
@@ -17,7 +18,7 @@ struct session_plan {
 /* The caller takes what is in it. */
 struct session {
     PGconn *connections[LANE_COUNT];
-    char worker[24];
+    struct worker_identity identity;
     char *caps;
     struct consumer *consumer;
 };
@@ -26,10 +27,8 @@ enum session_result {
     SESSION_OPEN,
     SESSION_FAILED,
     SESSION_STRIPE_DOWN, /* an outage, which no setting would cure */
+    SESSION_OUTDATED,    /* the ledger has a newer schema */
 };
 
 enum session_result session_open(const struct session_plan *plan, struct session *session,
                                  struct error *error);
-
-/* Ends an identity, and hands whatever it still owns to the resolver. */
-MUST_USE bool session_retire(PGconn *db, const char *worker, struct error *error);

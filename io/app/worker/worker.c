@@ -120,6 +120,9 @@ static int64_t turn(struct worker *worker)
     const struct pipeline_status *status = pipeline_status(worker->pipeline);
     if (worker->drain && (status->drained || status->paused) && !worker->stopping)
         worker_stop(worker, status->paused ? WORKER_PAUSED : WORKER_DRAINED, NULL);
+    if (status->outdated)
+        worker_stop(worker, WORKER_FAILED,
+                    "a newer program has migrated the ledger; upgrade chargeonce");
     bool has_more = read_records(worker);
     int64_t now_ms = clock_steady_ms();
     int64_t wake_at_ms = pipeline_step(worker->pipeline, now_ms);

@@ -28,4 +28,61 @@ CREATE CONSTRAINT TRIGGER changes_facts AFTER INSERT ON chargeonce.migrations
 INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION chargeonce.raise_facts_version();
 
 ALTER TABLE chargeonce.workers
-    ADD facts_version bigint NOT NULL DEFAULT 0;  -- it holds nothing decided under an older one
+    ADD facts_version bigint NOT NULL DEFAULT 0,  -- it holds nothing decided under an older one
+    ADD beats         bigint NOT NULL DEFAULT 0;
+
+-- Changes with a restart, a failover or a restore, all of which a pooler can hide from its clients.
+CREATE FUNCTION chargeonce.server_identity() RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()),
+                     (SELECT oid FROM pg_database WHERE datname = current_database()),
+                     'chargeonce.workers'::regclass::oid)
+$$;
+
+-- The fence. It fails unless this is the ledger that the worker has checked and written to, and
+-- returns whether the worker is alive and knows the present facts.
+CREATE FUNCTION chargeonce.open_op(me bigint, server text, my_beats bigint, my_facts bigint)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    stored_beats bigint := (SELECT beats FROM chargeonce.workers WHERE id = me);
+BEGIN
+    IF server <> chargeonce.server_identity() OR stored_beats < my_beats THEN
+        RAISE 'another server or a restored copy answers for the ledger';
+    END IF;
+    -- Nobody waits for this lock. It names the transaction for end_stalled_ops.
+    PERFORM pg_advisory_xact_lock_shared(me), set_config('chargeonce.worker', me::text, true);
+    RETURN set_config('chargeonce.is_current',
+                      (stored_beats IS NOT NULL
+                       AND my_facts = (SELECT version FROM chargeonce.facts))::text, true)::boolean;
+END $$;
+
+CREATE FUNCTION chargeonce.is_current() RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT current_setting('chargeonce.is_current')::boolean
+$$;
+
+-- A worker that freezes or vanishes in mid-transaction would keep its locks, and no timeout of the
+-- server's covers a statement that is half sent or a result that is not read.
+CREATE FUNCTION chargeonce.end_stalled_ops(silent bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF cardinality(silent) > 0 THEN
+        PERFORM pg_terminate_backend(pid) FROM pg_locks
+        WHERE locktype = 'advisory' AND objsubid = 1
+          AND (classid::bigint << 32 | objid::bigint) = ANY (silent)
+          AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
+    END IF;
+EXCEPTION WHEN insufficient_privilege THEN
+    RAISE WARNING 'a silent worker of another role keeps a transaction open';
+END $$;
+
+-- Without the old form, the heartbeat of a worker from before this migration fails, and it stops.
+DROP FUNCTION chargeonce.retire_dead_workers(bigint);
+
+-- Retires the workers whose heartbeat has stopped. One that has only just connected waits, so that
+-- after a database outage everybody can first record the outcomes they hold.
+CREATE FUNCTION chargeonce.retire_dead_workers(me bigint, silence interval)
+RETURNS bigint LANGUAGE sql AS $$
+    SELECT coalesce(sum(chargeonce.retire_worker(id)), 0)::bigint
+    FROM (SELECT id FROM chargeonce.workers
+          WHERE seen_at < now() - silence AND id <> me
+            AND (SELECT started_at < now() - silence / 3 FROM chargeonce.workers WHERE id = me)
+          FOR UPDATE SKIP LOCKED) dead
+$$;

@@ -1,17 +1,11 @@
--- $1 worker, $2 group, $3..$5 checkpoints, $6 and $7 tallies, $8 and $9 claims that are still open,
--- $10 and $11 a pause to set.
-WITH checkpoints AS (
-    INSERT INTO chargeonce.checkpoints AS c (group_id, topic, partition, position)
-    SELECT $2, * FROM unnest($3::text[], $4::integer[], $5::bigint[]) ORDER BY 2, 3
-    ON CONFLICT (group_id, topic, partition)
-    DO UPDATE SET position = greatest(c.position, excluded.position)
-), tallies AS (
+-- $1 worker, $2 and $3 tallies, $4 and $5 claims that are still open, $6 and $7 a pause to set.
+WITH tallies AS (
     INSERT INTO chargeonce.tallies AS t
-    SELECT * FROM (VALUES ('duplicates', $6::bigint), ('tombstones', $7::bigint)) v (name, count)
+    SELECT * FROM (VALUES ('duplicates', $2::bigint), ('tombstones', $3::bigint)) v (name, count)
     WHERE count > 0
     ON CONFLICT (name) DO UPDATE SET count = t.count + excluded.count
 ), claims AS (
-    DELETE FROM chargeonce.claims WHERE worker = $1 AND number < $8 AND number <> ALL ($9::bigint[])
+    DELETE FROM chargeonce.claims WHERE worker = $1 AND number < $4 AND number <> ALL ($5::bigint[])
 )
-INSERT INTO chargeonce.pauses (cause, detail) SELECT $10, $11 WHERE $10::text IS NOT NULL
+INSERT INTO chargeonce.pauses (cause, detail) SELECT $6, $7 WHERE $6::text IS NOT NULL
 ON CONFLICT DO NOTHING

@@ -7,8 +7,8 @@ SET version = p.version + 1, last_sent_at = now(),
     reason = CASE WHEN p.state <> 'queued' THEN p.reason END,
     detail = CASE WHEN p.state <> 'queued' THEN p.detail END,
     endpoint = b.endpoint, api_version = b.api_version, request = b.request,
-    actor = NULL, note = NULL
-FROM unnest($1::text[], $2::integer[], $3::text[], $4::text[], $5::text[])
-     b (id, version, endpoint, api_version, request)
-WHERE p.id = b.id AND p.version = b.version
+    used_method = b.used_method, actor = NULL, note = NULL
+FROM unnest($1::text[], $2::integer[], $3::text[], $4::text[], $5::text[], $6::text[])
+     b (id, version, endpoint, api_version, request, used_method)
+WHERE p.id = b.id AND p.version = b.version AND chargeonce.is_current()
 RETURNING p.id

@@ -13,6 +13,7 @@ WITH inserted AS (
                     unnest($13::text[])) c (id, state)
     LEFT JOIN (VALUES ($16::text, $17::text, now())) s (endpoint, api_version, at)
            ON c.state = 'sending'
+    WHERE chargeonce.is_current()
     ORDER BY c.id COLLATE "C"
     ON CONFLICT (id) DO NOTHING
     RETURNING id

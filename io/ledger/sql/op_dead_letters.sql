@@ -7,7 +7,7 @@ WITH letters AS (
     INSERT INTO chargeonce.dead_letters
         (topic, partition, "offset", value, code, reason, payment_id, run_id)
     SELECT topic, partition, "offset", value, code, reason, payment_id, run_id FROM letters
-    ORDER BY topic, partition, "offset"
+    WHERE chargeonce.is_current() ORDER BY topic, partition, "offset"
     ON CONFLICT DO NOTHING
     RETURNING topic, partition, "offset"
 )

@@ -12,7 +12,7 @@ FROM unnest($1::text[], $2::text[], $3::text[], $4::bigint[], $5::text[], $6::te
             $8::text[], $9::text[], $10::text[], $11::text[])
      c (id, state, customer_id, amount, currency, run_id, event_id, payment_method, description,
         metadata, idempotency_key)
-WHERE p.id = c.id
+WHERE p.id = c.id AND chargeonce.is_current()
   AND (p.customer_id IS NULL OR p.currency IS NULL OR p.idempotency_key IS NULL)
   AND (coalesce(p.customer_id, c.customer_id), coalesce(p.amount, c.amount),
        coalesce(p.currency, c.currency)) = (c.customer_id, c.amount, c.currency)

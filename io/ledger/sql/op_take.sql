@@ -10,16 +10,19 @@ WITH sent AS (
     UPDATE chargeonce.payments
     SET owner = $1, due_at = NULL, version = version + 1,
         state = CASE state WHEN 'sending' THEN 'unknown' ELSE state END
-    WHERE id = ANY (ARRAY(TABLE sent UNION ALL TABLE unsent))
+    WHERE id = ANY (ARRAY(TABLE sent UNION ALL TABLE unsent)) AND chargeonce.is_current()
     RETURNING *
 ), claim AS (
     INSERT INTO chargeonce.claims SELECT $1, $2, array_agg(id) FROM taken HAVING count(*) > 0
 )
-SELECT id, customer_id, amount, currency, state, version, attempt, stripe_id, false,
-       run_id, payment_method, description, metadata, idempotency_key, checks,
-       endpoint, api_version, request, reason, detail,
+SELECT id, customer_id, amount, currency, state, version, attempt, stripe_id, run_id,
+       payment_method, description, metadata, idempotency_key, checks, endpoint, api_version,
+       request, used_method, reason, detail,
        CASE WHEN key_sent_at IS NULL THEN -1
-            ELSE greatest(ceil(extract(epoch FROM clock_timestamp() - key_sent_at) * 1000), 0) END,
-       floor(extract(epoch FROM first_sent_at) * 1000),
-       floor(extract(epoch FROM released_at) * 1000)
+            ELSE greatest(ceil(extract(epoch FROM clock_timestamp() - key_sent_at) * 1000), 0)
+       END AS key_age_ms,
+       floor(extract(epoch FROM first_sent_at) * 1000) AS first_sent_ms,
+       floor(extract(epoch FROM released_at) * 1000) AS released_ms,
+       EXISTS (SELECT FROM chargeonce.mismatches m
+               WHERE m.payment_id = taken.id AND m.closed_at IS NULL) AS has_mismatch
 FROM taken

@@ -1,0 +1,158 @@
+#include "batching/claim.h"
+
+#include <stdlib.h>
+
+#include "core/stripe/kind.h"
+
+enum {
+    BEGIN_LINGER_MS = 2
+};
+
+struct claim {
+    const struct pipeline_config *config;
+    struct slot_queue to_store; /* dead letters, and rows that are not to be sent */
+    struct slot_queue to_send;  /* new payments, which wait for room */
+    struct slot_queue to_begin;
+    struct text_table ids;
+    int64_t started;
+};
+
+struct claim *claim_create(const struct pipeline_config *config)
+{
+    struct claim *claim = must_alloc(1, sizeof *claim);
+    claim->config = config;
+    slot_queue_init(&claim->to_store);
+    slot_queue_init(&claim->to_send);
+    slot_queue_init(&claim->to_begin);
+    return claim;
+}
+
+void claim_destroy(struct claim *claim)
+{
+    text_table_free(&claim->ids);
+    free(claim);
+}
+
+static bool is_to_send(const struct entry *entry)
+{
+    return entry->step == STEP_CLAIM &&
+           (entry->state == STATE_QUEUED || entry->state == STATE_SENDING);
+}
+
+void claim_add(struct claim *claim, struct slot *slot, int64_t now_ms)
+{
+    struct slot_queue *queue = slot->entry.step == STEP_BEGIN ? &claim->to_begin
+                               : is_to_send(&slot->entry)     ? &claim->to_send
+                                                              : &claim->to_store;
+    slot_queue_push(queue, slot, now_ms);
+}
+
+void claim_withdraw_new(struct claim *claim, struct slot_queue *to, int64_t now_ms)
+{
+    slot_queue_move(&claim->to_store, to, now_ms);
+    slot_queue_move(&claim->to_send, to, now_ms);
+}
+
+void claim_withdraw_owned(struct claim *claim, struct slot_queue *to, int64_t now_ms)
+{
+    slot_queue_move(&claim->to_begin, to, now_ms);
+}
+
+int64_t claim_count_owned(const struct claim *claim)
+{
+    return claim->to_begin.count;
+}
+
+int64_t claim_count_started(const struct claim *claim)
+{
+    return claim->started;
+}
+
+static void fix_request(const struct claim *claim, struct payment *payment)
+{
+    payment->kind = stripe_kind(claim->config->api);
+    payment_set(&payment->api_version, STRIPE_API_VERSION);
+    payment->request =
+        payment->kind->body(payment->kind->api, payment->command, payment->used_method,
+                            payment->attempt, claim->config->ledger_name);
+}
+
+bool claim_is_due(const struct claim *claim, int64_t room)
+{
+    return claim->to_store.count > 0 || (claim->to_send.count > 0 && room > 0);
+}
+
+static void add_claims(struct claim *claim, struct ledger_op *op, struct slot_queue *queue,
+                       int64_t most, struct slot_queue *repeats)
+{
+    for (struct slot *slot; (int64_t)op->count < most && (slot = slot_queue_pop(queue));) {
+        struct entry *entry = &slot->entry;
+        if (!entry->refusal && text_table_add_hashed(&claim->ids, slot->id, slot)) {
+            slot_queue_push(repeats, slot, op->started_at_ms);
+            continue;
+        }
+        entry->payment.attempt = 1;
+        payment_set(&entry->payment.request, NULL);
+        if (is_to_send(entry) && entry->state == STATE_SENDING)
+            fix_request(claim, &entry->payment);
+        op->entries[op->count++] = entry;
+    }
+}
+
+void claim_fill(struct claim *claim, struct ledger_op *op, int64_t room, struct slot_queue *repeats)
+{
+    int64_t batch_size = claim->config->batch_size;
+    op->claim = ++claim->started;
+    add_claims(claim, op, &claim->to_store, batch_size, repeats);
+    add_claims(claim, op, &claim->to_send, min_i64((int64_t)op->count + room, batch_size), repeats);
+    text_table_clear(&claim->ids);
+}
+
+/* Due rows and new payments share the room. */
+void claim_fill_take(struct claim *claim, struct ledger_op *op, int64_t room)
+{
+    op->claim = ++claim->started;
+    op->limit = claim->to_send.count > 0 ? (room + 1) / 2 : room;
+}
+
+int64_t claim_begin_due_at(const struct claim *claim)
+{
+    return slot_queue_due_at(&claim->to_begin, claim->config->batch_size, BEGIN_LINGER_MS);
+}
+
+void claim_fill_begin(struct claim *claim, struct ledger_op *op)
+{
+    slot_queue_fill_op(&claim->to_begin, op, claim->config->batch_size, &claim->ids);
+    for (size_t i = 0; i < op->count; i++) {
+        if (!op->entries[i]->payment.request)
+            fix_request(claim, &op->entries[i]->payment);
+    }
+}
+
+struct step claim_taken(struct slot *slot, const struct ledger_op *op, const struct facts *facts)
+{
+    slot->claim = op->claim;
+    slot->entry.payment.facts_version = op->facts_version;
+    return rules_next(&slot->entry.payment, facts);
+}
+
+struct step claim_inserted(struct slot *slot, const struct ledger_op *op, const struct facts *facts)
+{
+    struct entry *entry = &slot->entry;
+    if (!is_to_send(entry))
+        return (struct step){.kind = STEP_FINISH};
+    free(entry->value);
+    entry->value = NULL;
+    entry->payment.version = 1;
+    entry->payment.state = entry->state;
+    if (entry->state == STATE_SENDING)
+        payment_note_leave(&entry->payment, op->started_at_ms, facts);
+    return claim_taken(slot, op, facts);
+}
+
+struct step claim_begun(struct slot *slot, const struct ledger_op *op, const struct facts *facts)
+{
+    slot->entry.payment.version++;
+    payment_note_leave(&slot->entry.payment, op->started_at_ms, facts);
+    return (struct step){STEP_CALL, .call = CALL_CHARGE};
+}

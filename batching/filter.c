@@ -1,0 +1,80 @@
+#include "batching/filter.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "batching/streak.h"
+
+enum {
+    LINGER_MS = 2
+};
+
+struct filter {
+    int64_t batch_size;
+    struct slot_queue waiting;
+    struct streak letters;
+};
+
+struct filter *filter_create(int64_t batch_size)
+{
+    struct filter *filter = must_alloc(1, sizeof *filter);
+    filter->batch_size = batch_size;
+    slot_queue_init(&filter->waiting);
+    return filter;
+}
+
+void filter_destroy(struct filter *filter)
+{
+    free(filter);
+}
+
+void filter_add(struct filter *filter, struct slot *slot, int64_t now_ms)
+{
+    slot_queue_push(&filter->waiting, slot, now_ms);
+}
+
+void filter_withdraw(struct filter *filter, struct slot_queue *to, int64_t now_ms)
+{
+    slot_queue_move(&filter->waiting, to, now_ms);
+}
+
+int64_t filter_due_at(const struct filter *filter)
+{
+    return slot_queue_due_at(&filter->waiting, filter->batch_size, LINGER_MS);
+}
+
+void filter_fill(struct filter *filter, struct ledger_op *lookup)
+{
+    for (int64_t n = min_i64(filter->waiting.count, filter->batch_size); n > 0; n--)
+        lookup->entries[lookup->count++] = &slot_queue_pop(&filter->waiting)->entry;
+}
+
+static struct step judge_command(struct slot *slot, const struct text_table *rows,
+                                 const struct facts *facts)
+{
+    const struct command *command = slot->entry.payment.command;
+    const struct ledger_row *event =
+        facts->has_imports && command->event_id ? text_table_get(rows, command->event_id) : NULL;
+    slot->arrival.event_is_imported = event && event->state == STATE_IMPORTED;
+    struct refusal conflict;
+    struct step step = rules_filter(command, text_table_get_hashed(rows, slot->id), &slot->arrival,
+                                    facts, &conflict);
+    if (step.kind == STEP_DEAD_LETTER) {
+        slot->entry.refusal = memcpy(must_alloc(1, sizeof conflict), &conflict, sizeof conflict);
+        slot->is_counted = false;
+    }
+    return step;
+}
+
+struct step filter_judge(struct filter *filter, struct slot *slot, const struct text_table *rows,
+                         const struct facts *facts)
+{
+    const struct entry *entry = &slot->entry;
+    struct step step =
+        entry->refusal ? (struct step){.kind = STEP_DEAD_LETTER} : judge_command(slot, rows, facts);
+    if (!slot->is_counted)
+        slot->ends_streak =
+            streak_extend(&filter->letters, entry->refusal ? entry->refusal->code : NULL);
+    slot->is_counted = true;
+    return step;
+}

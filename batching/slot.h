@@ -1,0 +1,68 @@
+/* What the stages hand each other: a record or a row, from its arrival to its end. */
+#pragma once
+
+#include "batching/ledger_op.h"
+#include "batching/offset_tracker.h"
+#include "core/base/text_table.h"
+#include "core/stripe/request.h"
+
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* It is in one stage's queue, or with an op or a call. It is never freed while it is with one of
+ * those, so a late reply always finds the slot that asked. */
+struct slot {
+    struct entry entry;
+    TAILQ_ENTRY(slot) link;
+    struct slot_queue *queue; /* NULL while an op or a call has it */
+    TAILQ_ENTRY(slot) in_hand_link;
+
+    /* Each part is written by one stage. Intake: */
+    struct arrival arrival;
+    /* Offsets: NULL for a row that was taken, and once its partition is revoked. */
+    struct partition *partition;
+    struct tracked_offset tracked;
+    /* Hash: */
+    struct hashed_text id;
+    struct hashed_text lock; /* see stripe_kind.locks */
+    /* Filter: */
+    bool is_counted; /* towards the streak of dead letters */
+    bool ends_streak;
+    /* Claim: */
+    int64_t
+        claim; /* 0: the row is not ours, so the slot can be dropped and its record read again */
+    /* Dispatch: */
+    struct call call;
+    char *call_text; /* the key of a charge; the path of a read */
+    struct look_up *look_up;
+    struct slot_queue *behind; /* those that wait for its lock; may be NULL */
+    bool is_calling;
+    bool was_stopped; /* the gate kept its bytes from leaving */
+    int64_t wake_at_ms;
+    int64_t not_due_before_ms; /* once it has opened the breaker */
+};
+
+struct slot_queue {
+    TAILQ_HEAD(slot_list, slot) slots;
+    int64_t count;
+    int64_t since_ms; /* when it was last empty */
+};
+
+struct slot *slot_of(struct entry *entry);
+void slot_free(struct slot *slot);
+
+void slot_queue_init(struct slot_queue *queue);
+void slot_queue_push(struct slot_queue *queue, struct slot *slot, int64_t now_ms);
+void slot_queue_push_front(struct slot_queue *queue, struct slot *slot);
+/* NULL when it is empty. */
+struct slot *slot_queue_pop(struct slot_queue *queue);
+void slot_queue_move(struct slot_queue *from, struct slot_queue *to, int64_t now_ms);
+/* Takes it out of its queue, if it is in one. */
+void slot_unlink(struct slot *slot);
+
+/* When the queue holds a full batch or has waited long enough for one; INT64_MAX while empty. */
+int64_t slot_queue_due_at(const struct slot_queue *queue, int64_t batch_size, int64_t linger_ms);
+
+/* Moves up to `most` slots into an op that writes. A payment that `ids` has already waits for the
+ * next op. Leaves `ids` empty. */
+void slot_queue_fill_op(struct slot_queue *queue, struct ledger_op *op, int64_t most,
+                        struct text_table *ids);

@@ -1,0 +1,99 @@
+#include "core/payment/payment.h"
+
+#include <stdlib.h>
+
+#include "core/payment/timing.h"
+
+struct payment payment_from_row(const struct ledger_row *row, int64_t asked_at_ms,
+                                int64_t key_window_ms)
+{
+    bool may_resend = row->key_age_ms >= 0 && row->request && row->key;
+    return (struct payment){
+        .command = command_copy(&row->command),
+        .key = must_copy(row->key),
+        .state = row->state,
+        .version = row->version,
+        .attempt = row->attempt,
+        .checks = row->checks,
+        .first_sent_unix_ms = row->first_sent_unix_ms,
+        .released_unix_ms = row->released_unix_ms,
+        .has_mismatch = row->has_mismatch,
+        .kind = row->kind,
+        .api_version = must_copy(row->api_version),
+        .request = must_copy(row->request),
+        .used_method = must_copy(row->used_method),
+        .in_doubt = row->state != STATE_QUEUED,
+        .stripe_id = must_copy(row->stripe_id),
+        .reason = must_copy(row->reason),
+        .detail = must_copy(row->detail),
+        .resend_by_ms = may_resend ? asked_at_ms + key_window_ms - row->key_age_ms : 0,
+    };
+}
+
+void payment_free(struct payment *payment)
+{
+    void *owned[] = {payment->command,    payment->key,         payment->api_version,
+                     payment->request,    payment->used_method, payment->stripe_id,
+                     payment->request_id, payment->reason,      payment->detail,
+                     payment->advice,     payment->mismatch_id};
+    for (size_t i = 0; i < COUNT_OF(owned); i++)
+        free(owned[i]);
+}
+
+void payment_set(char **field, const char *text)
+{
+    char *copy = text && text[0] ? must_copy(text) : NULL;
+    free(*field);
+    *field = copy;
+}
+
+void payment_note_leave(struct payment *payment, int64_t asked_at_ms, const struct facts *facts)
+{
+    payment->send_by_ms = asked_at_ms + SEND_WITHIN_MS;
+    if (payment->first_sent_unix_ms == 0)
+        payment->first_sent_unix_ms = asked_at_ms + facts->ledger_clock_ms;
+    if (!payment->in_doubt) {
+        payment->state = STATE_SENDING;
+        payment->resend_by_ms = asked_at_ms + facts->key_window_ms;
+    }
+}
+
+static void note_cause(struct payment *payment, const struct answer *answer)
+{
+    payment_set(&payment->reason, answer->reason);
+    payment_set(&payment->detail, answer->detail);
+    payment_set(&payment->advice, answer->advice);
+    if (payment->call == CALL_CHARGE)
+        payment_set(&payment->request_id, answer->request_id);
+}
+
+static void note_outcome(struct payment *payment, const struct answer *answer)
+{
+    note_cause(payment, answer);
+    payment_set(&payment->stripe_id, answer->stripe_id);
+    payment_set(&payment->mismatch_id, answer->second_success);
+    payment->has_outcome = true;
+    payment->outcome = answer->state;
+}
+
+static void note_failed_charge(struct payment *payment, const struct answer *answer)
+{
+    /* An unknown row keeps the reason for its doubt. */
+    if (!payment->in_doubt || answer->kind == REPLY_KEY_TAKEN)
+        note_cause(payment, answer);
+    payment->in_doubt |= answer->was_resent || answer->kind >= REPLY_UNCLEAR;
+    if (answer->kind == REPLY_INVALID && !payment->in_doubt)
+        payment_set(&payment->stripe_id, answer->stripe_id);
+}
+
+void payment_note_answer(struct payment *payment, const struct answer *answer)
+{
+    if (answer->kind != REPLY_OK) {
+        if (payment->call == CALL_CHARGE)
+            note_failed_charge(payment, answer);
+    } else if (payment->call == CALL_CUSTOMER) {
+        payment_set(&payment->used_method, answer->method);
+    } else if (answer->state != STATE_UNKNOWN) {
+        note_outcome(payment, answer);
+    }
+}

@@ -1,0 +1,91 @@
+/* A payment as the ledger has it, and as the worker that holds it knows it. */
+#pragma once
+
+#include "core/payment/answer.h"
+#include "core/payment/command.h"
+#include "core/payment/facts.h"
+
+struct stripe_kind;
+
+/* A row as it was read. Everything is borrowed, and what was not read is 0. */
+struct ledger_row {
+    struct command command; /* all but order_id */
+    enum state state;
+    int version;
+    int attempt;
+    const char *stripe_id;
+    bool lacks_command; /* it was made before its command was seen */
+
+    const char *key;
+    int checks;
+    const struct stripe_kind *kind;
+    const char *api_version;
+    const char *request;
+    const char *used_method;
+    const char *reason;
+    const char *detail;
+    int64_t key_age_ms; /* by the ledger's clock; negative when a resend is forbidden */
+    int64_t first_sent_unix_ms;
+    int64_t released_unix_ms; /* 0: never */
+    bool has_mismatch;
+};
+
+enum call_kind {
+    CALL_CHARGE,
+    CALL_CUSTOMER, /* reads the default payment method */
+    CALL_POLL,     /* reads a payment that is processing */
+    CALL_LOOK_UP,  /* lists the customer's payments, to end a doubt */
+};
+
+/* Starts as {0}, and owns its strings. One that is not known is NULL. */
+struct payment {
+    struct command *command;
+    char *key;        /* of attempt 1 */
+    enum state state; /* what the ledger holds */
+    int version;
+    int attempt;
+    int checks; /* turns that left it open; they widen the wait for the next */
+    int64_t first_sent_unix_ms;
+    int64_t released_unix_ms;
+    bool has_mismatch;
+
+    /* The attempt's request, fixed before its first send. */
+    const struct stripe_kind *kind;
+    char *api_version;
+    char *request;
+    char *used_method; /* the customer's default, where the command names no method */
+
+    /* What is known of it since it was read, for the next write. */
+    bool in_doubt;      /* a send may have run without our knowing the result */
+    bool has_outcome;   /* from Stripe, to be kept even if the write loses */
+    enum state outcome; /* with `has_outcome` */
+    bool forbids_resend;
+    char *stripe_id;
+    char *request_id;
+    char *reason;
+    char *detail;
+    char *advice;
+    char *mismatch_id; /* a payment at Stripe that contradicts the row */
+
+    /* This turn. The times are on the holder's steady clock. */
+    int64_t facts_version; /* that the ledger gave it under; 0 once that ledger is lost */
+    enum call_kind call;   /* the latest, or the next */
+    int tries;             /* of that call, that failed */
+    int64_t send_by_ms;
+    int64_t resend_by_ms;
+};
+
+/* A row that the ledger handed over in a statement that started at `asked_at_ms`. */
+struct payment payment_from_row(const struct ledger_row *row, int64_t asked_at_ms,
+                                int64_t key_window_ms);
+void payment_free(struct payment *payment);
+
+/* Replaces one of its strings with a copy; "" stores NULL. */
+void payment_set(char **field, const char *text);
+
+/* The ledger has committed leave to send it, in a statement that started at `asked_at_ms`. The
+ * deadlines count from then, which is before the ledger read its clock. */
+void payment_note_leave(struct payment *payment, int64_t asked_at_ms, const struct facts *facts);
+
+/* Takes in the answer to its call. Doubt is sticky: nothing here ends it. */
+void payment_note_answer(struct payment *payment, const struct answer *answer);

@@ -1,0 +1,248 @@
+#include "core/payment/rules.h"
+
+enum {
+    TRIES_MAX = 4,
+    /* A resend needs some of its window left when its turn comes. */
+    RESEND_MARGIN_MS = 100,
+};
+
+static struct step claim(enum state state, const char *reason)
+{
+    return (struct step){STEP_CLAIM, .state = state, .reason = reason};
+}
+
+static struct step call(enum call_kind kind)
+{
+    return (struct step){STEP_CALL, .call = kind};
+}
+
+static struct step record(enum state state, enum due due)
+{
+    return (struct step){STEP_RECORD, .state = state, .due = due};
+}
+
+struct step rules_admit(const struct command *command, const struct arrival *arrival,
+                        const struct facts *facts)
+{
+    const struct run_pause *pause = facts_run_pause(facts, command->run_id, 0);
+    /* A row under the order's id also stops the same order with a fresh event id. */
+    if (arrival->event_is_imported)
+        return claim(STATE_IMPORTED, "event_imported");
+    if (pause && pause->canceled)
+        return claim(STATE_CANCELED, "run_canceled");
+    /* These two come before the run's pause, since `resume --run` must not end them. */
+    if (arrival->is_reread)
+        return claim(STATE_HELD, "reread");
+    if (facts->max_age_ms > 0 && arrival->age_ms > facts->max_age_ms)
+        return claim(STATE_HELD, "too_old");
+    if (pause)
+        return claim(STATE_HELD, "run_paused");
+    /* Straight to `sending`, unless the customer must be read or a cap asked first. */
+    return claim(command->payment_method && !facts->has_caps ? STATE_SENDING : STATE_QUEUED, NULL);
+}
+
+struct step rules_filter(const struct command *command, const struct ledger_row *row,
+                         const struct arrival *arrival, const struct facts *facts,
+                         struct refusal *refusal)
+{
+    if (!row)
+        return rules_admit(command, arrival, facts);
+    const struct command *known = &row->command;
+    struct terms terms = {known->customer_id, known->amount,
+                          known->currency[0] ? known->currency : NULL};
+    if (command_conflicts(command, &terms, refusal))
+        return (struct step){.kind = STEP_DEAD_LETTER};
+    return (struct step){.kind = row->lacks_command ? STEP_FILL : STEP_FINISH};
+}
+
+/* What forbids any send of the payment: the state that it takes if unsent, and why. The reason is
+ * NULL when nothing does. */
+static struct step find_hold(const struct payment *payment, const struct facts *facts)
+{
+    const struct run_pause *pause =
+        facts_run_pause(facts, payment->command->run_id, payment->released_unix_ms);
+    struct step hold = record(STATE_HELD, DUE_NEVER);
+    if (pause && pause->canceled) {
+        /* A row that is `sending` is canceled at its next turn, by way of `queued`. */
+        hold = payment->state == STATE_QUEUED ? record(STATE_CANCELED, DUE_NEVER)
+                                              : record(STATE_QUEUED, DUE_NOW);
+        hold.reason = "run_canceled";
+    } else if (payment->has_mismatch) {
+        hold.reason = "mismatch";
+    } else if (pause) {
+        hold.reason = "run_paused";
+    }
+    return hold;
+}
+
+static bool is_held(const struct payment *payment, const struct facts *facts)
+{
+    return find_hold(payment, facts).reason != NULL;
+}
+
+static struct step leave_open(const struct payment *payment, const struct facts *facts,
+                              enum due due)
+{
+    if (payment->in_doubt)
+        return record(payment->state == STATE_PROCESSING ? STATE_PROCESSING : STATE_UNKNOWN, due);
+    return is_held(payment, facts) ? find_hold(payment, facts) : record(STATE_QUEUED, due);
+}
+
+struct step rules_give_back(const struct payment *payment, const struct facts *facts)
+{
+    return leave_open(payment, facts, DUE_NOW);
+}
+
+static bool is_turn_over(const struct payment *payment, const struct facts *facts)
+{
+    return facts->is_paused || facts->is_stopped || payment->facts_version != facts->version;
+}
+
+struct step rules_next(const struct payment *payment, const struct facts *facts)
+{
+    bool is_unsent = payment->state == STATE_QUEUED;
+    if (is_turn_over(payment, facts) || (is_unsent && is_held(payment, facts)))
+        return rules_give_back(payment, facts);
+    if (is_unsent && !payment->request && !payment->used_method &&
+        !payment->command->payment_method)
+        return call(CALL_CUSTOMER);
+    if (payment->state == STATE_SENDING)
+        return call(CALL_CHARGE);
+    if (payment->state == STATE_PROCESSING)
+        return call(payment->stripe_id ? CALL_POLL : CALL_LOOK_UP);
+    bool may_resend =
+        !is_held(payment, facts) && facts->now_ms + RESEND_MARGIN_MS < payment->resend_by_ms;
+    return is_unsent || may_resend ? (struct step){.kind = STEP_BEGIN} : call(CALL_LOOK_UP);
+}
+
+static bool may_charge(const struct payment *payment, const struct facts *facts)
+{
+    return facts->now_ms < payment->send_by_ms && !is_held(payment, facts) &&
+           (!payment->in_doubt || facts->now_ms < payment->resend_by_ms);
+}
+
+struct step rules_gate(const struct payment *payment, const struct facts *facts)
+{
+    if (is_turn_over(payment, facts) ||
+        (payment->call == CALL_CHARGE && !may_charge(payment, facts)))
+        return rules_give_back(payment, facts);
+    return facts->now_ms < facts->lease_until_ms ? call(payment->call)
+                                                 : (struct step){.kind = STEP_WAIT};
+}
+
+static struct step conclude(const struct payment *payment, enum state state)
+{
+    INVARIANT(payment->has_outcome || !payment->in_doubt);
+    /* A payment that is processing can only succeed or be declined. */
+    state = state_may_move(payment->state, state) ? state : payment->state;
+    return record(state, state_is_open(state) ? DUE_LATER : DUE_NEVER);
+}
+
+static struct step reject(const struct payment *payment, const char *reason, const char *detail)
+{
+    struct step step = conclude(payment, STATE_REJECTED);
+    step.reason = reason;
+    step.detail = detail;
+    return step;
+}
+
+static bool has_tries_left(const struct payment *payment)
+{
+    return payment->tries + 1 < TRIES_MAX;
+}
+
+static struct step only_look_up(const char *detail)
+{
+    return (struct step){STEP_CALL, CALL_LOOK_UP, .detail = detail, .forbids_resend = true};
+}
+
+static struct step after_failed_charge(const struct payment *payment, const struct answer *answer,
+                                       const struct facts *facts)
+{
+    if (answer->kind == REPLY_INVALID && !payment->in_doubt)
+        return conclude(payment, STATE_REJECTED);
+    if (answer->kind == REPLY_STUCK || answer->kind == REPLY_KEY_TAKEN)
+        return only_look_up(NULL);
+    if (has_tries_left(payment))
+        return (struct step){.kind = STEP_RETRY};
+    /* A refusal cannot speak for an earlier send, but one that persists makes resending pointless.
+     * Each resend would also restart the settle time that `resolve` waits for. */
+    if (answer->kind == REPLY_INVALID)
+        return only_look_up(answer->detail);
+    return payment->in_doubt ? call(CALL_LOOK_UP) : leave_open(payment, facts, DUE_LATER);
+}
+
+static struct step after_read(const struct payment *payment, const struct answer *answer,
+                              const struct facts *facts)
+{
+    if (payment->call == CALL_CUSTOMER && answer->kind == REPLY_MISSING)
+        return reject(payment, "customer_missing",
+                      "Stripe has no such customer, or it is deleted.");
+    if (payment->call == CALL_CUSTOMER && answer->kind == REPLY_OK)
+        return payment->used_method ? rules_next(payment, facts)
+                                    : reject(payment, "no_payment_method",
+                                             "The customer has no default payment method.");
+    if (answer->has_more)
+        return call(CALL_LOOK_UP);
+    if ((answer->kind == REPLY_THROTTLED || answer->kind == REPLY_UNCLEAR) &&
+        has_tries_left(payment))
+        return (struct step){.kind = STEP_RETRY};
+    /* Not found is not unpaid: Stripe may yet complete a request that it answered with a 500. */
+    return leave_open(payment, facts, DUE_LATER);
+}
+
+struct step rules_after_answer(const struct payment *payment, const struct answer *answer,
+                               const struct facts *facts)
+{
+    if (payment->has_outcome)
+        return conclude(payment, payment->outcome);
+    return payment->call == CALL_CHARGE ? after_failed_charge(payment, answer, facts)
+                                        : after_read(payment, answer, facts);
+}
+
+static bool awaits_outcome(const struct payment *payment, const struct ledger_row *row)
+{
+    bool was_sent = row->state == STATE_SENDING || row->state == STATE_UNKNOWN ||
+                    row->state == STATE_PROCESSING;
+    return was_sent && row->attempt == payment->attempt && row->state != payment->outcome &&
+           state_may_move(row->state, payment->outcome) &&
+           (!row->stripe_id || text_equal(row->stripe_id, payment->stripe_id));
+}
+
+static bool is_contradicted(const struct payment *payment, const struct ledger_row *row)
+{
+    bool same_object = row && text_equal(row->stripe_id, payment->stripe_id);
+    if (payment->outcome == STATE_SUCCEEDED)
+        return !same_object || row->state != STATE_SUCCEEDED;
+    /* A later attempt may follow a debit that has failed since we saw it. */
+    return payment->outcome == STATE_PROCESSING && !same_object &&
+           (!row || row->attempt <= payment->attempt);
+}
+
+/* Whoever changed the row answers for it now, but may lack what Stripe told us. */
+struct step rules_after_lost_write(const struct payment *payment, const struct ledger_row *row)
+{
+    if (payment->has_outcome && row && awaits_outcome(payment, row))
+        return record(payment->outcome, state_is_open(payment->outcome) ? DUE_LATER : DUE_NEVER);
+    bool is_mismatch = payment->has_outcome && payment->stripe_id && is_contradicted(payment, row);
+    return (struct step){.kind = is_mismatch ? STEP_MISMATCH : STEP_FINISH};
+}
+
+bool rules_is_ledger_behind(const struct payment *payment, const struct ledger_row *row)
+{
+    return !row || row->version < payment->version;
+}
+
+void step_apply(const struct step *step, struct payment *payment)
+{
+    if (step->reason || step->kind == STEP_CLAIM)
+        payment_set(&payment->reason, step->reason);
+    if (step->reason || step->detail)
+        payment_set(&payment->detail, step->detail);
+    if (step->kind == STEP_CALL)
+        payment->call = step->call;
+    if (step->kind == STEP_MISMATCH)
+        payment_set(&payment->mismatch_id, payment->stripe_id);
+    payment->tries = step->kind == STEP_RETRY ? payment->tries + 1 : 0;
+    payment->forbids_resend |= step->forbids_resend;
+}

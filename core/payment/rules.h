@@ -1,0 +1,80 @@
+/* The one gate. Each rule takes a payment, the facts and what has just happened, and returns the
+ * next step. None changes anything. Operators' decisions have theirs in decision.h. */
+#pragma once
+
+#include "core/payment/facts.h"
+#include "core/payment/payment.h"
+
+enum step_kind {
+    /* For a command that has no row of ours. */
+    STEP_DEAD_LETTER,
+    STEP_FILL,  /* complete the row that was made before the command was seen */
+    STEP_CLAIM, /* make its row, in `state` */
+    /* For a row that is ours. */
+    STEP_BEGIN,    /* have the ledger commit leave to send, unless a cap holds it */
+    STEP_CALL,     /* make `call` */
+    STEP_RETRY,    /* make the same call again, after a wait */
+    STEP_WAIT,     /* for a heartbeat */
+    STEP_RECORD,   /* write `state`, and let go of it */
+    STEP_MISMATCH, /* leave the row, and note that Stripe contradicts it */
+    /* For either. */
+    STEP_FILTER, /* ask the ledger what it has under the id */
+    STEP_FINISH,
+};
+
+/* When a worker should take a recorded row again. */
+enum due {
+    DUE_NEVER,
+    DUE_NOW,
+    DUE_LATER, /* after a wait that widens with each turn */
+};
+
+/* The strings are static, or borrowed from the rule's arguments. */
+struct step {
+    enum step_kind kind;
+    enum call_kind call;
+    enum state state;
+    enum due due;
+    const char *reason; /* replaces the payment's reason and detail; may be NULL */
+    const char *detail; /* may be NULL */
+    bool forbids_resend;
+};
+
+/* How a command reached us. */
+struct arrival {
+    int64_t age_ms;
+    bool is_reread;         /* after a restore, when the ledger may have forgotten it */
+    bool event_is_imported; /* an earlier system handled it under its event id */
+};
+
+/* A command that the ledger does not know. Always STEP_CLAIM. */
+struct step rules_admit(const struct command *command, const struct arrival *arrival,
+                        const struct facts *facts);
+
+/* Any command, given its row or NULL. A dead letter's refusal is filled. */
+struct step rules_filter(const struct command *command, const struct ledger_row *row,
+                         const struct arrival *arrival, const struct facts *facts,
+                         struct refusal *refusal);
+
+/* An open row has become ours. */
+struct step rules_next(const struct payment *payment, const struct facts *facts);
+
+/* May its call go out now? Only if this is STEP_CALL. It is asked when the call's turn comes, and
+ * again each time that its bytes are about to leave. */
+struct step rules_gate(const struct payment *payment, const struct facts *facts);
+
+/* Its call has ended, and payment_note_answer has taken the answer in. */
+struct step rules_after_answer(const struct payment *payment, const struct answer *answer,
+                               const struct facts *facts);
+
+/* Its turn is over before it has an outcome. Always STEP_RECORD. */
+struct step rules_give_back(const struct payment *payment, const struct facts *facts);
+
+/* Its write lost, and this is the row now, or NULL. STEP_RECORD means at the row's version. */
+struct step rules_after_lost_write(const struct payment *payment, const struct ledger_row *row);
+
+/* Whether that row shows that the ledger has lost commits. */
+bool rules_is_ledger_behind(const struct payment *payment, const struct ledger_row *row);
+
+/* Makes the payment ready for the step. */
+void step_apply(const struct step *step, struct payment *payment);

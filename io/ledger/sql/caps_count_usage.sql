@@ -1,0 +1,1 @@
+SELECT chargeonce.count_cap_usage()

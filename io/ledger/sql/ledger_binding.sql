@@ -1,0 +1,1 @@
+SELECT stripe_account, stripe_live FROM chargeonce.ledger

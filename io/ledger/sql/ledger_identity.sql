@@ -1,0 +1,1 @@
+SELECT name, id_scope FROM chargeonce.ledger

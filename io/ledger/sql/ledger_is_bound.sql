@@ -1,0 +1,1 @@
+SELECT FROM chargeonce.ledger WHERE stripe_live IS NOT NULL

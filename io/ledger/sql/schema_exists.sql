@@ -1,0 +1,1 @@
+SELECT FROM pg_tables WHERE schemaname = 'chargeonce' AND tablename = 'migrations'

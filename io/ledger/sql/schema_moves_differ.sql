@@ -1,0 +1,3 @@
+SELECT FROM unnest($1::chargeonce.state[], $2::chargeonce.state[]) wanted (from_state, to_state)
+FULL JOIN chargeonce.moves USING (from_state, to_state)
+WHERE wanted.to_state IS NULL OR moves.to_state IS NULL

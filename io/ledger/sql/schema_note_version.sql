@@ -1,0 +1,1 @@
+INSERT INTO chargeonce.migrations VALUES ($1)

@@ -1,0 +1,1 @@
+INSERT INTO chargeonce.workers (name) VALUES ($1) RETURNING id

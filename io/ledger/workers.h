@@ -1,0 +1,22 @@
+/* A worker's identity in the ledger. Every call blocks. */
+#pragma once
+
+#include "io/ledger/db.h"
+
+struct worker_identity {
+    char id[24];
+    char server[96]; /* changes when another server or a restored copy answers */
+};
+
+/* Fails unless the server is a writable primary. Call it before any check of the ledger's content,
+ * so that every op can tell whether it still meets the ledger that was checked. */
+MUST_USE bool workers_read_server(PGconn *db, struct worker_identity *identity,
+                                  struct error *error);
+
+MUST_USE bool workers_enrol(PGconn *db, struct worker_identity *identity, struct error *error);
+
+/* Ends an identity, and makes whatever it still owns due. */
+MUST_USE bool workers_retire(PGconn *db, const char *id, struct error *error);
+
+/* Makes every row that waits for its next check due now. */
+MUST_USE bool workers_recheck_open(PGconn *db, struct error *error);
