@@ -66,6 +66,24 @@ int64_t caps_limit(const struct caps *caps, enum cap cap, const char *currency)
     return place < caps->count ? caps->currencies[place].limits[cap] : CAP_NONE;
 }
 
+const char *cap_subject(enum cap cap, const struct command *command)
+{
+    const char *const subjects[CAP_COUNT] = {
+        [CAP_CUSTOMER_DAY] = command->customer_id, [CAP_RUN] = command->run_id, [CAP_DAY] = ""};
+    return subjects[cap];
+}
+
+const char *caps_first_passed(const struct caps *caps, const struct command *command,
+                              const int64_t used[CAP_COUNT], unsigned waived)
+{
+    for (enum cap cap = 0; cap <= CAP_DAY; cap++) {
+        bool applies = (cap == CAP_CHARGE || cap_subject(cap, command)) && !(waived & 1U << cap);
+        if (applies && used[cap] > caps_limit(caps, cap, command->currency) - command->amount)
+            return cap_name(cap);
+    }
+    return NULL;
+}
+
 char *caps_to_json(const struct caps *caps)
 {
     json_t *all = json_object();

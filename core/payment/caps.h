@@ -1,7 +1,7 @@
 /* Limits on the money that may leave without an operator's release. */
 #pragma once
 
-#include "core/base/base.h"
+#include "core/payment/command.h"
 
 /* In the order in which a payment is checked against them. */
 enum cap {
@@ -34,6 +34,16 @@ MUST_USE bool caps_add(struct caps *caps, enum cap cap, const char *item, struct
 /* A total may reach the limit and not pass it. A currency that the cap does not name has CAP_NONE.
  */
 int64_t caps_limit(const struct caps *caps, enum cap cap, const char *currency);
+
+/* Whose total the cap limits: the customer, the run, or "" for the whole day. NULL when it adds
+ * nothing up for this payment. */
+const char *cap_subject(enum cap cap, const struct command *command);
+
+/* The name of the first cap that the payment would pass, or NULL. `used` has the totals so far, and
+ * `waived` the bit 1 << cap of each that it is released from. Workers have the ledger apply this
+ * rule, in chargeonce.hold_over_cap, where the totals cannot change meanwhile. */
+const char *caps_first_passed(const struct caps *caps, const struct command *command,
+                              const int64_t used[CAP_COUNT], unsigned waived);
 
 /* {"usd": {"cap_run": 50000}}, as the ledger reads it. Free the result. */
 char *caps_to_json(const struct caps *caps);

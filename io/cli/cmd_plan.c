@@ -55,7 +55,7 @@ static bool gather(struct plan *plan, struct error *error)
 
 static int64_t count_requests(const struct plan *plan)
 {
-    return plan->forecast.fresh[GATE_OPEN].count + plan->forecast.customer_reads;
+    return plan->forecast.to_charge.count + plan->forecast.customer_reads;
 }
 
 /* Negative when the rate is unlimited. */
@@ -63,15 +63,6 @@ static int64_t duration_ms(const struct plan *plan)
 {
     int64_t rate = plan->settings->stripe_rate;
     return rate > 0 ? (count_requests(plan) * 1000 + rate - 1) / rate : -1;
-}
-
-static const char *gate_name(int gate)
-{
-    static const char *const names[] = {[GATE_OPEN] = "new",
-                                        [GATE_RUN_CANCELED] = "run_canceled",
-                                        [GATE_RUN_PAUSED] = "run_paused",
-                                        [GATE_TOO_OLD] = "too_old"};
-    return gate < GATE_CAP ? names[gate] : cap_name((enum cap)(gate - GATE_CAP));
 }
 
 static json_t *totals_to_json(const struct totals *totals)
@@ -88,15 +79,16 @@ static void print_json(const struct plan *plan)
     const struct forecast *forecast = &plan->forecast;
     json_t *held = json_object();
     json_t *known = json_object();
-    for (int gate = GATE_OPEN + 1; gate < GATE_COUNT; gate++)
-        if (forecast->fresh[gate].count > 0)
-            json_object_set_new(held, gate_name(gate), totals_to_json(&forecast->fresh[gate]));
+    for (size_t hold = 0; hold < FORECAST_HOLD_COUNT; hold++)
+        if (forecast->held[hold].count > 0)
+            json_object_set_new(held, forecast_hold_name(hold),
+                                totals_to_json(&forecast->held[hold]));
     for (enum state state = 0; state <= STATE_IMPORTED; state++)
         if (forecast->known[state].count > 0)
             json_object_set_new(known, state_name(state), totals_to_json(&forecast->known[state]));
     json_t *report = json_pack(
         "{s:I, s:o, s:o, s:o, s:o, s:o, s:I, s:I}", "commands", (json_int_t)forecast->commands,
-        "new", totals_to_json(&forecast->fresh[GATE_OPEN]), "held", held, "known", known, "repeats",
+        "new", totals_to_json(&forecast->to_charge), "held", held, "known", known, "repeats",
         totals_to_json(&forecast->repeats), "conflicts", totals_to_json(&forecast->conflicts),
         "invalid", (json_int_t)forecast->invalid, "tombstones", (json_int_t)plan->tombstones);
     json_object_update_new(
@@ -104,7 +96,7 @@ static void print_json(const struct plan *plan)
         json_pack("{s:O, s:O, s:{s:I, s:O}, s:b, s:I, s:o?}", "problems", forecast->problems,
                   "largest", forecast->largest, "lookalikes", "count",
                   (json_int_t)forecast->lookalike_count, "payments", forecast->lookalikes, "paused",
-                  forecast->gates.all_paused, "requests", (json_int_t)count_requests(plan),
+                  forecast->facts.is_paused, "requests", (json_int_t)count_requests(plan),
                   "duration_ms", duration_ms(plan) < 0 ? NULL : json_integer(duration_ms(plan))));
     output_json(report);
 }
@@ -125,12 +117,12 @@ static void print_totals(const struct plan *plan)
 {
     const struct forecast *forecast = &plan->forecast;
     struct table table = {.align = "lrr", .indent = 2};
-    if (forecast->fresh[GATE_OPEN].count == 0)
+    if (forecast->to_charge.count == 0)
         TABLE_ROW(&table, "New, to charge", "0");
-    add_totals(&table, "New, to charge", "", &forecast->fresh[GATE_OPEN]);
-    add_totals(&table, "New, in a canceled run", "", &forecast->fresh[GATE_RUN_CANCELED]);
-    for (int gate = GATE_RUN_PAUSED; gate < GATE_COUNT; gate++)
-        add_totals(&table, "New, to hold: ", gate_name(gate), &forecast->fresh[gate]);
+    add_totals(&table, "New, to charge", "", &forecast->to_charge);
+    add_totals(&table, "New, in a canceled run", "", &forecast->held[0]);
+    for (size_t hold = 1; hold < FORECAST_HOLD_COUNT; hold++)
+        add_totals(&table, "New, to hold: ", forecast_hold_name(hold), &forecast->held[hold]);
     add_totals(&table, "Already paid", "", &forecast->known[STATE_SUCCEEDED]);
     for (enum state state = 0; state <= STATE_IMPORTED; state++)
         if (state != STATE_SUCCEEDED)
@@ -199,7 +191,7 @@ static void print_remarks(const struct plan *plan)
         output_line("Ignored columns: %s", plan->ignored_columns);
     if (!plan->db)
         output_line("The database holds no ledger yet, so nothing counts as paid.");
-    if (plan->forecast.gates.all_paused)
+    if (plan->forecast.facts.is_paused)
         output_line("The workers are paused; `status` says why.");
     if (has_bad_commands(&plan->forecast))
         output_line(plan->path ? "`send` refuses a file with invalid or conflicting rows."
@@ -230,8 +222,8 @@ static void print_text(const struct plan *plan)
 
 static bool needs_attention(const struct forecast *forecast)
 {
-    for (int gate = GATE_OPEN + 1; gate < GATE_COUNT; gate++)
-        if (forecast->fresh[gate].count > 0)
+    for (size_t hold = 0; hold < FORECAST_HOLD_COUNT; hold++)
+        if (forecast->held[hold].count > 0)
             return true;
     return has_bad_commands(forecast);
 }
@@ -241,11 +233,10 @@ static bool read_usage(struct plan *plan, struct error *error)
     const char *run = plan->options->run;
     if (run && !plan->path)
         return error_set(error, "--run names the run of a FILE; the backlog is planned as a whole");
-    if (plan->settings->max_age_ms > 0)
-        plan->forecast.gates.oldest_ms = clock_unix_ms() - plan->settings->max_age_ms;
+    plan->forecast.facts.max_age_ms = plan->settings->max_age_ms;
     plan->forecast.top = (size_t)plan->options->top;
     return (!run || file_reader_check_run(run, error)) &&
-           settings_caps(plan->settings, &plan->forecast.gates.caps, error);
+           settings_caps(plan->settings, &plan->forecast.spending.caps, error);
 }
 
 static enum exit_status run_plan(const struct cli_call *call)

@@ -3,6 +3,18 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "core/payment/rules.h"
+#include "generated/sql.h"
+#include "io/ledger/facts.h"
+#include "io/sys/clock.h"
+
+const char *forecast_hold_name(size_t hold)
+{
+    static const char *const names[] = {"run_canceled", "run_paused", "too_old"};
+    INVARIANT(hold < FORECAST_HOLD_COUNT);
+    return hold < COUNT_OF(names) ? names[hold] : cap_name((enum cap)(hold - COUNT_OF(names)));
+}
+
 static const char *terms_key(struct forecast *forecast, const struct terms *terms)
 {
     buffer_clear(&forecast->key);
@@ -27,12 +39,9 @@ bool forecast_begin(struct forecast *forecast, PGconn *db, const char *run_id, s
     forecast->lookalikes = json_array();
     if (!db)
         return true;
-    return gates_load(&forecast->gates, db, error) &&
-           db_stream(db,
-                     "SELECT id, customer_id, amount, currency FROM chargeonce.payments"
-                     " WHERE run_id = $1 AND (customer_id, amount, currency) IS NOT NULL"
-                     " AND state NOT IN ('declined', 'rejected', 'canceled')",
-                     DB_PARAMS(run_id), load_payment, forecast, error);
+    return facts_read(db, &forecast->facts, error) &&
+           spending_load(&forecast->spending, db, error) &&
+           db_stream(db, sql_forecast_run, DB_PARAMS(run_id), load_payment, forecast, error);
 }
 
 static json_t *describe(const struct previewed *previewed)
@@ -97,11 +106,16 @@ static bool add_new(struct forecast *forecast, const struct previewed *previewed
                     struct error *error)
 {
     const struct command *command = previewed->command;
-    enum gate gate = GATE_OPEN;
-    if (!gates_pass(&forecast->gates, command, previewed->timestamp_ms, &gate, error))
+    struct arrival arrival = {
+        .age_ms = previewed->timestamp_ms >= 0 ? clock_unix_ms() - previewed->timestamp_ms : 0};
+    const char *reason = rules_admit(command, &arrival, &forecast->facts).reason;
+    if (!reason && !spending_add(&forecast->spending, command, &reason, error))
         return false;
-    count(&forecast->fresh[gate], command);
-    forecast->customer_reads += gate == GATE_OPEN && !command->payment_method;
+    size_t hold = 0;
+    while (reason && !text_equal(reason, forecast_hold_name(hold)))
+        hold++;
+    count(reason ? &forecast->held[hold] : &forecast->to_charge, command);
+    forecast->customer_reads += !reason && !command->payment_method;
     note_largest(forecast, previewed);
     return note_lookalike(forecast, previewed, error);
 }
@@ -132,9 +146,11 @@ bool forecast_add(void *context, const struct previewed *previewed, struct error
 
 void forecast_free(struct forecast *forecast)
 {
-    gates_free(&forecast->gates);
-    for (size_t i = 0; i < COUNT_OF(forecast->fresh); i++)
-        totals_free(&forecast->fresh[i]);
+    facts_free(&forecast->facts);
+    spending_free(&forecast->spending);
+    totals_free(&forecast->to_charge);
+    for (size_t i = 0; i < COUNT_OF(forecast->held); i++)
+        totals_free(&forecast->held[i]);
     for (size_t i = 0; i < COUNT_OF(forecast->known); i++)
         totals_free(&forecast->known[i]);
     totals_free(&forecast->repeats);

@@ -4,16 +4,26 @@
 #include <jansson.h>
 
 #include "core/base/totals.h"
-#include "io/app/billing/gates.h"
+#include "core/payment/facts.h"
 #include "io/app/billing/preview.h"
+#include "io/app/billing/spending.h"
 
-/* Starts with `top` and the gates set and the rest zero, then goes through forecast_begin. */
+/* The reasons for which a new payment is not sent, in the order in which they are shown. */
+enum {
+    FORECAST_HOLD_COUNT = 3 + CAP_COUNT
+};
+const char *forecast_hold_name(size_t hold);
+
+/* Starts with `top`, the caps and the age set and the rest zero, then goes through forecast_begin.
+ */
 struct forecast {
-    struct gates gates;
+    struct facts facts;
+    struct spending spending;
     size_t top; /* the length of each list */
 
     /* Every command is in exactly one of these. */
-    struct totals fresh[GATE_COUNT];
+    struct totals to_charge;
+    struct totals held[FORECAST_HOLD_COUNT];
     struct totals known[STATE_COUNT];
     struct totals repeats;
     struct totals conflicts;

@@ -1,0 +1,2 @@
+SELECT cap, currency, subject, amount FROM chargeonce.cap_usage_scanned
+WHERE day IN ((now() AT TIME ZONE 'UTC')::date, 'infinity')

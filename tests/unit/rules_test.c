@@ -1,0 +1,247 @@
+#include <criterion/criterion.h>
+
+#include "core/payment/rules.h"
+
+enum {
+    NOW_MS = 100000,
+    VERSION = 7
+};
+
+static struct run_pause pauses[] = {{"canceled", 5000, true}, {"paused", 5000, false}};
+static const struct facts calm = {.version = VERSION,
+                                  .run_pauses = pauses,
+                                  .run_pause_count = 2,
+                                  .max_age_ms = 1000,
+                                  .now_ms = NOW_MS,
+                                  .lease_until_ms = NOW_MS + 1};
+
+#define CLAIM(to, why)                                                                             \
+    {                                                                                              \
+        STEP_CLAIM, .state = STATE_##to, .reason = (why)                                           \
+    }
+#define CALL(kind)                                                                                 \
+    {                                                                                              \
+        STEP_CALL, .call = CALL_##kind                                                             \
+    }
+#define RECORD(to, when, why)                                                                      \
+    {                                                                                              \
+        STEP_RECORD, .state = STATE_##to, .due = DUE_##when, .reason = (why)                       \
+    }
+#define ONLY(name)                                                                                 \
+    {                                                                                              \
+        .kind = STEP_##name                                                                        \
+    }
+#define LOOK_UP_FOR_GOOD                                                                           \
+    {                                                                                              \
+        STEP_CALL, CALL_LOOK_UP, .forbids_resend = true                                            \
+    }
+
+static void expect_step(struct step got, struct step wanted, const char *name)
+{
+    cr_expect(got.kind == wanted.kind && got.call == wanted.call && got.state == wanted.state &&
+                  got.due == wanted.due && text_equal(got.reason, wanted.reason) &&
+                  got.forbids_resend == wanted.forbids_resend,
+              "%s: step %d, call %d, %s (%s), due %d", name, got.kind, got.call,
+              state_name(got.state), got.reason ? got.reason : "no reason", got.due);
+}
+
+Test(rules, a_new_command_is_admitted_by_the_first_rule_that_applies)
+{
+    const struct {
+        const char *name, *run, *method;
+        struct arrival arrival;
+        bool has_caps;
+        struct step step;
+    } cases[] = {
+        {"usual", "open", "pm", .step = CLAIM(SENDING, NULL)},
+        {"default card", .step = CLAIM(QUEUED, NULL)},
+        {"caps", NULL, "pm", .has_caps = true, .step = CLAIM(QUEUED, NULL)},
+        {"just young enough", NULL, "pm", {.age_ms = 1000}, .step = CLAIM(SENDING, NULL)},
+        {"paused", "paused", "pm", .step = CLAIM(HELD, "run_paused")},
+        {"old and paused", "paused", "pm", {.age_ms = 1001}, .step = CLAIM(HELD, "too_old")},
+        {"old and reread", NULL, "pm", {1001, .is_reread = true}, .step = CLAIM(HELD, "reread")},
+        {"canceled",
+         "canceled",
+         "pm",
+         {1001, .is_reread = true},
+         .step = CLAIM(CANCELED, "run_canceled")},
+        {"imported", "canceled", "pm", {0, true, true}, .step = CLAIM(IMPORTED, "event_imported")},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct facts facts = calm;
+        facts.has_caps = cases[i].has_caps;
+        struct command command = {.run_id = cases[i].run, .payment_method = cases[i].method};
+        expect_step(rules_admit(&command, &cases[i].arrival, &facts), cases[i].step, cases[i].name);
+    }
+}
+
+Test(rules, a_known_id_is_a_duplicate_a_conflict_or_completes_its_row)
+{
+    struct command command = {.id = "a", .customer_id = "cus", .amount = 100, .currency = "usd"};
+    const struct {
+        const char *name;
+        struct ledger_row row;
+        struct step step;
+    } cases[] = {
+        {"same", {.command = command}, ONLY(FINISH)},
+        {"other amount", {.command = {.customer_id = "cus", .amount = 101}}, ONLY(DEAD_LETTER)},
+        {"canceled ahead", {.lacks_command = true}, ONLY(FILL)},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct refusal refusal;
+        expect_step(rules_filter(&command, &cases[i].row, &(struct arrival){0}, &calm, &refusal),
+                    cases[i].step, cases[i].name);
+    }
+}
+
+struct row_case {
+    const char *name, *run;
+    struct payment payment;
+    struct step step;
+};
+
+static struct payment payment_of(const struct row_case *row, struct command *command)
+{
+    struct payment payment = row->payment;
+    *command = (struct command){.run_id = row->run};
+    payment.command = command;
+    payment.facts_version += VERSION;
+    payment.in_doubt |= payment.state == STATE_UNKNOWN || payment.state == STATE_PROCESSING;
+    return payment;
+}
+
+#define QUEUED .state = STATE_QUEUED, .used_method = "pm"
+#define SENDING .state = STATE_SENDING, .send_by_ms = NOW_MS + 1
+#define UNKNOWN .state = STATE_UNKNOWN, .send_by_ms = NOW_MS + 1
+#define IN_WINDOW .resend_by_ms = NOW_MS + 1000
+
+Test(rules, a_row_that_is_ours_takes_its_next_step)
+{
+    const struct row_case cases[] = {
+        {"no method", NULL, {.state = STATE_QUEUED}, CALL(CUSTOMER)},
+        {"queued", NULL, {QUEUED}, ONLY(BEGIN)},
+        {"claimed", NULL, {SENDING}, CALL(CHARGE)},
+        {"paused", "paused", {QUEUED}, RECORD(HELD, NEVER, "run_paused")},
+        {"released since", "paused", {QUEUED, .released_unix_ms = 5001}, ONLY(BEGIN)},
+        {"released before",
+         "paused",
+         {QUEUED, .released_unix_ms = 4999},
+         RECORD(HELD, NEVER, "run_paused")},
+        {"released, canceled",
+         "canceled",
+         {QUEUED, .released_unix_ms = 5001},
+         RECORD(CANCELED, NEVER, "run_canceled")},
+        {"mismatch", NULL, {QUEUED, .has_mismatch = true}, RECORD(HELD, NEVER, "mismatch")},
+        {"older facts", NULL, {QUEUED, .facts_version = -1}, RECORD(QUEUED, NOW, NULL)},
+        {"in its window", NULL, {UNKNOWN, IN_WINDOW}, ONLY(BEGIN)},
+        {"window ends", NULL, {UNKNOWN, .resend_by_ms = NOW_MS + 50}, CALL(LOOK_UP)},
+        {"doubt, paused", "paused", {UNKNOWN, IN_WINDOW}, CALL(LOOK_UP)},
+        {"doubt, mismatch", NULL, {UNKNOWN, IN_WINDOW, .has_mismatch = true}, CALL(LOOK_UP)},
+        {"debit", "canceled", {.state = STATE_PROCESSING, .stripe_id = "pi"}, CALL(POLL)},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct command command;
+        struct payment payment = payment_of(&cases[i], &command);
+        expect_step(rules_next(&payment, &calm), cases[i].step, cases[i].name);
+    }
+}
+
+Test(rules, the_gate_lets_a_charge_out_only_while_all_holds)
+{
+    const struct row_case cases[] = {
+        {"usual", NULL, {SENDING}, CALL(CHARGE)},
+        {"too late",
+         NULL,
+         {.state = STATE_SENDING, .send_by_ms = NOW_MS},
+         RECORD(QUEUED, NOW, NULL)},
+        {"older facts", NULL, {SENDING, .facts_version = -1}, RECORD(QUEUED, NOW, NULL)},
+        {"paused", "paused", {SENDING}, RECORD(HELD, NEVER, "run_paused")},
+        {"canceled", "canceled", {SENDING}, RECORD(QUEUED, NOW, "run_canceled")},
+        {"resend", NULL, {UNKNOWN, IN_WINDOW}, CALL(CHARGE)},
+        {"window over", NULL, {UNKNOWN, .resend_by_ms = NOW_MS}, RECORD(UNKNOWN, NOW, NULL)},
+        {"doubt, paused",
+         "paused",
+         {SENDING, IN_WINDOW, .in_doubt = true},
+         RECORD(UNKNOWN, NOW, NULL)},
+        {"a read", "paused", {.state = STATE_UNKNOWN, .call = CALL_LOOK_UP}, CALL(LOOK_UP)},
+    };
+    struct command command;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct payment payment = payment_of(&cases[i], &command);
+        expect_step(rules_gate(&payment, &calm), cases[i].step, cases[i].name);
+    }
+    struct payment usual = payment_of(&cases[0], &command);
+    struct facts facts[] = {calm, calm, calm};
+    facts[0].is_paused = facts[1].is_stopped = true;
+    facts[2].lease_until_ms = NOW_MS;
+    expect_step(rules_gate(&usual, &facts[0]), cases[1].step, "all paused");
+    expect_step(rules_gate(&usual, &facts[1]), cases[1].step, "stopping");
+    expect_step(rules_gate(&usual, &facts[2]), (struct step)ONLY(WAIT), "no lease");
+}
+
+Test(rules, only_what_stripe_executed_or_lists_ends_a_doubt)
+{
+    const struct {
+        struct row_case row;
+        struct answer answer;
+    } cases[] = {
+        {{"paid", NULL, {UNKNOWN}, RECORD(SUCCEEDED, NEVER, NULL)}, {.state = STATE_SUCCEEDED}},
+        {{"debit", NULL, {SENDING}, RECORD(PROCESSING, LATER, NULL)}, {.state = STATE_PROCESSING}},
+        {{"400", NULL, {SENDING}, RECORD(REJECTED, NEVER, NULL)}, {.kind = REPLY_INVALID}},
+        {{"400 in doubt", NULL, {UNKNOWN}, ONLY(RETRY)}, {.kind = REPLY_INVALID}},
+        {{"400 resent", NULL, {SENDING}, ONLY(RETRY)}, {REPLY_INVALID, .was_resent = true}},
+        {{"400 persists", NULL, {UNKNOWN, .tries = 3}, LOOK_UP_FOR_GOOD}, {.kind = REPLY_INVALID}},
+        {{"429s", NULL, {SENDING, .tries = 3}, RECORD(QUEUED, LATER, NULL)},
+         {.kind = REPLY_THROTTLED}},
+        {{"429s in doubt", NULL, {UNKNOWN, .tries = 3}, CALL(LOOK_UP)}, {.kind = REPLY_THROTTLED}},
+        {{"500s", NULL, {SENDING, .tries = 3}, CALL(LOOK_UP)}, {.kind = REPLY_UNCLEAR}},
+        {{"stored 500", NULL, {SENDING}, LOOK_UP_FOR_GOOD}, {.kind = REPLY_STUCK}},
+        {{"key taken", NULL, {SENDING}, LOOK_UP_FOR_GOOD}, {.kind = REPLY_KEY_TAKEN}},
+        {{"not found", NULL, {UNKNOWN, .call = CALL_LOOK_UP}, RECORD(UNKNOWN, LATER, NULL)},
+         {.state = STATE_UNKNOWN}},
+        {{"more pages", NULL, {UNKNOWN, .call = CALL_LOOK_UP}, CALL(LOOK_UP)},
+         {.state = STATE_UNKNOWN, .has_more = true}},
+        {{"default read", NULL, {.state = STATE_QUEUED, .call = CALL_CUSTOMER}, ONLY(BEGIN)},
+         {.method = "pm"}},
+        {{"no default",
+          NULL,
+          {.state = STATE_QUEUED, .call = CALL_CUSTOMER},
+          RECORD(REJECTED, NEVER, "no_payment_method")},
+         {.kind = REPLY_OK}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct command command;
+        struct payment payment = payment_of(&cases[i].row, &command);
+        payment_note_answer(&payment, &cases[i].answer);
+        expect_step(rules_after_answer(&payment, &cases[i].answer, &calm), cases[i].row.step,
+                    cases[i].row.name);
+        payment.command = NULL;
+        payment_free(&payment);
+    }
+}
+
+Test(rules, a_success_whose_write_lost_is_written_again_or_is_a_mismatch)
+{
+    const struct payment paid = {.version = 2,
+                                 .attempt = 1,
+                                 .has_outcome = true,
+                                 .outcome = STATE_SUCCEEDED,
+                                 .stripe_id = "pi_1"};
+    const struct {
+        const char *name;
+        struct ledger_row row;
+        struct step step;
+    } cases[] = {
+        {"taken over", {.state = STATE_UNKNOWN, 3, 1}, RECORD(SUCCEEDED, NEVER, NULL)},
+        {"settled", {.state = STATE_SUCCEEDED, 3, 1, "pi_1"}, ONLY(FINISH)},
+        {"paid otherwise", {.state = STATE_SUCCEEDED, 3, 1, "pi_2"}, ONLY(MISMATCH)},
+        {"next attempt", {.state = STATE_SENDING, 6, 2}, ONLY(MISMATCH)},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        expect_step(rules_after_lost_write(&paid, &cases[i].row), cases[i].step, cases[i].name);
+        cr_expect_not(rules_is_ledger_behind(&paid, &cases[i].row));
+    }
+    expect_step(rules_after_lost_write(&paid, NULL), (struct step)ONLY(MISMATCH), "vanished");
+    cr_expect(rules_is_ledger_behind(&paid, NULL));
+    cr_expect(rules_is_ledger_behind(&paid, &(struct ledger_row){.version = 1}));
+}
