@@ -1,5 +1,6 @@
 #include "perf/stub/api.h"
 
+#include "perf/stub/cancel.h"
 #include "perf/stub/create.h"
 #include "perf/stub/read.h"
 
@@ -60,7 +61,7 @@ static bool authorize(const struct stub *stub, struct call *call, enum scope sco
                            key + MAX(strlen(key), 4) - 4);
 
     call->livemode = g_str_has_prefix(key + strlen("sk_"), "live_");
-    if ((access == ACCESS_READ_ONLY && scope == SCOPE_CREATES) ||
+    if ((access == ACCESS_READ_ONLY && !(scope & SCOPE_READS)) ||
         (access == ACCESS_NO_ACCOUNT && scope == SCOPE_ACCOUNT)) {
         step_refuse(step_kind_named("403"), call);
         return false;
@@ -95,7 +96,7 @@ bool api_admit(struct stub *stub, struct call *call, enum scope scope)
 {
     struct totals *totals = &stub->record.totals;
     totals->creates += scope == SCOPE_CREATES;
-    totals->reads += scope != SCOPE_CREATES;
+    totals->reads += (scope & SCOPE_READS) != 0;
     totals->lists += scope == SCOPE_LISTS;
 
     if (outage_strikes(&stub->outage, scope)) {
@@ -123,7 +124,7 @@ void api_handle(struct stub *stub, struct call *call)
         create_handle(stub, call, ENDPOINT_INTENTS);
     } else if (call->is_post && g_str_equal(call->path, "/v1/charges")) {
         create_handle(stub, call, ENDPOINT_CHARGES);
-    } else if (call->is_post || !read_handle(stub, call)) {
+    } else if (!(call->is_post ? cancel_handle(stub, call) : read_handle(stub, call))) {
         call_reject(call, 404, NULL, NULL, "Unrecognized request URL: %s", call->path);
         api_answer(stub, call);
     }

@@ -38,13 +38,19 @@ static void add_script(struct stub *stub, struct call *call, json_t *body)
     scripts_add(&stub->scripts, body, call);
 }
 
+static void add_cancel_script(struct stub *stub, struct call *call, json_t *body)
+{
+    scripts_add(&stub->cancel_scripts, body, call);
+}
+
 static void set_outage(struct stub *stub, struct call *call, json_t *body)
 {
     static const char *const modes[] = {"none", "401", "403", "429",  "500", "502",
                                         "503",  "504", "cut", "hang", NULL};
-    static const char *const names[] = {"all", "creates", "reads", "lists", "customers", NULL};
-    static const enum scope scopes[] = {SCOPE_ALL, SCOPE_CREATES, SCOPE_READS, SCOPE_LISTS,
-                                        SCOPE_CUSTOMERS};
+    static const char *const names[] = {"all",       "creates", "reads", "lists",
+                                        "customers", "cancels", NULL};
+    static const enum scope scopes[] = {SCOPE_ALL,   SCOPE_CREATES,   SCOPE_READS,
+                                        SCOPE_LISTS, SCOPE_CUSTOMERS, SCOPE_CANCELS};
     const char *mode = NULL;
     const char *scope = "all";
     json_int_t after = 0;
@@ -86,13 +92,31 @@ static void settle(struct stub *stub, struct call *call, json_t *body)
 {
     const char *id = NULL;
     int succeed = true;
-    if (!control_unpack(call, body, "{s:s, s:b}", "id", &id, "succeed", &succeed))
+    struct decline codes = {0};
+    if (!control_unpack(call, body, "{s:s, s:b, s?s, s?s}", "id", &id, "succeed", &succeed,
+                        "decline_code", &codes.decline_code, "advice_code", &codes.advice_code))
         return;
     struct payment *payment = find_processing(&stub->store, id);
-    if (payment)
-        record_settle(&stub->record, payment, succeed);
-    else
+    if (!payment) {
         call_reject(call, 400, NULL, NULL, "no payment %s is processing", id);
+        return;
+    }
+    codes.decline_code = g_intern_string(codes.decline_code);
+    codes.advice_code = g_intern_string(codes.advice_code);
+    payment->decline = succeed ? NULL : g_memdup2(&codes, sizeof codes);
+    record_settle(&stub->record, payment, succeed ? PAYMENT_SUCCEEDED : PAYMENT_DECLINED);
+}
+
+static void complete(struct stub *stub, struct call *call, json_t *body)
+{
+    const char *id = NULL;
+    if (!control_unpack(call, body, "{s:s}", "id", &id))
+        return;
+    struct payment *payment = store_find(&stub->store, ENDPOINT_INTENTS, id);
+    bool completed = payment && payment_is_payable(payment);
+    if (completed)
+        record_settle(&stub->record, payment, PAYMENT_SUCCEEDED);
+    call_set_json(call, json_pack("{s:b}", "completed", completed));
 }
 
 static void expire_keys(struct stub *stub, struct call *call, json_t *body)
@@ -146,7 +170,7 @@ static const struct command {
     {"config", change_config}, {"scripts", add_script},     {"outage", set_outage},
     {"release", release},      {"settle", settle},          {"expire_keys", expire_keys},
     {"api_keys", set_api_key}, {"customers", set_customer}, {"payments", insert_payments},
-    {"reset", reset},
+    {"reset", reset},          {"complete", complete},      {"cancel_scripts", add_cancel_script},
 };
 
 static void run_command(struct stub *stub, struct call *call, const struct command *command)

@@ -76,6 +76,10 @@ static void choose_state(struct payment *draft, const struct step *step)
     if (step->kind->outcome == OUTCOME_DECLINES) {
         draft->state = PAYMENT_DECLINED;
         draft->decline = g_memdup2(&step->codes, sizeof step->codes);
+    } else if (step->kind->outcome == OUTCOME_STAYS_UNCONFIRMED &&
+               draft->endpoint == ENDPOINT_INTENTS) {
+        draft->state = PAYMENT_UNCONFIRMED;
+        draft->has_no_charge = true;
     } else if (strstr(draft->method, "chargeDeclined")) {
         draft->state = PAYMENT_DECLINED;
     } else if (strstr(draft->method, "authenticationRequired")) {
@@ -121,11 +125,17 @@ static void set_answer(struct call *call, const struct result *result)
     /* A replay shows the payment as it was, whatever has been settled since. */
     struct payment then = *result->payment;
     then.state = result->state;
-    call->status = then.state == PAYMENT_DECLINED ? 402 : 200;
-    if (then.state == PAYMENT_DECLINED)
+    if (then.state == PAYMENT_DECLINED) {
+        call->status = 402;
         render_decline(call->answer, &then);
-    else
+    } else if (then.state == PAYMENT_UNCONFIRMED) {
+        call->status = 400;
+        render_intent_error(call->answer, &then, "payment_intent_mandate_invalid",
+                            "This payment method needs a mandate.");
+    } else {
+        call->status = 200;
         render_payment(call->answer, &then, then.endpoint);
+    }
 }
 
 static void refuse(const struct creation *creation)

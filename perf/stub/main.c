@@ -126,6 +126,7 @@ static void stub_init(struct stub *stub)
     keys_init(&stub->keys);
     record_init(&stub->record);
     scripts_init(&stub->scripts);
+    scripts_init(&stub->cancel_scripts);
     waits_init(&stub->waits);
     stub->access_by_api_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 }

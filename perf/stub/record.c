@@ -85,15 +85,19 @@ void record_payment(struct record *record, struct payment *payment)
     case PAYMENT_PROCESSING:
         record->processing++;
         break;
+    case PAYMENT_UNCONFIRMED:
+    case PAYMENT_CANCELED:
+        break;
     }
 }
 
-void record_settle(struct record *record, struct payment *payment, bool succeed)
+void record_settle(struct record *record, struct payment *payment, enum payment_state state)
 {
-    payment->state = succeed ? PAYMENT_SUCCEEDED : PAYMENT_DECLINED;
+    bool was_processing = payment->state == PAYMENT_PROCESSING;
+    payment->state = state;
     if (payment->inserted)
         return;
-    record->processing--;
+    record->processing -= was_processing;
     record_payment(record, payment);
 }
 
@@ -154,7 +158,8 @@ json_t *record_requests(const struct record *record, const char *payment_id)
 
 static json_t *describe(const struct payment *payment)
 {
-    static const char *const states[] = {"succeeded", "declined", "processing"};
+    static const char *const states[] = {"succeeded", "declined", "processing", "unconfirmed",
+                                         "canceled"};
     char id[STRIPE_ID_SIZE];
     /* clang-format off */
     return json_pack("{s:s?, s:s, s:s?, s:s?, s:I, s:s, s:s, s:s?, s:I, s:s?, s:o, s:b}",

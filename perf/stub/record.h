@@ -50,8 +50,8 @@ void tally_request(struct tally *tally, char *key);
 /* Books a payment that has just been made or settled, by its state. */
 void record_payment(struct record *record, struct payment *payment);
 
-/* Ends a processing payment. */
-void record_settle(struct record *record, struct payment *payment, bool succeed);
+/* Ends a payment that is processing or payable. */
+void record_settle(struct record *record, struct payment *payment, enum payment_state state);
 
 /* The reports of docs/stub.md. A NULL `payment_id` asks for all. */
 json_t *record_summary(const struct record *record, int64_t held);

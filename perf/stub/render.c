@@ -81,6 +81,11 @@ static const char *customer_id(const struct payment *payment)
     return payment->customer ? payment->customer->id : NULL;
 }
 
+static bool has_failed(const struct payment *payment)
+{
+    return payment->state == PAYMENT_DECLINED || payment->state == PAYMENT_CANCELED;
+}
+
 static struct decline decline_of(const struct payment *payment)
 {
     struct decline given = payment->decline ? *payment->decline : (struct decline){0};
@@ -137,7 +142,8 @@ static void put_last_error(GString *out, const struct payment *payment)
 
 static void render_intent(GString *out, const struct payment *payment)
 {
-    static const char *const statuses[] = {"succeeded", "requires_payment_method", "processing"};
+    static const char *const statuses[] = {"succeeded", "requires_payment_method", "processing",
+                                           "requires_confirmation", "canceled"};
     char id[STRIPE_ID_SIZE];
     put_word(out, "{\"id\": ", payment_stripe_id(payment, ENDPOINT_INTENTS, id));
     put_number(out, ", \"object\": \"payment_intent\", \"amount\": ", payment->amount);
@@ -155,9 +161,10 @@ static void render_intent(GString *out, const struct payment *payment)
                          "\"confirmation_method\": \"automatic\"");
     put_common_members(out, payment);
     put_last_error(out, payment);
-    put_word(out, ", \"latest_charge\": ", payment_stripe_id(payment, ENDPOINT_CHARGES, id));
+    put_text(out, ", \"latest_charge\": ",
+             payment->has_no_charge ? NULL : payment_stripe_id(payment, ENDPOINT_CHARGES, id));
     put_text(out, ", \"next_action\": null, \"on_behalf_of\": null, \"payment_method\": ",
-             payment->state == PAYMENT_DECLINED ? NULL : payment->method);
+             has_failed(payment) ? NULL : payment->method);
     g_string_append(
         out, ", \"payment_method_configuration_details\": {\"id\": \"pmc_stub\", "
              "\"parent\": null}, \"payment_method_options\": {\"card\": {\"installments\": null, "
@@ -176,7 +183,7 @@ static void render_intent(GString *out, const struct payment *payment)
 
 static void put_charge_outcome(GString *out, const struct payment *payment)
 {
-    bool failed = payment->state == PAYMENT_DECLINED;
+    bool failed = has_failed(payment);
     struct decline decline = failed ? decline_of(payment) : (struct decline){0};
     put_text(out, ", \"failure_code\": ", decline.code);
     put_text(out, ", \"failure_message\": ", failed ? DECLINE_MESSAGE : NULL);
@@ -190,7 +197,8 @@ static void put_charge_outcome(GString *out, const struct payment *payment)
 
 static void render_charge(GString *out, const struct payment *payment)
 {
-    static const char *const statuses[] = {"succeeded", "failed", "pending"};
+    static const char *const statuses[] = {"succeeded", "failed",
+                                           "pending", [PAYMENT_CANCELED] = "failed"};
     bool paid = payment->state == PAYMENT_SUCCEEDED;
     char id[STRIPE_ID_SIZE];
     put_word(out, "{\"id\": ", payment_stripe_id(payment, ENDPOINT_CHARGES, id));
@@ -234,6 +242,16 @@ void render_decline(GString *out, const struct payment *payment)
     }
     put_card_error_end(out, payment);
     g_string_append_c(out, '}');
+}
+
+void render_intent_error(GString *out, const struct payment *payment, const char *code,
+                         const char *message)
+{
+    put_word(out, "{\"error\": {\"code\": ", code);
+    put_word(out, ", \"message\": ", message);
+    g_string_append(out, ", \"payment_intent\": ");
+    render_intent(out, payment);
+    g_string_append(out, ", \"type\": \"invalid_request_error\"}}");
 }
 
 void render_customer(GString *out, const char *id, const struct customer *customer, bool livemode)

@@ -19,5 +19,9 @@ void render_payment(GString *out, const struct payment *payment, enum endpoint e
 /* The 402 body of a declined payment. */
 void render_decline(GString *out, const struct payment *payment);
 
+/* The 400 body of a request that a PaymentIntent cannot take. */
+void render_intent_error(GString *out, const struct payment *payment, const char *code,
+                         const char *message);
+
 void render_customer(GString *out, const char *id, const struct customer *customer, bool livemode);
 void render_account(GString *out, const char *id);

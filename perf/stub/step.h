@@ -1,4 +1,4 @@
-/* The things that can happen to one create request. */
+/* The things that can happen to one create or cancel request. */
 #pragma once
 
 #include "perf/stub/call.h"
@@ -10,6 +10,7 @@ enum outcome {
     OUTCOME_SUCCEEDS,
     OUTCOME_DECLINES,
     OUTCOME_PROCESSES,
+    OUTCOME_STAYS_UNCONFIRMED,
     OUTCOME_FAILS,
     OUTCOME_FAILS_THEN_CHARGES,
 };
@@ -33,7 +34,7 @@ struct step {
 };
 
 enum {
-    STEP_KIND_COUNT = 21
+    STEP_KIND_COUNT = 22
 };
 
 extern const struct step_kind step_kinds[STEP_KIND_COUNT];

@@ -59,10 +59,11 @@ static void timeline_add(struct timeline *timeline, struct payment *payment)
     g_ptr_array_add(timeline->payments, payment);
 }
 
-/* Every PaymentIntent has a Charge; a legacy Charge has no PaymentIntent. */
+/* Every confirmed PaymentIntent has a Charge; a legacy Charge has no PaymentIntent. */
 static bool shows_at(const struct payment *payment, enum endpoint endpoint)
 {
-    return endpoint == ENDPOINT_CHARGES || payment->endpoint == ENDPOINT_INTENTS;
+    return endpoint == ENDPOINT_CHARGES ? !payment->has_no_charge
+                                        : payment->endpoint == ENDPOINT_INTENTS;
 }
 
 struct payment *store_add(struct store *store, const struct payment *draft)
@@ -136,6 +137,14 @@ const char *payment_stripe_id(const struct payment *payment, enum endpoint endpo
 {
     g_snprintf(id, STRIPE_ID_SIZE, "%s%024" PRIu32, id_prefixes[endpoint], payment->serial);
     return id;
+}
+
+bool payment_is_payable(const struct payment *payment)
+{
+    return payment->endpoint == ENDPOINT_INTENTS &&
+           (payment->state == PAYMENT_DECLINED || payment->state == PAYMENT_UNCONFIRMED ||
+            (payment->state == PAYMENT_PROCESSING &&
+             g_strcmp0(payment->processing_status, "requires_action") == 0));
 }
 
 bool payment_set_currency(struct payment *payment, const char *text)

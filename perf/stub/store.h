@@ -20,6 +20,8 @@ enum payment_state {
     PAYMENT_SUCCEEDED,
     PAYMENT_DECLINED,
     PAYMENT_PROCESSING,
+    PAYMENT_UNCONFIRMED,
+    PAYMENT_CANCELED,
 };
 
 enum customer_state {
@@ -68,6 +70,7 @@ struct payment {
     char currency[4];
     bool livemode;
     bool inserted;
+    bool has_no_charge; /* a PaymentIntent that was never confirmed */
 };
 
 struct store {
@@ -109,6 +112,10 @@ size_t store_list(struct store *store, const struct list_query *query, const str
 /* Writes the id that `endpoint` shows for the payment, and returns it. */
 const char *payment_stripe_id(const struct payment *payment, enum endpoint endpoint,
                               char id[STRIPE_ID_SIZE]);
+
+/* Whether it is a PaymentIntent that waits for its customer, who can pay it until it is canceled.
+ */
+bool payment_is_payable(const struct payment *payment);
 
 /* False unless `text` is three letters. */
 bool payment_set_currency(struct payment *payment, const char *text);

@@ -13,8 +13,9 @@ enum scope {
     SCOPE_CUSTOMERS = 1 << 2,
     SCOPE_ACCOUNT = 1 << 3,
     SCOPE_OTHER_READS = 1 << 4,
+    SCOPE_CANCELS = 1 << 5,
     SCOPE_READS = SCOPE_LISTS | SCOPE_CUSTOMERS | SCOPE_ACCOUNT | SCOPE_OTHER_READS,
-    SCOPE_ALL = SCOPE_CREATES | SCOPE_READS,
+    SCOPE_ALL = SCOPE_CREATES | SCOPE_CANCELS | SCOPE_READS,
 };
 
 enum access {
@@ -42,6 +43,7 @@ struct stub {
     struct keys keys;
     struct record record;
     struct scripts scripts;
+    struct scripts cancel_scripts;
     struct waits waits;
     struct outage outage;
     struct limiter limiter;

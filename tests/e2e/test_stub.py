@@ -95,6 +95,45 @@ def test_official_client_sees_a_decline(stub):
     assert (stub.summary()["declines"], stub.charges()) == (1, [])
 
 
+def test_official_client_cancels_only_an_intent_that_can_still_be_paid(stub):
+    intents = official_client(stub).payment_intents
+    failed = {}
+    for step in ("decline", "unconfirmed"):
+        for fate in ("canceled", "completed"):
+            stub.script(fate, step)
+            with pytest.raises(stripe.StripeError) as raised:
+                intents.create(INTENT | {"metadata": {"chargeonce_id": fate}})
+            failed[fate] = raised.value.error.payment_intent
+        assert intents.cancel(failed["canceled"].id).status == "canceled"
+        assert [stub.complete(intent.id) for intent in failed.values()] == [False, True]
+        for intent, status in zip(failed.values(), ("canceled", "succeeded"), strict=True):
+            with pytest.raises(stripe.InvalidRequestError) as refused:
+                intents.cancel(intent.id)
+            assert refused.value.code == "payment_intent_unexpected_state"
+            assert intents.retrieve(intent.id).status == status
+    assert (raised.value.http_status, intent.status) == (400, "requires_confirmation")
+    assert [charge["id"] for charge in stub.charges()] == ["completed"] * 2
+    with pytest.raises(stripe.InvalidRequestError, match="No such"):
+        intents.cancel("pi_none")
+
+
+def test_official_client_sees_a_failed_debit_and_the_faults_of_its_cancel(stub):
+    intents = official_client(stub, max_network_retries=0).payment_intents
+    stub.script("debit", "processing")
+    debit = intents.create(INTENT | {"metadata": {"chargeonce_id": "debit"}}).id
+    with pytest.raises(stripe.InvalidRequestError):
+        intents.cancel(debit)
+    stub.settle("debit", False, decline_code="lost_card", advice_code="do_not_try_again")
+    error = intents.retrieve(debit).last_payment_error
+    assert (error.decline_code, error.advice_code) == ("lost_card", "do_not_try_again")
+
+    stub.script_cancel("debit", "500", "charge_cut_body")
+    for status in ("requires_payment_method", "canceled"):
+        with pytest.raises((stripe.APIError, stripe.APIConnectionError)):
+            intents.cancel(debit)
+        assert intents.retrieve(debit).status == status
+
+
 def test_official_client_pages_newest_first(stub):
     stub.insert("cus_1", 1, count=150, created=2000, metadata={"n": "new{n}"})
     stub.insert("cus_1", 1, count=100, created=1000, metadata={"n": "old{n}"})

@@ -52,6 +52,10 @@ class Stub:
         """script("order_1", "charge_cut", "429"), or script(None, "decline", customer="cus_1")."""
         self._post("scripts", id=payment_id, steps=steps, repeat=repeat, **match)
 
+    def script_cancel(self, payment_id, *steps, repeat=False):
+        """The same for the requests that cancel the payment's PaymentIntents."""
+        self._post("cancel_scripts", id=payment_id, steps=steps, repeat=repeat)
+
     def outage(self, mode, scope="all", after=0):
         self._post("outage", mode=str(mode), scope=scope, after=after)
 
@@ -62,8 +66,12 @@ class Stub:
         """Ends hangs and completes late charges. Returns how many."""
         return self._post("release", id=payment_id)["released"]
 
-    def settle(self, payment_id, succeed=True):
-        self._post("settle", id=payment_id, succeed=succeed)
+    def settle(self, payment_id, succeed=True, **codes):
+        self._post("settle", id=payment_id, succeed=succeed, **codes)
+
+    def complete(self, stripe_id):
+        """The customer pays a PaymentIntent that failed. False when it cannot be paid."""
+        return self._post("complete", id=stripe_id)["completed"]
 
     def expire_keys(self):
         self._post("expire_keys")

@@ -1,0 +1,78 @@
+#include "perf/stub/cancel.h"
+
+#include "perf/stub/api.h"
+#include "perf/stub/render.h"
+
+struct cancellation {
+    struct stub *stub;
+    struct call *call;
+    struct payment *payment;
+    struct step step;
+};
+
+static const char *payment_id_of(const struct payment *payment)
+{
+    return payment->tally ? payment->tally->id : NULL;
+}
+
+static void cancel(struct stub *stub, struct call *call, struct payment *payment)
+{
+    if (payment_is_payable(payment)) {
+        record_settle(&stub->record, payment, PAYMENT_CANCELED);
+        call->status = 200;
+        render_payment(call->answer, payment, ENDPOINT_INTENTS);
+    } else {
+        call->status = 400;
+        render_intent_error(call->answer, payment, "payment_intent_unexpected_state",
+                            "A PaymentIntent with this status cannot be canceled.");
+    }
+}
+
+static void execute(void *context)
+{
+    g_autofree struct cancellation *cancellation = context;
+    struct call *call = cancellation->call;
+    const struct step *step = &cancellation->step;
+    const struct step_kind *kind = step->kind->holds_execution ? step->then : step->kind;
+    step_refuse(kind, call);
+    if (kind->outcome != OUTCOME_REFUSED && !kind->error.status)
+        cancel(cancellation->stub, call, cancellation->payment);
+    api_answer_after(cancellation->stub, call, kind->holds_answer ? step->delay_ms : 0, WAIT_STEP,
+                     payment_id_of(cancellation->payment));
+}
+
+static void begin(struct stub *stub, struct call *call, struct payment *payment)
+{
+    struct cancellation *cancellation = g_new(struct cancellation, 1);
+    *cancellation = (struct cancellation){stub, call, payment, step_of_kind(step_kinds, 0)};
+    const char *const values[MATCH_COUNT] = {
+        payment_id_of(payment), payment->customer ? payment->customer->id : NULL, payment->method};
+    scripts_take(&stub->cancel_scripts, values, &cancellation->step);
+    bool hangs = cancellation->step.kind->holds_execution;
+    waits_add(&stub->waits,
+              hangs ? cancellation->step.delay_ms : config_draw_latency_ms(&stub->config),
+              (struct wait){hangs ? WAIT_STEP : WAIT_LATENCY, payment_id_of(payment), execute,
+                            cancellation});
+}
+
+bool cancel_handle(struct stub *stub, struct call *call)
+{
+    static const char prefix[] = "/v1/payment_intents/";
+    if (!g_str_has_prefix(call->path, prefix))
+        return false;
+    g_autofree char *id = g_strdup(call->path + strlen(prefix));
+    char *rest = strchr(id, '/');
+    if (g_strcmp0(rest, "/cancel") != 0)
+        return false;
+    *rest = '\0';
+    if (!api_admit(stub, call, SCOPE_CANCELS))
+        return true;
+    struct payment *payment = store_find(&stub->store, ENDPOINT_INTENTS, id);
+    if (payment) {
+        begin(stub, call, payment);
+    } else {
+        call_reject(call, 404, "resource_missing", "intent", "No such object: '%s'", id);
+        api_answer(stub, call);
+    }
+    return true;
+}
