@@ -194,6 +194,17 @@ bool decision_forbids_card(const struct attempt *attempt)
     return prohibition(attempt) != NULL;
 }
 
+void attempt_note_answer(struct attempt *attempt, const char *method, const char *reason,
+                         const char *advice)
+{
+    if (!attempt->method[0])
+        text_copy(attempt->method, sizeof attempt->method, method);
+    if (!prohibition(attempt)) {
+        text_copy(attempt->reason, sizeof attempt->reason, reason);
+        text_copy(attempt->advice, sizeof attempt->advice, advice);
+    }
+}
+
 bool decision_allows_card(const struct instruction *instruction, const char *method,
                           const struct attempt *attempts, size_t count, struct error *objection)
 {

@@ -99,6 +99,11 @@ struct attempt {
 /* Whether the bank's answer forbids another try of the same card. */
 bool decision_forbids_card(const struct attempt *attempt);
 
+/* Takes in what the ledger or Stripe says of it; each may be NULL or "". A prohibition stays, since
+ * Stripe forgets the decline of an intent that is canceled. */
+void attempt_note_answer(struct attempt *attempt, const char *method, const char *reason,
+                         const char *advice);
+
 /* Whether a retry may use `method`: the change's own, or else the customer's present default. */
 MUST_USE bool decision_allows_card(const struct instruction *instruction, const char *method,
                                    const struct attempt *attempts, size_t count,

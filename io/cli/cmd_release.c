@@ -1,23 +1,8 @@
 #include "io/cli/decide.h"
 
-static bool release(struct decider *decider)
-{
-    static const struct verb verb = {
-        .name = "release",
-        .done = "Released",
-        .rule = "only a held payment can be released",
-        .change = {STATE_BIT(STATE_HELD), .set = CHANGE_REQUEUE
-                                          ", released_at = now(),"
-                                          " waived = CASE WHEN starts_with(reason, 'cap_')"
-                                          " THEN waived || reason ELSE waived END"},
-        .objections = OBJECT_TO_MISMATCHES " UNION ALL " OBJECT_TO_CANCELED_RUNS,
-    };
-    return decide_on_payments(decider, &verb);
-}
-
 static enum exit_status run(const struct cli_call *call)
 {
-    return decide_run(call, "release", true, release);
+    return dialog_run(call, "release", (struct instruction){.verb = VERB_RELEASE}, dialog_decide);
 }
 
 const struct cli_command cmd_release = {

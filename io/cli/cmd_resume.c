@@ -1,7 +1,9 @@
 #include "io/app/recovery/recovery.h"
 #include "io/cli/confirm.h"
 #include "io/cli/decide.h"
+#include "io/ledger/facts.h"
 #include "io/ledger/ledger.h"
+#include "io/ledger/pauses.h"
 
 struct options {
     struct decide_options decide;
@@ -9,130 +11,101 @@ struct options {
     bool accept_offsets;
 };
 
-#define RESUME_CHANGE                                                                              \
-    {                                                                                              \
-        STATE_BIT(STATE_HELD), .set = CHANGE_REQUEUE ", released_at = now()"                       \
-    }
+static void print_standing(void *context, const char *cause, const char *detail)
+{
+    output_line("Still paused (%s): %s", cause, detail);
+    ((struct dialog *)context)->needs_person = true;
+}
 
 /* Exits 3 while a pause of everything stands. */
-static bool report_pauses(struct decider *decider)
+static bool report_pauses(struct dialog *dialog)
 {
-    PGresult *pauses = db_query(
-        decider->db,
-        "SELECT 'Still paused (' || cause || '): ' || detail, true FROM chargeonce.pauses"
-        " UNION ALL SELECT 'Run ' || run_id || ' stays paused; end that with resume --run.', false"
-        " FROM chargeonce.run_pauses WHERE NOT canceled",
-        DB_NO_PARAMS, &decider->error);
-    if (!pauses)
+    struct decider *decider = &dialog->decider;
+    struct facts *facts = &decider->facts;
+    if (!pauses_list(decider->db, print_standing, dialog, &decider->error) ||
+        !facts_read(decider->db, facts, &decider->error))
         return false;
-    for (int row = 0; row < PQntuples(pauses); row++) {
-        output_line("%s", db_text(pauses, row, 0));
-        decider->needs_person |= db_boolean(pauses, row, 1);
+    for (size_t i = 0; i < facts->run_pause_count; i++) {
+        if (!facts->run_pauses[i].canceled)
+            output_line("Run %s stays paused; end that with resume --run.",
+                        facts->run_pauses[i].run_id);
     }
-    PQclear(pauses);
     return true;
 }
 
-static bool resume_ledger(struct decider *decider)
+static void print_ended(void *was_paused, const char *cause, const char *detail)
 {
-    if (!db_script(decider->db, "BEGIN", &decider->error))
+    output_line("Ended the pause (%s): %s", cause, detail);
+    *(bool *)was_paused = true;
+}
+
+static bool resume_ledger(struct dialog *dialog)
+{
+    struct decider *decider = &dialog->decider;
+    bool was_paused = false;
+    if (!pauses_end(decider->db, &decider->decision, print_ended, &was_paused, &decider->error) ||
+        !facts_await_workers(decider->db, &decider->error) || !report_pauses(dialog))
         return false;
-    PGresult *ended = db_query(decider->db,
-                               "DELETE FROM chargeonce.pauses WHERE cause <> 'ledger_behind'"
-                               " RETURNING cause, detail",
-                               DB_NO_PARAMS, &decider->error);
-    bool ok = ended && (PQntuples(ended) == 0 || decide_log(decider)) &&
-              db_script(decider->db, "COMMIT", &decider->error);
-    for (int row = 0; ok && row < PQntuples(ended); row++)
-        output_line("Ended the pause (%s): %s", db_text(ended, row, 0), db_text(ended, row, 1));
-    ok = ok && report_pauses(decider);
-    if (ok && !decider->needs_person)
-        output_line(PQntuples(ended) > 0 ? "Resumed." : "The ledger was not paused.");
-    PQclear(ended);
-    return ok;
+    if (!dialog->needs_person)
+        output_line(was_paused ? "Resumed." : "The ledger was not paused.");
+    return true;
 }
 
 /* A group may be taken over before its ledger exists. */
 static enum exit_status recover(const struct settings *settings, const struct options *options)
 {
-    struct decider decider = {0};
-    struct error *error = &decider.error;
+    struct dialog dialog = {0};
+    struct error *error = &dialog.decider.error;
     const char *note = options->decide.reason;
-    decider.db = ledger_open(settings, error);
-    bool ok = decider.db &&
-              (options->reread ? recovery_reread(decider.db, settings, note, error)
-                               : recovery_accept_offsets(decider.db, settings, note, error));
+    dialog.decider.db = ledger_open(settings, error);
+    bool ok = dialog.decider.db &&
+              (options->reread ? recovery_reread(dialog.decider.db, settings, note, error)
+                               : recovery_accept_offsets(dialog.decider.db, settings, note, error));
     if (ok)
         output_line(options->reread ? "Workers will read the missing records again."
                                     : "The group's offsets are accepted.");
-    return decide_end(&decider, ok && report_pauses(&decider));
+    return dialog_end(&dialog, ok && report_pauses(&dialog));
 }
 
-static bool end_run_pause(struct decider *decider, const struct verb *verb)
+static bool resume_run(struct dialog *dialog)
 {
-    const char *run = decider->options->run;
-    int64_t canceled = 0;
-    if (!decide_count(decider,
-                      "SELECT count(*) FROM chargeonce.run_pauses WHERE run_id = $1 AND canceled",
-                      DB_PARAMS(run), &canceled))
+    struct decider *decider = &dialog->decider;
+    const char *run = dialog->options->run;
+    if (!decide_preview(decider))
         return false;
-    if (canceled) {
+    const struct run_pause *pause = facts_run_pause(&decider->facts, run, 0);
+    if (!pause && decider->count == 0) {
+        output_line("Run %s was not paused.", run);
+        return report_pauses(dialog);
+    }
+    bool is_canceled = pause && pause->canceled;
+    if (is_canceled) {
         output_line("Run %s is canceled. Its canceled payments stay so, but new ones would be "
                     "charged.",
                     run);
-        decide_show(decider, verb);
+        dialog_show(dialog);
     }
-    return (canceled ? cli_confirm(decider->options->yes, "Go on?", &decider->error)
-                     : decide_ask(decider, verb)) &&
-           decide_execute(decider,
-                          "DELETE FROM chargeonce.run_pauses"
-                          " WHERE run_id = $1 AND (NOT canceled OR $2)",
-                          DB_PARAMS(run, db_flag(canceled)));
-}
-
-static bool resume_run(struct decider *decider)
-{
-    static const struct verb verb = {"queue", "Queued", .only = "run_paused",
-                                     .change = RESUME_CHANGE, .objections = OBJECT_TO_MISMATCHES};
-    const char *run = decider->options->run;
-    int64_t paused = 0;
-    if (!decide_count(decider, "SELECT count(*) FROM chargeonce.run_pauses WHERE run_id = $1",
-                      DB_PARAMS(run), &paused) ||
-        !decide_select(decider, &verb))
-        return false;
-    if (!paused && decider->selection.count == 0) {
-        output_line("Run %s was not paused.", run);
-        return report_pauses(decider);
-    }
-    if (!end_run_pause(decider, &verb) || !decide_apply(decider, &verb) ||
-        !decide_on_latecomers(decider, &verb))
+    if (!(is_canceled ? cli_confirm(dialog->options->yes, "Go on?", &decider->error)
+                      : dialog_ask(dialog)) ||
+        !pauses_end_run(decider->db, run, is_canceled, &decider->decision, &decider->error) ||
+        !dialog_apply(dialog) || !dialog_decide_on_arrivals(dialog))
         return false;
     output_line("Resumed run %s.", run);
-    return report_pauses(decider);
-}
-
-static bool resume_payments(struct decider *decider)
-{
-    static const struct verb verb = {"queue",
-                                     "Queued",
-                                     "`resume` undoes only `pause ID`; see `release`",
-                                     .only = "paused",
-                                     .change = RESUME_CHANGE,
-                                     .objections = OBJECT_TO_MISMATCHES};
-    return decide_on_payments(decider, &verb);
+    return report_pauses(dialog);
 }
 
 static enum exit_status run(const struct cli_call *call)
 {
     const struct options *options = call->options;
-    if (options->reread + options->accept_offsets + decide_has_target(call) > 1)
+    if (options->reread + options->accept_offsets + dialog_has_target(call) > 1)
         return cli_misuse("--reread and --accept-offsets each stand alone");
     if (options->reread || options->accept_offsets)
         return recover(call->settings, options);
     if (options->decide.run)
-        return decide_run(call, "resume", false, resume_run);
-    return decide_run(call, "resume", false,
-                      call->argument_count ? resume_payments : resume_ledger);
+        return dialog_run(call, "resume", (struct instruction){.verb = VERB_RESUME_RUN},
+                          resume_run);
+    return dialog_run(call, "resume", (struct instruction){.verb = VERB_RESUME},
+                      call->argument_count ? dialog_decide : resume_ledger);
 }
 
 const struct cli_command cmd_resume = {

@@ -38,3 +38,10 @@ bool decision_log(PGconn *db, struct decision *decision, struct error *error)
     PQclear(row);
     return true;
 }
+
+bool decision_commit(PGconn *db, struct decision *decision, const char *sql,
+                     struct db_params params, struct error *error)
+{
+    return db_begin(db, error) && decision_log(db, decision, error) &&
+           db_run(db, sql, params, error) && db_commit(db, error);
+}

@@ -17,3 +17,7 @@ struct decision {
 
 /* Belongs in the transaction of the change, or before it. */
 MUST_USE bool decision_log(PGconn *db, struct decision *decision, struct error *error);
+
+/* Runs a statement and logs the decision, in one transaction. */
+MUST_USE bool decision_commit(PGconn *db, struct decision *decision, const char *sql,
+                              struct db_params params, struct error *error);

@@ -2,120 +2,120 @@
 
 #include <stdlib.h>
 
+#include "generated/sql.h"
 #include "io/sys/clock.h"
 
 enum {
-    CHUNK_ROWS = 2000,
     LOCKED_PAUSE_MS = 20,
     LOCKED_PATIENCE_MS = 15000
 };
 
-static char *states_array(unsigned states)
+static struct buffer states_array(unsigned states)
 {
     struct buffer array = {0};
     for (int state = 0; state < STATE_COUNT; state++) {
         if (states & STATE_BIT(state))
             db_array_add(&array, state_name((enum state)state));
     }
-    return buffer_take(&array);
+    return array;
 }
 
-static bool add_row(void *context, const PGresult *row, struct error *error)
+struct reader {
+    payment_visitor *visit;
+    void *context;
+    int row;
+};
+
+static bool read_row(void *context, const PGresult *result, struct error *error)
 {
-    struct selection *selection = context;
-    struct selected payment = {.amount = db_integer(row, 0, 2), .version = db_integer(row, 0, 3)};
-    if (payment.version != 0 && !state_parse(db_text(row, 0, 4), &payment.state))
-        return error_set(error, "the ledger has a state %s; upgrade chargeonce",
-                         db_text(row, 0, 4));
-    payment.id = must_copy(db_text(row, 0, 0));
-    payment.reason = must_copy(db_text(row, 0, 1));
-    text_copy(payment.currency, sizeof payment.currency, db_text(row, 0, 5));
-    if (selection->count == selection->capacity) {
-        selection->capacity = selection->capacity * 2 + 16;
-        selection->items = must_resize(selection->items, selection->capacity, sizeof payment);
-    }
-    selection->items[selection->count++] = payment;
-    return true;
+    const struct reader *reader = context;
+    int row = reader->row;
+    struct stored_payment payment = {
+        .id = db_text(result, row, 0),
+        .version = db_integer(result, row, 1),
+        .reason = db_text(result, row, 3),
+        .run_id = db_text(result, row, 4),
+        .customer_id = db_text(result, row, 5),
+        .currency = db_text(result, row, 6),
+        .amount = db_integer(result, row, 7),
+        .payment_method = db_text(result, row, 8),
+        .endpoint = db_text(result, row, 9),
+        .stripe_id = db_text(result, row, 10),
+        .quiet_ms = db_integer(result, row, 11),
+        .has_command = db_boolean(result, row, 12),
+        .was_imported = db_boolean(result, row, 13),
+        .has_request = db_boolean(result, row, 14),
+        .has_mismatch = db_boolean(result, row, 15),
+    };
+    const char *state = db_text(result, row, 2);
+    if (state && !state_parse(state, &payment.state))
+        return error_set(error, "the ledger has a state %s; upgrade chargeonce", state);
+    return reader->visit(reader->context, &payment, error);
 }
 
-bool selection_read_ids(struct selection *selection, PGconn *db, char *const *ids, size_t count,
-                        struct error *error)
+bool selection_stream(PGconn *db, const struct selection *selection, const struct verb_scope *scope,
+                      payment_visitor *visit, void *context, struct error *error)
 {
-    struct buffer array = {0};
-    for (size_t i = 0; i < count; i++)
-        db_array_add(&array, ids[i]);
-    bool ok = db_stream(db,
-                        "SELECT id, reason, amount, version, state, currency"
-                        " FROM (SELECT id, min(place) AS place"
-                        "       FROM unnest($1::text[]) WITH ORDINALITY u (id, place)"
-                        "       GROUP BY id) given"
-                        " LEFT JOIN chargeonce.payments USING (id) ORDER BY place",
-                        DB_PARAMS(db_array_text(&array)), add_row, selection, error);
-    buffer_free(&array);
+    struct buffer ids = {0};
+    for (size_t i = 0; i < selection->id_count; i++)
+        db_array_add(&ids, selection->ids[i]);
+    struct buffer states = states_array(scope->states);
+    bool ok = db_stream(db, sql_selection_read,
+                        DB_PARAMS(db_array_text(&ids), db_array_text(&states), selection->run_id,
+                                  scope->reason ? scope->reason : selection->reason,
+                                  db_number(selection->limit).text),
+                        read_row, &(struct reader){visit, context, 0}, error);
+    buffer_free(&ids);
+    buffer_free(&states);
     return ok;
 }
 
-bool selection_read(struct selection *selection, PGconn *db, const struct selection_filter *filter,
+bool selection_read(PGconn *db, const struct buffer *ids, payment_visitor *visit, void *context,
                     struct error *error)
 {
-    char *states = states_array(filter->states);
-    bool ok =
-        db_stream(db,
-                  "SELECT id, reason, amount, version, state, currency"
-                  " FROM chargeonce.payments WHERE state = ANY ($1::chargeonce.state[])"
-                  " AND ($2::text IS NULL OR run_id = $2)"
-                  " AND ($3::text IS NULL OR reason = $3)"
-                  " ORDER BY created_at, id LIMIT nullif($4::bigint, 0)",
-                  DB_PARAMS(states, filter->run_id, filter->reason, db_number(filter->limit).text),
-                  add_row, selection, error);
-    free(states);
+    PGresult *rows = db_query(db, sql_selection_read,
+                              DB_PARAMS(db_array_text(ids), "{}", NULL, NULL, "0"), error);
+    bool ok = rows != NULL;
+    for (struct reader reader = {visit, context, 0}; ok && reader.row < PQntuples(rows);
+         reader.row++)
+        ok = read_row(&reader, rows, error);
+    PQclear(rows);
     return ok;
 }
 
-void selected_free(struct selected *payment)
+/* json_dumps checks the encoding. */
+static json_t *text(const char *value)
 {
-    free(payment->id);
-    free(payment->reason);
+    return value ? json_string_nocheck(value) : json_null();
 }
 
-void selection_free(struct selection *selection)
+void selection_add_change(json_t *changes, const struct stored_payment *payment,
+                          const struct change *change)
 {
-    for (size_t i = 0; i < selection->count; i++)
-        selected_free(&selection->items[i]);
-    free(selection->items);
-    *selection = (struct selection){0};
+    /* clang-format off */
+    json_t *row = json_pack("{s:o, s:I, s:s, s:o, s:o, s:b, s:o, s:b, s:o, s:b, s:o, s:o}",
+        "id", text(payment->id),
+        "version", (json_int_t)payment->version,
+        "state", state_name(change->state),
+        "reason", text(change->reason),
+        "detail", text(change->detail),
+        "releases", change->releases,
+        "waived_cap", text(change->waived_cap),
+        "renews_key_window", change->renews_key_window,
+        "stripe_id", text(change->stripe_id),
+        "starts_attempt", change->starts_attempt,
+        "payment_method", text(change->payment_method),
+        "used_method", text(change->used_method));
+    /* clang-format on */
+    INVARIANT(json_array_append_new(changes, row) == 0);
 }
 
-/* Answers with the number of rows changed, and of those that were due but locked. */
-static char *change_sql(const struct change *change)
-{
-    return must_format(
-        "WITH due AS MATERIALIZED ("
-        "  SELECT p.id, p.version FROM unnest($1::text[], $2::integer[]) seen (id, version),"
-        "  LATERAL (SELECT * FROM chargeonce.payments WHERE id = seen.id OFFSET 0) p"
-        "  WHERE p.state = ANY ($3::chargeonce.state[]) AND ($4 OR p.version = seen.version)),"
-        " given AS MATERIALIZED ("
-        "  SELECT due.id, $5::text AS value FROM due,"
-        "  LATERAL (SELECT version FROM chargeonce.payments WHERE id = due.id"
-        "           FOR UPDATE SKIP LOCKED) p"
-        "  WHERE p.version = due.version),"
-        " changed AS ("
-        "  UPDATE chargeonce.payments p"
-        "  SET %s, version = version + 1, owner = NULL, actor = $6, note = $7"
-        "  FROM given WHERE p.id = given.id RETURNING 1),"
-        " logged AS ("
-        "  UPDATE chargeonce.decisions SET payments = payments + (SELECT count(*) FROM changed)"
-        "  WHERE id = $8)"
-        " SELECT count(*), (SELECT count(*) FROM due) - count(*) FROM changed",
-        change->set);
-}
-
-static bool change_until_done(PGconn *db, const char *sql, struct db_params params,
-                              int64_t *changed, struct error *error)
+static bool change_until_done(PGconn *db, struct db_params params, int64_t *changed,
+                              struct error *error)
 {
     int64_t deadline_ms = clock_steady_ms() + LOCKED_PATIENCE_MS;
     for (;;) {
-        PGresult *counts = db_query(db, sql, params, error);
+        PGresult *counts = db_query(db, sql_selection_change, params, error);
         if (!counts)
             return false;
         *changed += db_integer(counts, 0, 0);
@@ -129,30 +129,36 @@ static bool change_until_done(PGconn *db, const char *sql, struct db_params para
     }
 }
 
-bool selection_change(PGconn *db, const struct selected *payments, size_t count,
-                      const struct change *change, struct decision *decision, struct error *error)
+bool selection_change(PGconn *db, const json_t *changes, const struct verb_scope *scope,
+                      struct decision *decision, struct error *error)
 {
-    char *sql = change_sql(change);
-    char *states = states_array(change->from);
-    struct buffer ids = {0};
-    struct buffer versions = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < count; i++) {
-        db_array_add(&ids, payments[i].id);
-        db_array_add_integer(&versions, payments[i].version);
-        if ((i + 1) % CHUNK_ROWS != 0 && i + 1 < count)
-            continue;
-        ok = change_until_done(db, sql,
-                               DB_PARAMS(ids.data, versions.data, states,
-                                         db_flag(change->any_version), change->value,
-                                         decision_actor(), decision->note, decision->id),
-                               &decision->payments, error);
-        buffer_clear(&ids);
-        buffer_clear(&versions);
-    }
-    buffer_free(&ids);
-    buffer_free(&versions);
-    free(states);
-    free(sql);
+    char *rows = json_dumps(changes, JSON_COMPACT);
+    if (!rows)
+        return error_set(error, "a payment's id or method is not valid UTF-8");
+    struct buffer states = states_array(scope->any_version ? scope->states : 0);
+    bool ok = change_until_done(
+        db, DB_PARAMS(rows, db_array_text(&states), decision_actor(), decision->note, decision->id),
+        &decision->payments, error);
+    buffer_free(&states);
+    free(rows);
     return ok;
+}
+
+bool selection_cancel_unseen(PGconn *db, const char *id, struct decision *decision, bool *added,
+                             struct error *error)
+{
+    return db_read_exists(db, sql_selection_cancel_unseen,
+                          DB_PARAMS(id, decision_actor(), decision->note, decision->id), added,
+                          error);
+}
+
+bool selection_count_run(PGconn *db, const char *run_id, struct run_counts *counts,
+                         struct error *error)
+{
+    PGresult *row = db_query(db, sql_selection_count_run, DB_PARAMS(run_id), error);
+    if (!row)
+        return false;
+    *counts = (struct run_counts){db_integer(row, 0, 0), db_integer(row, 0, 1)};
+    PQclear(row);
+    return true;
 }

@@ -1,57 +1,50 @@
-/* The payments that a decision is about: read once, shown, and then changed. */
+/* The payments that a decision is about: reading them for the rules, and making their changes. */
 #pragma once
 
-#include "core/payment/state.h"
+#include <jansson.h>
+
+#include "core/payment/decision.h"
 #include "io/ledger/decision.h"
 
-#define STATES_UNSENT (STATE_BIT(STATE_HELD) | STATE_BIT(STATE_QUEUED))
-
-struct selected {
-    char *id;
-    char *reason; /* may be NULL */
-    int64_t amount;
-    int64_t version; /* 0: the ledger has no such row */
-    enum state state;
-    char currency[4]; /* "" until a command is seen */
-};
-
-/* Starts as {0}. */
 struct selection {
-    struct selected *items;
-    size_t count;
-    size_t capacity;
-};
-
-/* Each id once, in the order given, whatever its state and whether or not it has a row. */
-MUST_USE bool selection_read_ids(struct selection *selection, PGconn *db, char *const *ids,
-                                 size_t count, struct error *error);
-
-struct selection_filter {
-    unsigned states;    /* STATE_BITs */
+    char *const *ids; /* each once, in this order, whatever its state and even without a row */
+    size_t id_count;
+    /* Without ids: the oldest payments of a verb's scope. */
     const char *run_id; /* NULL: any */
     const char *reason; /* NULL: any */
     int64_t limit;      /* 0: none */
 };
 
-/* Oldest first. */
-MUST_USE bool selection_read(struct selection *selection, PGconn *db,
-                             const struct selection_filter *filter, struct error *error);
+/* The payment lasts until the function returns. */
+typedef bool payment_visitor(void *context, const struct stored_payment *payment,
+                             struct error *error);
 
-void selected_free(struct selected *payment);
-void selection_free(struct selection *selection);
+/* In constant memory; the connection is busy meanwhile. */
+MUST_USE bool selection_stream(PGconn *db, const struct selection *selection,
+                               const struct verb_scope *scope, payment_visitor *visit,
+                               void *context, struct error *error);
 
-struct change {
-    unsigned from;    /* STATE_BITs: a row that has left them is passed over */
-    bool any_version; /* otherwise, so is one that changed at all since it was read */
-    const char *set;  /* SQL assignments, a constant; `given.value` is the text below */
-    const char *value;
+/* For a page of ids, as db_array_add builds it. `visit` may use the connection. */
+MUST_USE bool selection_read(PGconn *db, const struct buffer *ids, payment_visitor *visit,
+                             void *context, struct error *error);
+
+/* Adds to a JSON array of changes. */
+void selection_add_change(json_t *changes, const struct stored_payment *payment,
+                          const struct change *change);
+
+/* Makes them in the name of a decision that is logged, and adds their number to decision->payments
+ * and to its entry. A row that has changed since it was read is passed over, unless the scope says
+ * otherwise. No statement waits for a row, so no worker is kept long or runs into a deadlock. */
+MUST_USE bool selection_change(PGconn *db, const json_t *changes, const struct verb_scope *scope,
+                               struct decision *decision, struct error *error);
+
+/* Stores an id as canceled, likewise. *added is false when its command has arrived first. */
+MUST_USE bool selection_cancel_unseen(PGconn *db, const char *id, struct decision *decision,
+                                      bool *added, struct error *error);
+
+struct run_counts {
+    int64_t payments;
+    int64_t sent; /* that have moved money, or still may */
 };
-
-#define CHANGE_REQUEUE "state = 'queued', reason = NULL, detail = NULL, due_at = now(), checks = 0"
-
-/* Changes the payments in the name of a decision that is logged, and adds their number to
- * decision->payments and to its entry. Many are changed in several statements, none of which waits
- * for a row, so that no worker is kept waiting for long or runs into a deadlock. */
-MUST_USE bool selection_change(PGconn *db, const struct selected *payments, size_t count,
-                               const struct change *change, struct decision *decision,
-                               struct error *error);
+MUST_USE bool selection_count_run(PGconn *db, const char *run_id, struct run_counts *counts,
+                                  struct error *error);

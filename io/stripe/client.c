@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/base/backoff.h"
+#include "core/stripe/cancel.h"
 #include "core/stripe/pager.h"
 #include "io/sys/clock.h"
 
@@ -94,7 +95,7 @@ static struct stripe_reply exchange(struct stripe_client *client)
     };
 }
 
-struct stripe_reply stripe_client_get(struct stripe_client *client, const char *path)
+static struct stripe_reply perform(struct stripe_client *client, const char *path)
 {
     char *url = must_format("%s%s", client->access.url, path);
     curl_easy_setopt(client->handle, CURLOPT_URL, url);
@@ -111,6 +112,39 @@ struct stripe_reply stripe_client_get(struct stripe_client *client, const char *
         clock_sleep_ms(backoff_jitter_ms(
             &client->random, backoff_ms(BACKOFF_FIRST_MS, tries - 1, BACKOFF_LONGEST_MS)));
     }
+}
+
+struct stripe_reply stripe_client_get(struct stripe_client *client, const char *path)
+{
+    curl_easy_setopt(client->handle, CURLOPT_HTTPGET, 1L);
+    return perform(client, path);
+}
+
+enum reply_kind stripe_client_read(struct stripe_client *client, const char *stripe_id,
+                                   struct stripe_payment *payment, struct error *error)
+{
+    char *path = stripe_payment_path(
+        stripe_is_intent(stripe_id) ? STRIPE_PAYMENT_INTENTS : STRIPE_CHARGES, stripe_id);
+    struct stripe_reply reply = stripe_client_get(client, path);
+    free(path);
+    return stripe_payment_read(&reply, payment, error);
+}
+
+/* It needs no idempotency key: a second cancel is refused and changes nothing. */
+enum reply_kind stripe_client_cancel(struct stripe_client *client, const char *intent_id,
+                                     struct stripe_payment *intent, struct error *error)
+{
+    char *path = stripe_cancel_path(intent_id);
+    curl_easy_setopt(client->handle, CURLOPT_POSTFIELDS, "");
+    struct stripe_reply reply = perform(client, path);
+    free(path);
+    if (stripe_payment_read(&reply, intent, error) == REPLY_OK && !stripe_is_payable(intent))
+        return REPLY_OK;
+    if (reply.status == 200)
+        error_format(error, "Stripe's reply does not show it canceled");
+    struct error unused;
+    enum reply_kind kind = stripe_client_read(client, intent_id, intent, &unused);
+    return kind == REPLY_OK && stripe_is_payable(intent) ? REPLY_UNCLEAR : kind;
 }
 
 bool stripe_client_list(struct stripe_client *client, struct stripe_listing listing,

@@ -1,4 +1,4 @@
-/* How to reach Stripe, and blocking reads for commands and background threads. */
+/* How to reach Stripe, and blocking calls for commands and background threads. */
 #pragma once
 
 #include <curl/curl.h>
@@ -26,7 +26,7 @@ void stripe_access_free(struct stripe_access *access);
  * timeouts, and a reply of bounded size written to `body`. */
 CURL *stripe_access_handle(const struct stripe_access *access, struct buffer *body);
 
-/* Blocking GETs, paced by --stripe-rate and retried a few times. It cannot move money. */
+/* Blocking calls, paced by --stripe-rate and retried a few times. It cannot move money. */
 struct stripe_client;
 struct stripe_client *stripe_client_create(const struct settings *settings, struct error *error);
 void stripe_client_destroy(struct stripe_client *client);
@@ -36,6 +36,15 @@ void stripe_client_set_rate(struct stripe_client *client, double rate);
 
 /* The reply borrows from the client until its next call. Judge it with core/stripe/reply.h. */
 struct stripe_reply stripe_client_get(struct stripe_client *client, const char *path);
+
+/* A PaymentIntent or a Charge. */
+enum reply_kind stripe_client_read(struct stripe_client *client, const char *stripe_id,
+                                   struct stripe_payment *payment, struct error *error);
+
+/* Cancels it, and reads it if that fails. With REPLY_OK it is not payable: it is canceled, or else
+ * paid or processing. With anything but that and REPLY_MISSING it may still be payable. */
+enum reply_kind stripe_client_cancel(struct stripe_client *client, const char *intent_id,
+                                     struct stripe_payment *intent, struct error *error);
 
 /* Visits every payment of a listing, newest first, with page->visit. `go_on`, which may be NULL,
  * gets page->context after each page and ends the listing early by returning false.

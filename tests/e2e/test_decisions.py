@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from harness import CHARGEONCE, command, commands, wait_until
-from harness.ledger import let_time_pass, state_of
+from harness.ledger import insert_payment, insert_payments, let_time_pass, state_of
 
 DECLINING = "pm_card_chargeDeclined"
 
@@ -261,6 +261,64 @@ def test_a_run_canceled_under_way_ends_with_each_payment_paid_or_canceled(world)
     assert world.states().keys() == {"succeeded", "canceled"}
     states = dict(world.sql("SELECT id, state::text FROM chargeonce.payments"))
     world.assert_charged([c for c in sent if states[c["orderId"]] == "succeeded"])
+
+
+@pytest.mark.parametrize("decision", ["pause", "pause --run r", "cancel --run r"])
+def test_nothing_that_is_published_right_after_a_pause_is_charged(world, decision):
+    sent = [command("first")]
+    world.start_worker()
+    world.publish(sent)
+    world.wait_for_charges(1)
+    for turn in range(3):
+        args = [f"r{turn}" if word == "r" else word for word in decision.split()]
+        batch = commands(40, start=40 * turn, runId=f"r{turn}")
+        world.run(*args, "--yes")
+        world.publish(batch)
+        if decision == "pause":
+            world.drain(expect=3)
+        else:
+            wait_until(lambda: world.lag() == 0)
+        world.assert_charged(sent)
+        if decision == "pause":
+            world.run("resume")
+            sent += batch
+            world.wait_for_charges(len(sent))
+
+
+def test_a_paused_payment_of_a_canceled_run_is_not_resumed(world):
+    world.run("migrate")
+    world.run("cancel", "--run", "r", "--yes")
+    insert_payment(world, "order", "held", reason="paused", run_id="r")
+    refused(world, "resume", "order", saying="its run is canceled")
+    assert state_of(world, "order") == "held"
+
+
+def test_a_decision_on_many_pages_takes_each_payment_once(world):
+    world.run("migrate")
+    insert_payments(world, 4500, "r")
+    world.sql(
+        "INSERT INTO chargeonce.payments (id, state, reason, amount, currency, customer_id)"
+        " SELECT 'held_' || id, 'held', 'cap_day', amount, currency, customer_id"
+        " FROM chargeonce.payments"
+    )
+    assert "Released 4,100 payments" in world.run(*"release --all --limit 4100 --yes".split()).stdout
+    assert "Canceled 4,500 payments" in world.run("cancel", "--all", "--yes").stdout
+    assert world.states() == {"canceled": 4500, "succeeded": 4410, "declined": 90}
+    assert world.sql("SELECT payments FROM chargeonce.decisions ORDER BY id") == [(4100,), (4500,)]
+
+
+def test_a_processing_payment_is_declared_unpaid_only_when_stripe_has_lost_it(world):
+    world.stub.script("debit", "processing")
+    world.publish([command("debit")])
+    world.drain()
+    insert_payment(world, "lost", "processing", stripe_id="pi_lost", last_sent_at="2020-01-01")
+    let_time_pass(world)
+    refused(world, "resolve", "debit", "--not-paid", saying="it is processing")
+    world.stub.outage("403", scope="reads", after=1)
+    world.run("resolve", "lost", "--not-paid", expect=1)
+    world.stub.recover()
+    world.run("resolve", "lost", "--not-paid")
+    assert (state_of(world, "debit"), state_of(world, "lost")) == ("processing", "rejected")
 
 
 def test_resume_leaves_the_pause_of_a_ledger_that_is_behind(world):

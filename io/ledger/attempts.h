@@ -1,0 +1,45 @@
+/* What the ledger knows of a payment's attempts, and of the money at Stripe that may be theirs. */
+#pragma once
+
+#include "core/payment/decision.h"
+#include "core/stripe/request.h"
+#include "io/ledger/decision.h"
+
+/* Starts as {0}. Free the items. */
+struct attempts {
+    struct attempt *items;
+    size_t count;
+};
+
+/* The attempt with that id, added if there is none. "" always adds one. */
+struct attempt *attempts_entry(struct attempts *attempts, const char *stripe_id);
+
+/* Adds the declines and rejections. Their PaymentIntents count as payable until Stripe is asked. */
+MUST_USE bool attempts_read_failed(PGconn *db, const char *id, struct attempts *attempts,
+                                   struct error *error);
+
+/* Visits each listing in which Stripe may have money for the payment, until `visit` is false. */
+MUST_USE bool attempts_visit_listings(PGconn *db, const char *id,
+                                      bool (*visit)(void *context, struct stripe_listing listing,
+                                                    struct error *error),
+                                      void *context, struct error *error);
+
+/* Of Stripe's payments, each going by an id in both arrays, those that pay for no row: a list to
+ * show and to free, or NULL. */
+MUST_USE bool attempts_find_unexplained(PGconn *db, const struct buffer *ids,
+                                        const struct buffer *intents, char **unexplained,
+                                        struct error *error);
+
+/* Begins a transaction in which nobody else gives one of Stripe's payments to a row, and finds any
+ * other payment that either id pays for: its id, to free, or NULL. `repairs` allows every move. */
+MUST_USE bool attempts_begin_claim(PGconn *db, const char *id, const char *stripe_id,
+                                   const char *other_stripe_id, bool repairs, char **other_payment,
+                                   struct error *error);
+
+/* A success at Stripe contradicts the payment's state. */
+MUST_USE bool mismatch_open(PGconn *db, const char *id, enum state state, const char *stripe_id,
+                            struct error *error);
+MUST_USE bool mismatch_is_open(PGconn *db, const char *id, const char *stripe_id, bool *is_open,
+                               struct error *error);
+MUST_USE bool mismatch_close(PGconn *db, const char *id, const char *stripe_id,
+                             struct error *error);

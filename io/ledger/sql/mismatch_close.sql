@@ -1,0 +1,2 @@
+UPDATE chargeonce.mismatches SET closed_at = now()
+WHERE payment_id = $1 AND stripe_id = $2 AND closed_at IS NULL

@@ -1,0 +1,1 @@
+SELECT FROM chargeonce.mismatches WHERE payment_id = $1 AND stripe_id = $2 AND closed_at IS NULL

@@ -1,0 +1,1 @@
+SELECT cause, detail FROM chargeonce.pauses

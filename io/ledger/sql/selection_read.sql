@@ -1,0 +1,18 @@
+-- The ids $1 in their order, with or without a row; if there are none, the oldest $5 payments in the
+-- states $2, of the run $3 and with the reason $4.
+SELECT id, version, state, reason, run_id, customer_id, currency, amount, payment_method, endpoint,
+       stripe_id, floor(extract(epoch FROM now() - coalesce(last_sent_at, created_at)) * 1000),
+       idempotency_key IS NOT NULL,
+       idempotency_key IS NULL AND (SELECT bool_or(h.reason = 'imported')
+                                    FROM chargeonce.history h WHERE h.payment_id = p.id),
+       request IS NOT NULL,
+       id IN (SELECT payment_id FROM chargeonce.mismatches WHERE closed_at IS NULL)
+FROM (SELECT id COLLATE "C", min(place) AS place
+      FROM unnest($1::text[]) WITH ORDINALITY u (id, place) GROUP BY 1
+      UNION ALL
+      (SELECT id, row_number() OVER (ORDER BY created_at, id) FROM chargeonce.payments
+       WHERE cardinality($1) = 0 AND state = ANY ($2::chargeonce.state[])
+         AND ($3::text IS NULL OR run_id = $3) AND ($4::text IS NULL OR reason = $4)
+       ORDER BY created_at, id LIMIT nullif($5::bigint, 0))) chosen
+LEFT JOIN chargeonce.payments p USING (id)
+ORDER BY place
