@@ -87,7 +87,7 @@ def test_an_attempt_that_the_customer_completed_is_the_payment(world):
 def test_a_forbidden_default_card_goes_again_only_by_force(world):
     world.stub.script("advised", FORBIDDEN)
     world.stub.script("stolen", {"do": "decline", "decline_code": "stolen_card"})
-    sent = [command("advised"), command("stolen")]
+    sent = [command(name, paymentMethodId=None) for name in ("advised", "stolen")]
     world.publish(sent)
     world.drain()
     for flags in ([], ["--payment-method", "default"]):
