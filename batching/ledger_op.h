@@ -2,6 +2,7 @@
  * once that has committed. io/ledger/sql/ holds the statement for each. */
 #pragma once
 
+#include "core/payment/position.h"
 #include "core/payment/rules.h"
 
 enum op_kind {
@@ -61,6 +62,7 @@ struct checkpoint {
     int32_t partition;
     int64_t position;
     uint64_t assignment;
+    struct mark mark;
 };
 
 /* What a heartbeat writes. It also retires dead workers. */

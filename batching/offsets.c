@@ -9,6 +9,7 @@ struct partition {
     int32_t number;
     uint64_t assignment;
     struct offset_tracker tracker;
+    struct mark mark;
     int64_t stored;
     int64_t hold_below;
     bool at_end;
@@ -121,6 +122,15 @@ void offsets_reach_end(struct partition *partition, int64_t offset)
     offset_tracker_reach(&partition->tracker, offset);
 }
 
+bool offsets_set_mark(struct partition *partition, struct mark mark)
+{
+    if (mark_equal(partition->mark, mark))
+        return false;
+    partition->mark = mark;
+    partition->stored = OFFSET_NONE;
+    return true;
+}
+
 int64_t offsets_position(const struct partition *partition)
 {
     return offset_tracker_position(&partition->tracker);
@@ -161,7 +171,7 @@ void offsets_list_checkpoints(const struct offsets *offsets, struct beat *beat)
             must_resize(beat->checkpoints, beat->checkpoint_count + 1, sizeof *beat->checkpoints);
         beat->checkpoints[beat->checkpoint_count++] =
             (struct checkpoint){partition->topic, partition->number, offsets_position(partition),
-                                partition->assignment};
+                                partition->assignment, partition->mark};
     }
 }
 
@@ -170,6 +180,7 @@ bool offsets_note_stored(struct offsets *offsets, const struct checkpoint *check
     struct partition *partition = offsets_find(offsets, checkpoint->topic, checkpoint->partition);
     if (!partition || partition->assignment != checkpoint->assignment)
         return false;
-    partition->stored = checkpoint->position;
+    if (mark_equal(partition->mark, checkpoint->mark))
+        partition->stored = checkpoint->position;
     return true;
 }

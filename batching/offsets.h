@@ -23,6 +23,8 @@ void offsets_add(struct partition *partition, const struct record *record, struc
 /* The slot's record, if it has one that is still ours, is durable in the ledger. */
 void offsets_finish(struct slot *slot);
 void offsets_reach_end(struct partition *partition, int64_t offset);
+/* True when the mark is new, so that the checkpoint must be written again. */
+bool offsets_set_mark(struct partition *partition, struct mark mark);
 int64_t offsets_position(const struct partition *partition);
 
 bool offsets_all_read(const struct offsets *offsets);

@@ -228,6 +228,14 @@ void pipeline_partition_end(struct pipeline *pipeline, const char *topic, int32_
         offsets_reach_end(partition, offset);
 }
 
+void pipeline_set_mark(struct pipeline *pipeline, const char *topic, int32_t number,
+                       struct mark mark)
+{
+    struct partition *partition = offsets_find(pipeline->offsets, topic, number);
+    if (partition && offsets_set_mark(partition, mark))
+        pipeline->status.drained = false;
+}
+
 int64_t pipeline_position(const struct pipeline *pipeline, const char *topic, int32_t number)
 {
     const struct partition *partition = offsets_find(pipeline->offsets, topic, number);

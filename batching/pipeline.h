@@ -109,6 +109,10 @@ void pipeline_assign(struct pipeline *pipeline, const char *topic, int32_t numbe
                      int64_t hold_below);
 void pipeline_revoke(struct pipeline *pipeline, const char *topic, int32_t number);
 
+/* The mark that the partition's checkpoints carry. A new one is written like a new position. */
+void pipeline_set_mark(struct pipeline *pipeline, const char *topic, int32_t number,
+                       struct mark mark);
+
 /* Whether the group is between rebalances, so that the assignment is whole. */
 void pipeline_set_assigned(struct pipeline *pipeline, bool assigned);
 

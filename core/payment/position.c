@@ -9,6 +9,11 @@ struct mark mark_of_record(int64_t offset, int64_t timestamp_ms, const void *val
     return (struct mark){MARK_RECORD, offset, (int64_t)(hash >> 1)};
 }
 
+bool mark_equal(struct mark a, struct mark b)
+{
+    return a.kind == b.kind && a.offset == b.offset && a.hash == b.hash;
+}
+
 enum log_identity position_identify(struct mark mark, int64_t offset, struct log_sample log)
 {
     bool has_record = log.found.kind != MARK_EMPTY;
@@ -95,8 +100,10 @@ bool position_plan_start(const struct partition_view *view, struct position_plan
     if (takes_mark) {
         plan->checkpoint.offset = view->committed;
         plan->checkpoint.mark = view->log.found;
-    } else if (view->committed < 0 || identify(view) != LOG_SAME) {
+    } else if (identify(view) != LOG_SAME) {
         *plan = start_over(view);
+    } else if (view->committed < 0) {
+        plan->checkpoint.hold_below = start_over(view).checkpoint.hold_below;
     }
     return true;
 }

@@ -23,6 +23,7 @@ struct mark {
 
 /* The time is part of it, so a command that is published again makes another mark. */
 struct mark mark_of_record(int64_t offset, int64_t timestamp_ms, const void *value, size_t length);
+bool mark_equal(struct mark a, struct mark b);
 
 /* The offsets that a partition's log holds: from `low` up to, and without, `high`. */
 struct log_range {

@@ -16,6 +16,7 @@ enum reply_kind stripe_pager_read(struct stripe_pager *pager, const struct strip
                                   struct stripe_page *page, struct error *error)
 {
     enum reply_kind kind = stripe_page_read(reply, page, error);
+    page->is_forbidden = kind == REPLY_FORBIDDEN;
     if (kind != REPLY_OK)
         return kind;
     if (page->has_more && text_equal(page->last_id, pager->after)) {

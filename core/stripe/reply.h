@@ -71,6 +71,7 @@ struct stripe_page {
     void (*visit)(void *context, const struct stripe_payment *payment); /* in */
     void *context;                                                      /* in */
     bool has_more;                                                      /* out */
+    bool is_forbidden; /* out of a pager: the key may not list */
     char last_id[256]; /* out: `starting_after` for the next page */
 };
 

@@ -9,6 +9,7 @@
 
 enum {
     ANSWER_TIMEOUT_MS = 8000,
+    COMMIT_RETRY_MS = 250,
     QUIET_MS = 60000,
     SCRAM_FIXED_IN = 0x02060100,
 };
@@ -210,4 +211,38 @@ bool kafka_committed(rd_kafka_t *kafka, rd_kafka_topic_partition_list_t *partiti
     }
     return !code || error_set(error, "cannot read the group's offsets from Kafka: %s",
                               rd_kafka_err2str(code));
+}
+
+/* A commit that fails for some partitions only is reported as a success, so read each result. */
+static rd_kafka_resp_err_t commit_once(rd_kafka_t *kafka,
+                                       const rd_kafka_topic_partition_list_t *offsets)
+{
+    rd_kafka_resp_err_t code = rd_kafka_commit(kafka, offsets, 0);
+    rd_kafka_topic_partition_list_t *stored = rd_kafka_topic_partition_list_copy(offsets);
+    if (!code)
+        code = rd_kafka_committed(kafka, stored, ANSWER_TIMEOUT_MS);
+    for (int i = 0; !code && i < stored->cnt; i++) {
+        if (stored->elems[i].offset != offsets->elems[i].offset)
+            code = RD_KAFKA_RESP_ERR__PARTIAL;
+    }
+    rd_kafka_topic_partition_list_destroy(stored);
+    return code;
+}
+
+bool kafka_commit(rd_kafka_t *kafka, const rd_kafka_topic_partition_list_t *offsets,
+                  int64_t patience_ms, struct error *error)
+{
+    int64_t deadline_ms = clock_steady_ms() + patience_ms;
+    for (int tries = 0;; tries++, clock_sleep_ms(COMMIT_RETRY_MS)) {
+        rd_kafka_resp_err_t code = commit_once(kafka, offsets);
+        bool has_members = code == RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID ||
+                           code == RD_KAFKA_RESP_ERR_ILLEGAL_GENERATION ||
+                           code == RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS;
+        if (!has_members || patience_ms == 0)
+            return !code || error_set(error, "%s", rd_kafka_err2str(code));
+        if (clock_steady_ms() > deadline_ms)
+            return error_set(error, "it has members; stop them and try again");
+        if (tries == 0)
+            log_line(LEVEL_INFO, "group_in_use", "waiting for the group's members to leave");
+    }
 }

@@ -3,11 +3,13 @@
 
 #include <librdkafka/rdkafka.h>
 
+#include "core/payment/position.h"
 #include "core/settings/settings.h"
 
 enum kafka_role {
     KAFKA_WORKER,   /* a member of the group; commits only the offsets that are stored */
     KAFKA_READER,   /* has the group's id and never joins; commits only when told; reports EOF */
+    KAFKA_SAMPLER,  /* a reader that fetches as little as it can */
     KAFKA_PRODUCER, /* idempotent, partitioning as Java's does */
 };
 
@@ -37,14 +39,14 @@ void kafka_close(rd_kafka_t *kafka);
 rd_kafka_topic_partition_list_t *kafka_partitions(rd_kafka_t *kafka, const struct text_list *topics,
                                                   struct error *error);
 
-/* The offsets that a partition's log holds: from `low` up to, and without, `high`. */
-struct log_range {
-    int64_t low;
-    int64_t high;
-};
 MUST_USE bool kafka_log_range(rd_kafka_t *kafka, const char *topic, int32_t partition,
                               struct log_range *range, int timeout_ms, struct error *error);
 
 /* Sets each partition's offset to the group's committed one, negative where there is none. */
 MUST_USE bool kafka_committed(rd_kafka_t *kafka, rd_kafka_topic_partition_list_t *partitions,
                               struct error *error);
+
+/* Sets the group's offsets. Kafka takes them from an outsider only while the group has no members,
+ * so this waits up to `patience_ms` for them to leave. */
+MUST_USE bool kafka_commit(rd_kafka_t *kafka, const rd_kafka_topic_partition_list_t *offsets,
+                           int64_t patience_ms, struct error *error);

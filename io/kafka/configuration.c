@@ -7,8 +7,9 @@
 enum {
     WORKER = 1 << KAFKA_WORKER,
     READER = 1 << KAFKA_READER,
+    SAMPLER = 1 << KAFKA_SAMPLER,
     PRODUCER = 1 << KAFKA_PRODUCER,
-    CONSUMERS = WORKER | READER,
+    CONSUMERS = WORKER | READER | SAMPLER,
     EVERY_ROLE = CONSUMERS | PRODUCER,
 };
 
@@ -40,8 +41,10 @@ static const struct {
     {WORKER, "session.timeout.ms", "10000"},
     {WORKER, "heartbeat.interval.ms", "1000"},
     {WORKER, "topic.metadata.refresh.interval.ms", "30000"},
-    {READER, "enable.auto.commit", "false"},
-    {READER, "auto.offset.reset", "earliest"},
+    {READER | SAMPLER, "enable.auto.commit", "false"},
+    {READER | SAMPLER, "auto.offset.reset", "earliest"},
+    {SAMPLER, "max.partition.fetch.bytes", "1024"},
+    {SAMPLER, "fetch.wait.max.ms", "5"},
     {PRODUCER, "enable.idempotence", "true"},
     {PRODUCER, "partitioner", "murmur2_random"},
     {PRODUCER, "message.timeout.ms", "30000"},

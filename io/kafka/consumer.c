@@ -1,11 +1,13 @@
+#include "io/kafka/consumer.h"
+
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "io/kafka/consumer_parts.h"
+#include "io/kafka/assignment.h"
+#include "io/kafka/old_library.h"
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
 #include "io/sys/output.h"
@@ -13,12 +15,46 @@
 enum {
     /* How long a transaction may hold up a partition before the log says so. */
     TRANSACTION_PATIENCE_MS = 1500,
-    /* The longest that a rebalance takes by default. */
-    FIRST_ASSIGNMENT_TIMEOUT_MS = 300000,
     /* Parsing a whole batch in one turn would leave the ledger idle with its answer unread. */
     POLL_RECORDS_MAX = 125,
-    NUDGE_RECORDS = 8000,
-    NUDGE_TIMEOUT_MS = 500,
+    RANGE_TIMEOUT_MS = 5000,
+    /* These bound how late a commit or a warning comes. Safety rests on neither. */
+    CHECK_BUSY_MS = 500,
+    CHECK_IDLE_MS = 10000,
+};
+
+typedef rd_kafka_topic_partition_list_t partition_list;
+
+struct upkeep {
+    struct assignment held;
+    uint64_t rebalances;
+    bool wakes;
+    bool checks;
+    bool is_answered;
+    enum log_identity identity;
+    struct error error;
+};
+
+struct consumer {
+    const struct settings *settings;
+    rd_kafka_t *kafka;
+    rd_kafka_t *sampler;
+    rd_kafka_queue_t *events;
+    rd_kafka_queue_t *records;
+    int bell;
+    struct event *listener;
+    struct pipeline *pipeline; /* NULL while detached */
+    partition_list *proposal;
+    struct assignment assignment;
+    int64_t held_count;
+    bool has_subscribed;
+    bool is_handing_over;
+    uint64_t rebalances;
+    rd_kafka_resp_err_t last_error;
+    int64_t explain_wait_at_ms; /* 0: nothing to explain */
+    int64_t read_since_wake;
+    int64_t checked_at_ms;
+    struct upkeep upkeep;
 };
 
 static bool is_cooperative(const struct consumer *consumer)
@@ -46,8 +82,12 @@ static void unassign(struct consumer *consumer, const partition_list *partitions
 {
     for (int i = 0; i < partitions->cnt; i++) {
         const rd_kafka_topic_partition_t *gone = &partitions->elems[i];
-        rd_kafka_topic_partition_list_del(consumer->assigned, gone->topic, gone->partition);
-        rd_kafka_topic_partition_list_del(consumer->ends, gone->topic, gone->partition);
+        struct assigned *assigned =
+            assignment_find(&consumer->assignment, gone->topic, gone->partition);
+        if (assigned && assigned->is_held) {
+            assigned->is_held = false;
+            consumer->held_count--;
+        }
         if (consumer->pipeline)
             pipeline_revoke(consumer->pipeline, gone->topic, gone->partition);
     }
@@ -57,13 +97,11 @@ static void unassign(struct consumer *consumer, const partition_list *partitions
         rd_kafka_assign(consumer->kafka, NULL);
 }
 
-static void drop_offer(struct consumer *consumer)
+static void drop_proposal(struct consumer *consumer)
 {
-    if (consumer->offer)
-        rd_kafka_topic_partition_list_destroy(consumer->offer);
-    free(consumer->hold_below);
-    consumer->offer = NULL;
-    consumer->hold_below = NULL;
+    if (consumer->proposal)
+        rd_kafka_topic_partition_list_destroy(consumer->proposal);
+    consumer->proposal = NULL;
 }
 
 /* A lost assignment needs no care of its own: a stored offset is safe to commit at any time. */
@@ -71,7 +109,7 @@ static void on_rebalance(rd_kafka_t *kafka, rd_kafka_resp_err_t code, partition_
                          void *context)
 {
     struct consumer *consumer = context;
-    drop_offer(consumer);
+    drop_proposal(consumer);
     consumer->rebalances++;
     /* What a cooperative member gives up has no owner until the round after the next assignment. */
     if (code != RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
@@ -81,7 +119,7 @@ static void on_rebalance(rd_kafka_t *kafka, rd_kafka_resp_err_t code, partition_
     if (code != RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
         unassign(consumer, partitions);
     else if (consumer->pipeline)
-        consumer->offer = rd_kafka_topic_partition_list_copy(partitions);
+        consumer->proposal = rd_kafka_topic_partition_list_copy(partitions);
     else
         assign(consumer, partitions);
 }
@@ -95,13 +133,15 @@ struct consumer *consumer_open(const struct settings *settings, struct error *er
     rd_kafka_conf_set_opaque(conf, consumer);
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
     consumer->kafka = kafka_open(conf, KAFKA_WORKER, error);
-    if (!consumer->kafka) {
+    if (consumer->kafka)
+        consumer->sampler =
+            kafka_open(kafka_configure(settings, KAFKA_SAMPLER, error), KAFKA_SAMPLER, error);
+    if (!consumer->sampler) {
+        kafka_close(consumer->kafka);
         free(consumer);
         return NULL;
     }
     consumer->settings = settings;
-    consumer->assigned = rd_kafka_topic_partition_list_new(0);
-    consumer->ends = rd_kafka_topic_partition_list_new(0);
     consumer->events = rd_kafka_queue_get_consumer(consumer->kafka);
     consumer->records = rd_kafka_queue_new(consumer->kafka);
     consumer->bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
@@ -117,41 +157,26 @@ rd_kafka_t *consumer_client(const struct consumer *consumer)
     return consumer->kafka;
 }
 
-/* Before 2.3, librdkafka aborts when a cooperative member that has joined the group is destroyed
- * ahead of its first assignment. */
-static void await_first_assignment(struct consumer *consumer)
+rd_kafka_t *consumer_sampler(const struct consumer *consumer)
 {
-    char assignors[128] = "";
-    size_t size = sizeof assignors - 1;
-    rd_kafka_conf_get(rd_kafka_conf(consumer->kafka), "partition.assignment.strategy", assignors,
-                      &size);
-    if (!consumer->has_subscribed || !strstr(assignors, "cooperative") ||
-        rd_kafka_version() >= 0x02030000)
-        return;
-    int64_t deadline_ms = clock_steady_ms() + FIRST_ASSIGNMENT_TIMEOUT_MS;
-    while (consumer->rebalances == 0 && clock_steady_ms() < deadline_ms) {
-        rd_kafka_message_t *message = rd_kafka_consumer_poll(consumer->kafka, 50);
-        if (message)
-            rd_kafka_message_destroy(message);
-    }
+    return consumer->sampler;
 }
 
 static void *close_now(void *context)
 {
     struct consumer *consumer = context;
-    await_first_assignment(consumer);
-    /* The group waits for an answer to its offer, even from a member that is leaving. */
-    if (consumer->offer)
-        assign(consumer, consumer->offer);
-    drop_offer(consumer);
+    if (consumer->has_subscribed)
+        old_library_await_assignment(consumer->kafka, &consumer->rebalances);
+    /* The group waits for an answer to its proposal, even from a member that is leaving. */
+    if (consumer->proposal)
+        assign(consumer, consumer->proposal);
+    drop_proposal(consumer);
     rd_kafka_consumer_close(consumer->kafka);
     rd_kafka_queue_destroy(consumer->records);
     rd_kafka_queue_destroy(consumer->events);
     rd_kafka_destroy(consumer->kafka);
-    rd_kafka_topic_partition_list_destroy(consumer->assigned);
-    rd_kafka_topic_partition_list_destroy(consumer->ends);
-    if (consumer->check)
-        rd_kafka_topic_partition_list_destroy(consumer->check);
+    kafka_close(consumer->sampler);
+    assignment_free(&consumer->assignment);
     close(consumer->bell);
     free(consumer);
     return NULL;
@@ -208,34 +233,74 @@ void consumer_detach(struct consumer *consumer)
     consumer->pipeline = NULL;
 }
 
-bool consumer_has_offer(const struct consumer *consumer)
+const partition_list *consumer_proposal(const struct consumer *consumer)
 {
-    return consumer->offer != NULL;
+    return consumer->proposal;
 }
 
-void consumer_accept(struct consumer *consumer)
+bool consumer_has_held(const struct consumer *consumer, const char *topic, int32_t partition)
 {
-    for (int i = 0; i < consumer->offer->cnt; i++) {
-        rd_kafka_topic_partition_t *offered = &consumer->offer->elems[i];
+    return assignment_find(&consumer->assignment, topic, partition) != NULL;
+}
+
+void consumer_accept(struct consumer *consumer, const struct partition_view *starts, size_t count)
+{
+    for (const struct partition_view *start = starts; start < starts + count; start++) {
         /* Only a partition that was never committed may start wherever its log does. */
-        if (offered->offset < 0)
-            offered->offset = RD_KAFKA_OFFSET_BEGINNING;
+        rd_kafka_topic_partition_list_set_offset(consumer->proposal, start->topic, start->partition,
+                                                 start->committed < 0 ? RD_KAFKA_OFFSET_BEGINNING
+                                                                      : start->committed);
         rd_kafka_queue_t *queue =
-            rd_kafka_queue_get_partition(consumer->kafka, offered->topic, offered->partition);
+            rd_kafka_queue_get_partition(consumer->kafka, start->topic, start->partition);
         INVARIANT(queue);
         rd_kafka_queue_forward(queue, consumer->records);
         rd_kafka_queue_destroy(queue);
-        rd_kafka_topic_partition_list_add(consumer->assigned, offered->topic, offered->partition)
-            ->offset = offered->offset;
-        pipeline_assign(consumer->pipeline, offered->topic, offered->partition,
-                        consumer->hold_below[i]);
+        assignment_add(&consumer->assignment, start);
+        consumer->held_count++;
+        pipeline_assign(consumer->pipeline, start->topic, start->partition,
+                        start->checkpoint.hold_below);
+        pipeline_set_mark(consumer->pipeline, start->topic, start->partition,
+                          start->checkpoint.mark);
     }
-    assign(consumer, consumer->offer);
-    drop_offer(consumer);
+    assign(consumer, consumer->proposal);
+    drop_proposal(consumer);
     pipeline_set_assigned(consumer->pipeline, !consumer->is_handing_over);
     consumer->is_handing_over = false;
     log_line(LEVEL_INFO, "assigned", "reading %s",
-             output_count_of(consumer->assigned->cnt, "partition").text);
+             output_count_of(consumer->held_count, "partition").text);
+}
+
+/* NULL for a partition that is not held. */
+static struct assigned *source_of(const struct consumer *consumer,
+                                  const rd_kafka_message_t *message)
+{
+    struct assigned *assigned = assignment_find(
+        &consumer->assignment, rd_kafka_topic_name(message->rkt), message->partition);
+    return assigned && assigned->is_held ? assigned : NULL;
+}
+
+static int64_t position_of(const struct consumer *consumer, const struct assigned *assigned)
+{
+    return max_i64(pipeline_position(consumer->pipeline, assigned->topic, assigned->partition),
+                   assigned->checkpoint);
+}
+
+/* Blocks. Puts an offset that is out of range into words. */
+static void explain_gap(const struct consumer *consumer, const rd_kafka_message_t *message,
+                        struct error *error)
+{
+    const char *topic = rd_kafka_topic_name(message->rkt);
+    const struct assigned *source = source_of(consumer, message);
+    int64_t wanted =
+        message->offset < 0 && source ? position_of(consumer, source) : message->offset;
+    struct log_range range;
+    if (!kafka_log_range(consumer->kafka, topic, message->partition, &range, RANGE_TIMEOUT_MS,
+                         error))
+        error_format(error, "Kafka no longer has offset %" PRId64 "; %s", wanted, error->message);
+    else if (wanted < range.low)
+        position_explain_removed(topic, message->partition, wanted, range.low, error);
+    else
+        position_explain_replaced(topic, error);
 }
 
 static bool survive_error(struct consumer *consumer, const rd_kafka_message_t *message,
@@ -243,7 +308,8 @@ static bool survive_error(struct consumer *consumer, const rd_kafka_message_t *m
 {
     switch (message->err) {
     case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
-        consumer_explain_gap(consumer, message, error);
+        assignment_withdraw(&consumer->assignment, consumer->kafka);
+        explain_gap(consumer, message, error);
         return false;
     /* After the last three, librdkafka would skip the records that it cannot read. */
     case RD_KAFKA_RESP_ERR__FATAL:
@@ -275,7 +341,10 @@ static bool deliver(struct consumer *consumer, const rd_kafka_message_t *message
         .value = message->payload,
         .value_length = message->len,
     };
-    consumer->since_nudge++;
+    struct assigned *source = source_of(consumer, message);
+    if (source && assignment_note_record(source, message))
+        pipeline_set_mark(consumer->pipeline, source->topic, source->partition, source->mark);
+    consumer->read_since_wake++;
     return pipeline_add_record(consumer->pipeline, &record, now_ms);
 }
 
@@ -283,22 +352,20 @@ static bool deliver(struct consumer *consumer, const rd_kafka_message_t *message
  * not ended before it is read as far as its log went when it first seemed to. */
 static void note_end(struct consumer *consumer, const rd_kafka_message_t *message, int64_t now_ms)
 {
-    const char *topic = rd_kafka_topic_name(message->rkt);
+    struct assigned *source = source_of(consumer, message);
+    if (!source)
+        return;
     int64_t low = 0;
     int64_t high = 0;
-    rd_kafka_get_watermark_offsets(consumer->kafka, topic, message->partition, &low, &high);
-    rd_kafka_topic_partition_t *end =
-        rd_kafka_topic_partition_list_find(consumer->ends, topic, message->partition);
-    if (!end) {
-        end = rd_kafka_topic_partition_list_add(consumer->ends, topic, message->partition);
-        end->offset = high;
-    }
-    bool is_short = message->offset < min_i64(end->offset, high);
-    end->err = is_short ? RD_KAFKA_RESP_ERR__IN_PROGRESS : RD_KAFKA_RESP_ERR_NO_ERROR;
-    if (is_short)
+    rd_kafka_get_watermark_offsets(consumer->kafka, source->topic, source->partition, &low, &high);
+    if (source->end < 0)
+        source->end = high;
+    source->is_blocked = message->offset < min_i64(source->end, high);
+    if (source->is_blocked)
         consumer->explain_wait_at_ms = now_ms + TRANSACTION_PATIENCE_MS;
     else
-        pipeline_partition_end(consumer->pipeline, topic, message->partition, message->offset);
+        pipeline_partition_end(consumer->pipeline, source->topic, source->partition,
+                               message->offset);
 }
 
 static void explain_wait(struct consumer *consumer, int64_t now_ms)
@@ -306,12 +373,12 @@ static void explain_wait(struct consumer *consumer, int64_t now_ms)
     if (consumer->explain_wait_at_ms == 0 || now_ms < consumer->explain_wait_at_ms)
         return;
     consumer->explain_wait_at_ms = 0;
-    for (int i = 0; i < consumer->ends->cnt; i++) {
-        const rd_kafka_topic_partition_t *end = &consumer->ends->elems[i];
-        if (end->err)
+    for (size_t i = 0; i < consumer->assignment.count; i++) {
+        const struct assigned *each = &consumer->assignment.items[i];
+        if (each->is_held && each->is_blocked)
             log_line(LEVEL_INFO, "open_transaction",
                      "topic %s partition %" PRId32 " waits for a producer to end its transaction",
-                     end->topic, end->partition);
+                     each->topic, each->partition);
     }
 }
 
@@ -356,53 +423,91 @@ enum poll_result consumer_poll(struct consumer *consumer, struct error *error)
     return poll_records(consumer, error);
 }
 
-partition_list *consumer_needs_nudge(struct consumer *consumer)
-{
-    if (consumer->since_nudge < NUDGE_RECORDS / 2 || consumer->assigned->cnt == 0 ||
-        rd_kafka_version() >= 0x02020000 ||
-        rd_kafka_queue_length(consumer->records) > NUDGE_RECORDS)
-        return NULL;
-    consumer->since_nudge = 0;
-    partition_list *request = rd_kafka_topic_partition_list_new(consumer->assigned->cnt);
-    for (int i = 0; i < consumer->assigned->cnt; i++) {
-        const rd_kafka_topic_partition_t *each = &consumer->assigned->elems[i];
-        rd_kafka_topic_partition_list_add(request, each->topic, each->partition)->offset =
-            RD_KAFKA_OFFSET_END;
-    }
-    return request;
-}
-
-void consumer_nudge(struct consumer *consumer, partition_list *request)
-{
-    rd_kafka_offsets_for_times(consumer->kafka, request, NUDGE_TIMEOUT_MS);
-    rd_kafka_topic_partition_list_destroy(request);
-}
-
 void consumer_store(struct consumer *consumer, const struct checkpoint *checkpoint)
 {
-    if (consumer->is_void)
-        return;
-    partition_list *offsets = rd_kafka_topic_partition_list_new(1);
-    rd_kafka_topic_partition_list_add(offsets, checkpoint->topic, checkpoint->partition)->offset =
+    assignment_find(&consumer->assignment, checkpoint->topic, checkpoint->partition)->checkpoint =
         checkpoint->position;
-    /* It fails only for a partition that has just gone, whose records then come again. */
-    if (rd_kafka_offsets_store(consumer->kafka, offsets) || offsets->elems[0].err)
-        log_line(LEVEL_DEBUG, "offset_not_stored", "%s [%" PRId32 "]: %s", checkpoint->topic,
-                 checkpoint->partition, rd_kafka_err2str(offsets->elems[0].err));
-    rd_kafka_topic_partition_list_destroy(offsets);
+}
+
+bool consumer_is_confirmed(const struct consumer *consumer)
+{
+    return !assignment_is_ahead(&consumer->assignment);
+}
+
+static int64_t check_at(const struct consumer *consumer, bool is_ending)
+{
+    if (consumer_is_confirmed(consumer))
+        return is_ending ? INT64_MAX : consumer->checked_at_ms + CHECK_IDLE_MS;
+    bool may_hurry = is_ending && (consumer->upkeep.is_answered || !consumer->upkeep.checks);
+    return may_hurry ? 0 : consumer->checked_at_ms + CHECK_BUSY_MS;
+}
+
+int64_t consumer_upkeep_at(const struct consumer *consumer, bool is_ending)
+{
+    if (consumer->held_count == 0 || consumer->upkeep.identity != LOG_SAME)
+        return INT64_MAX;
+    return old_library_may_sleep(consumer->records, consumer->read_since_wake)
+               ? 0
+               : check_at(consumer, is_ending);
+}
+
+void consumer_upkeep_begin(struct consumer *consumer, int64_t now_ms, bool is_ending)
+{
+    consumer->upkeep = (struct upkeep){
+        .held = assignment_copy_held(&consumer->assignment),
+        .rebalances = consumer->rebalances,
+        .wakes = old_library_may_sleep(consumer->records, consumer->read_since_wake),
+        .checks = now_ms >= check_at(consumer, is_ending),
+    };
+    if (consumer->upkeep.wakes)
+        consumer->read_since_wake = 0;
+    if (consumer->upkeep.checks)
+        consumer->checked_at_ms = now_ms;
+}
+
+void consumer_upkeep_run(struct consumer *consumer)
+{
+    struct upkeep *upkeep = &consumer->upkeep;
+    if (upkeep->wakes)
+        old_library_wake(consumer->kafka, &upkeep->held);
+    upkeep->is_answered = upkeep->checks && assignment_check(&upkeep->held, consumer->sampler,
+                                                             &upkeep->identity, &upkeep->error);
+    if (!upkeep->is_answered)
+        upkeep->identity = LOG_SAME;
+    if (upkeep->checks && !upkeep->is_answered)
+        log_line(LEVEL_DEBUG, "kafka", "%s", upkeep->error.message);
+}
+
+enum log_identity consumer_upkeep_end(struct consumer *consumer, struct error *error)
+{
+    struct upkeep *upkeep = &consumer->upkeep;
+    if (upkeep->is_answered && upkeep->identity == LOG_SAME &&
+        upkeep->rebalances == consumer->rebalances)
+        assignment_confirm(&consumer->assignment, &upkeep->held, consumer->kafka);
+    if (upkeep->identity == LOG_REPLACED)
+        assignment_withdraw(&consumer->assignment, consumer->kafka);
+    for (size_t i = 0; consumer->pipeline && i < consumer->assignment.count; i++) {
+        const struct assigned *each = &consumer->assignment.items[i];
+        pipeline_set_mark(consumer->pipeline, each->topic, each->partition, each->mark);
+    }
+    free(upkeep->held.items);
+    *error = upkeep->error;
+    return upkeep->identity;
 }
 
 int64_t consumer_lag(const struct consumer *consumer)
 {
-    int64_t lag = consumer->pipeline && consumer->assigned->cnt > 0 ? 0 : -1;
-    for (int i = 0; lag >= 0 && i < consumer->assigned->cnt; i++) {
-        const rd_kafka_topic_partition_t *start = &consumer->assigned->elems[i];
+    if (!consumer->pipeline || consumer->held_count == 0)
+        return -1;
+    int64_t lag = 0;
+    for (size_t i = 0; i < consumer->assignment.count; i++) {
+        const struct assigned *each = &consumer->assignment.items[i];
         int64_t low = 0;
         int64_t high = 0;
-        rd_kafka_get_watermark_offsets(consumer->kafka, start->topic, start->partition, &low,
-                                       &high);
-        lag += max_i64(
-            max_i64(high, 0) - max_i64(consumer_position(consumer, start), max_i64(low, 0)), 0);
+        if (!each->is_held)
+            continue;
+        rd_kafka_get_watermark_offsets(consumer->kafka, each->topic, each->partition, &low, &high);
+        lag += max_i64(max_i64(high, 0) - max_i64(position_of(consumer, each), max_i64(low, 0)), 0);
     }
     return lag;
 }

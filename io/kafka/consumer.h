@@ -8,13 +8,13 @@
 
 #include "batching/pipeline.h"
 #include "io/kafka/client.h"
-#include "io/ledger/db.h"
 
 struct consumer;
 
 /* Blocks. Borrows the settings for its life. Does not join yet. */
 struct consumer *consumer_open(const struct settings *settings, struct error *error);
 rd_kafka_t *consumer_client(const struct consumer *consumer);
+rd_kafka_t *consumer_sampler(const struct consumer *consumer);
 
 /* Commits what was stored and leaves the group. Blocks, for `timeout_ms` at most; false when it
  * goes on in the background. The consumer must be detached. NULL is allowed. */
@@ -33,35 +33,23 @@ enum poll_result {
 /* Serves the group's events, and gives the pipeline some records if it has room. */
 enum poll_result consumer_poll(struct consumer *consumer, struct error *error);
 
-/* An assignment waits for consumer_admit, and then for consumer_accept. */
-bool consumer_has_offer(const struct consumer *consumer);
+/* Partitions from the group wait here, else NULL, until consumer_accept says where each starts. */
+const rd_kafka_topic_partition_list_t *consumer_proposal(const struct consumer *consumer);
+void consumer_accept(struct consumer *consumer, const struct partition_view *starts, size_t count);
+bool consumer_has_held(const struct consumer *consumer, const char *topic, int32_t partition);
 
-enum admission {
-    ADMISSION_GRANTED,
-    ADMISSION_PAUSED, /* the ledger has a pause, so that no partition may be read */
-    ADMISSION_FAILED, /* try again */
-    ADMISSION_GAP,    /* retention has removed unread records: the worker cannot go on */
-};
-
-/* Blocks, and no poll may run meanwhile. Asks the Kafka witness, and finds where the offered
- * partitions start. */
-MUST_USE enum admission consumer_admit(struct consumer *consumer, PGconn *db, struct error *error);
-void consumer_accept(struct consumer *consumer);
-
-/* Checks that no topic was deleted, in three steps: one that is made again reuses its offsets, and
- * librdkafka would read on from the old one. The first is false when there is nothing to check.
- * The second blocks, and polls may run meanwhile. The third is false when the worker must stop. */
-bool consumer_check_begin(struct consumer *consumer);
-void consumer_check_ask(struct consumer *consumer);
-MUST_USE bool consumer_check_end(struct consumer *consumer, struct error *error);
-
-/* Before 2.2, librdkafka sleeps for a second once its prefetch queue is full, however soon that
- * drains, unless it has a request to send. When the queue runs low this returns such a request, for
- * consumer_nudge, which blocks, frees it, and may run beside a poll. Otherwise NULL. */
-rd_kafka_topic_partition_list_t *consumer_needs_nudge(struct consumer *consumer);
-void consumer_nudge(struct consumer *consumer, rd_kafka_topic_partition_list_t *request);
-
+/* The ledger has the checkpoint. It is committed once upkeep has confirmed its log. */
 void consumer_store(struct consumer *consumer, const struct checkpoint *checkpoint);
+bool consumer_is_confirmed(const struct consumer *consumer);
+
+/* Upkeep checks the logs (io/kafka/assignment.h) and keeps the fetching awake. When it is due, call
+ * the next three in turn. Only the second blocks, and polls may run beside it. */
+int64_t consumer_upkeep_at(const struct consumer *consumer, bool is_ending);
+void consumer_upkeep_begin(struct consumer *consumer, int64_t now_ms, bool is_ending);
+void consumer_upkeep_run(struct consumer *consumer);
+
+/* After LOG_UNSURE the partitions must be assigned afresh. LOG_REPLACED comes with an error. */
+enum log_identity consumer_upkeep_end(struct consumer *consumer, struct error *error);
 
 /* Records of its partitions that are not finished; negative when that is not known. */
 int64_t consumer_lag(const struct consumer *consumer);

@@ -156,9 +156,10 @@ static void send_checkpoints(struct statements *statements, struct link *link,
     for (size_t i = 0; i < beat->checkpoint_count; i++) {
         const struct checkpoint *checkpoint = &beat->checkpoints[i];
         ADD_ROW(statements, checkpoint->topic, db_number(checkpoint->partition).text,
-                db_number(checkpoint->position).text);
+                db_number(checkpoint->position).text, db_number(checkpoint->mark.kind).text,
+                db_number(checkpoint->mark.offset).text, db_number(checkpoint->mark.hash).text);
     }
-    send_columns(statements, link, sql_op_checkpoints, 3,
+    send_columns(statements, link, sql_op_checkpoints, 6,
                  DB_PARAMS(user->group, user->identity.id));
     clear_columns(statements);
 }

@@ -8,6 +8,7 @@ import pytest
 
 from harness import command, commands, payment_id, wait_until
 from harness.ledger import insert_payment
+from harness.backup import dump, restore
 from harness.paths import STUB
 from harness.stub import Stub
 
@@ -18,20 +19,6 @@ KEPT, LOST = SENT[:200], SENT[200:]
 @pytest.fixture
 def world(make_world):
     return make_world(partitions=2)
-
-
-def dump(world):
-    run = subprocess.run(["pg_dump"], env=world.env, check=True, stdout=subprocess.PIPE)
-    return run.stdout
-
-
-def restore(world, backup=b""):
-    """Replaces the database with the backup, or with an empty one."""
-    world.postgres.sql(f'DROP DATABASE "{world.database}" (FORCE)')
-    world.postgres.sql(f'CREATE DATABASE "{world.database}"')
-    psql = ["psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1"]
-    subprocess.run(psql, env=world.env, input=backup, check=True, stdout=subprocess.DEVNULL)
-    world.stub.expire_keys()
 
 
 def pauses(world):

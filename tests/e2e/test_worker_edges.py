@@ -7,19 +7,7 @@ from confluent_kafka.admin import NewPartitions
 
 from harness import command, commands, wait_until
 from harness.faults import COOPERATIVE, SHORT_SESSION
-from harness.topic import Topic
 from harness.waiting import TIMEOUT_S
-
-
-def forget_offsets(world):
-    """As the broker does for a group that has been empty for a week."""
-    world.topic.admin.delete_consumer_groups([world.group])[world.group].result(TIMEOUT_S)
-
-
-def recreate_topic(world):
-    world.topic.delete()
-    wait_until(lambda: world.topic.committed(world.group) == {}, "the offsets to go")
-    world.topic = Topic(world.kafka.brokers, world.name, 1)
 
 
 def test_retention_is_noticed_after_kafka_has_forgotten_the_groups_offsets(make_world):
@@ -27,7 +15,7 @@ def test_retention_is_noticed_after_kafka_has_forgotten_the_groups_offsets(make_
     sent = commands(30)
     world.publish(sent[:10])
     world.drain()
-    forget_offsets(world)
+    world.topic.forget(world.group)
     world.publish(sent[10:])
     world.topic.delete_before({0: 25})
 
@@ -43,7 +31,7 @@ def test_forgotten_offsets_alone_stop_nothing(make_world):
     sent = commands(20)
     world.publish(sent[:10])
     world.drain()
-    forget_offsets(world)
+    world.topic.forget(world.group)
     world.publish(sent[10:])
     world.topic.delete_before({0: 10})
     world.drain()
@@ -61,7 +49,7 @@ def test_a_topic_made_again_under_a_worker_is_not_read_from_the_old_offset(make_
     wait_until(lambda: world.lag() == 0, "the old topic to be read")
     if frozen:
         worker.freeze()
-    recreate_topic(world)
+    world.topic.recreate()
     world.publish(new)
     worker.thaw()
 

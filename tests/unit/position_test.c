@@ -108,8 +108,7 @@ static void expect_plan(const struct row *row, struct position_plan plan)
     struct position wanted = row->plan.checkpoint;
     cr_expect(eq(i64, plan.committed, row->plan.committed), "%s", row->name);
     cr_expect(eq(i64, got.offset, wanted.offset), "%s", row->name);
-    cr_expect(got.mark.kind == wanted.mark.kind && got.mark.hash == wanted.mark.hash, "%s",
-              row->name);
+    cr_expect(mark_equal(got.mark, wanted.mark), "%s", row->name);
     cr_expect(eq(i64, got.hold_below, wanted.hold_below), "%s", row->name);
     cr_expect(eq(i64, got.skipped_below, wanted.skipped_below), "%s", row->name);
 }
@@ -132,7 +131,12 @@ Test(position, a_worker_goes_on_only_in_the_log_that_was_read)
 {
     static const struct row rows[] = {
         {"as usual", 40, MARKED, SAME(0, 90), {40, MARKED}, NULL},
-        {"offsets forgotten", NONE, MARKED, SAME(5, 90), {NONE, {5, NOTHING, 0, 0}}, NULL},
+        {"offsets forgotten",
+         NONE,
+         {50, RECORD(49, OURS), 0, 20},
+         SAME(5, 90),
+         {NONE, {50, RECORD(49, OURS), 20, 20}},
+         NULL},
         {"new topic",
          NONE,
          {50, RECORD(49, OURS), 30, 20},

@@ -1,7 +1,7 @@
 #include "io/app/reconcile/adopt.h"
 
 #include "generated/sql.h"
-#include "io/app/recovery/witness.h"
+#include "io/ledger/behind.h"
 #include "io/ledger/facts.h"
 #include "io/sys/log.h"
 
@@ -19,10 +19,10 @@ static bool check_since(PGconn *db, int64_t since_s, struct error *error)
 bool adopt_prepare(PGconn *db, int64_t since_s, struct error *error)
 {
     return (since_s == 0 || check_since(db, since_s, error)) &&
-           witness_pause(db,
-                         "the ledger is being rebuilt from Stripe; if `chargeonce reconcile "
-                         "--adopt` has failed, run it again",
-                         error) &&
+           behind_pause(db,
+                        "the ledger is being rebuilt from Stripe; if `chargeonce reconcile "
+                        "--adopt` has failed, run it again",
+                        error) &&
            facts_await_workers(db, error);
 }
 

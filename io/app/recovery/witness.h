@@ -14,19 +14,11 @@ MUST_USE bool witness_check_offsets(PGconn *db, rd_kafka_t *kafka, const struct 
 MUST_USE bool witness_check_stripe(PGconn *db, struct stripe_client *stripe,
                                    const struct settings *settings, struct error *error);
 
-struct testimony {
-    bool ahead;
-    bool inconclusive; /* none of ours within the page limit, or the key may not list */
-    char cause[512];   /* for either of the two */
-};
-
-/* What witness_check_stripe goes by. Changes nothing. */
-MUST_USE bool witness_ask_stripe(PGconn *db, struct stripe_client *stripe,
-                                 const struct settings *settings, struct testimony *testimony,
-                                 struct error *error);
-
-/* Sets the pause, unless it stands already. */
-MUST_USE bool witness_pause(PGconn *db, const char *detail, struct error *error);
+/* What witness_check_stripe goes by: CHECK_REFUSED when Stripe is ahead. Changes nothing. A check
+ * that passed for want of evidence says why in `doubt`, which is otherwise empty. */
+MUST_USE enum check witness_ask_stripe(PGconn *db, struct stripe_client *stripe,
+                                       const struct settings *settings, struct error *doubt,
+                                       struct error *error);
 
 /* Whether Stripe's payment says that this ledger made it. */
 bool witness_is_ours(const struct stripe_payment *payment, const char *ledger_name);

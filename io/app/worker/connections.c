@@ -5,7 +5,7 @@
 
 #include "core/base/backoff.h"
 #include "io/app/relay/results.h"
-#include "io/app/worker/parts.h"
+#include "io/app/worker/state.h"
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
 
@@ -13,8 +13,6 @@ enum {
     CONNECT_FIRST_MS = 50,
     CONNECT_MAX_MS = 2000,
     LEAVE_TIMEOUT_MS = 5000,
-    /* Well within the second between two commits, the first of which hides a topic's deletion. */
-    CHECK_INTERVAL_MS = 250,
     /* How long a drain that has not started waits for Stripe. */
     DRAIN_PATIENCE_MS = 30000,
 };
@@ -113,61 +111,64 @@ static void start_session(struct worker *worker)
     task_start(&worker->task, worker->base, open_session, session_opened, worker);
 }
 
-static void admit(void *context)
+static void find_start(void *context)
 {
     struct worker *worker = context;
-    PGconn *db = db_connect(worker->settings->database, &worker->task_error);
-    worker->admission =
-        db ? consumer_admit(worker->admitting, db, &worker->task_error) : ADMISSION_FAILED;
-    PQfinish(db);
+    worker->start_result =
+        start_find(&worker->start, worker->starting, worker->settings, &worker->task_error);
 }
 
-static void admitted(void *context)
+static void use_start(struct worker *worker, const struct start *start)
 {
-    struct worker *worker = context;
-    bool is_current = worker->admitting == worker->consumer;
-    worker->admitting = NULL;
-    if (!is_current)
-        return;
-    if (worker->admission == ADMISSION_FAILED)
+    if (worker->start_result == CHECK_FAILED)
         complain(worker, worker->task_error.message);
-    if (worker->admission == ADMISSION_GRANTED)
-        consumer_accept(worker->consumer);
-    else if (worker->admission == ADMISSION_GAP)
+    if (worker->start_result == CHECK_REFUSED)
         worker_stop(worker, WORKER_FAILED, worker->task_error.message);
-    else
+    else if (worker->start_result == CHECK_FAILED || start->is_paused)
         end_session(worker);
+    else
+        consumer_accept(worker->consumer, start->partitions.views, start->partitions.count);
 }
 
-static void check_topics(void *context)
-{
-    consumer_check_ask(((struct worker *)context)->checking);
-}
-
-static void topics_checked(void *context)
+static void start_found(void *context)
 {
     struct worker *worker = context;
-    if (!consumer_check_end(worker->checking, &worker->task_error))
+    if (worker->starting == worker->consumer)
+        use_start(worker, &worker->start);
+    partitions_free(&worker->start.partitions);
+    worker->starting = NULL;
+}
+
+static void run_upkeep(void *context)
+{
+    consumer_upkeep_run(((struct worker *)context)->in_upkeep);
+}
+
+static void upkeep_done(void *context)
+{
+    struct worker *worker = context;
+    enum log_identity identity = consumer_upkeep_end(worker->in_upkeep, &worker->task_error);
+    if (identity == LOG_REPLACED) {
         worker_stop(worker, WORKER_FAILED, worker->task_error.message);
-    worker->checking = NULL;
-}
-
-static int64_t start_check(struct worker *worker, int64_t now_ms)
-{
-    if (now_ms < worker->check_at_ms)
-        return worker->check_at_ms;
-    worker->check_at_ms = now_ms + CHECK_INTERVAL_MS;
-    if (consumer_check_begin(worker->consumer)) {
-        worker->checking = worker->consumer;
-        task_start(&worker->task, worker->base, check_topics, topics_checked, worker);
+    } else if (identity == LOG_UNSURE) {
+        log_line(LEVEL_INFO, "mark_removed",
+                 "Kafka has removed the record by which this worker knows its topic; it starts "
+                 "afresh, and may read known records again");
+        end_session(worker);
     }
-    return worker->check_at_ms;
+    worker->in_upkeep = NULL;
 }
 
-static void nudge(void *context)
+static int64_t start_upkeep(struct worker *worker, int64_t now_ms)
 {
-    struct worker *worker = context;
-    consumer_nudge(worker->nudged, worker->nudge);
+    bool is_ending = worker->stopping || pipeline_status(worker->pipeline)->drained;
+    int64_t at_ms = consumer_upkeep_at(worker->consumer, is_ending);
+    if (now_ms < at_ms)
+        return at_ms;
+    worker->in_upkeep = worker->consumer;
+    consumer_upkeep_begin(worker->consumer, now_ms, is_ending);
+    task_start(&worker->task, worker->base, run_upkeep, upkeep_done, worker);
+    return INT64_MAX;
 }
 
 static void watch_session(struct worker *worker)
@@ -200,14 +201,11 @@ int64_t connections_tend(struct worker *worker, int64_t now_ms)
         return INT64_MAX;
     if (worker->leaving) {
         task_start(&worker->task, worker->base, close_consumer, consumer_closed, worker);
-    } else if (worker->consumer && consumer_has_offer(worker->consumer) && !worker->stopping) {
-        worker->admitting = worker->consumer;
-        task_start(&worker->task, worker->base, admit, admitted, worker);
-    } else if (worker->consumer && (worker->nudge = consumer_needs_nudge(worker->consumer))) {
-        worker->nudged = worker->consumer;
-        task_start(&worker->task, worker->base, nudge, NULL, worker);
-    } else if (worker->consumer && !worker->stopping) {
-        return start_check(worker, now_ms);
+    } else if (worker->consumer && consumer_proposal(worker->consumer) && !worker->stopping) {
+        worker->starting = worker->consumer;
+        task_start(&worker->task, worker->base, find_start, start_found, worker);
+    } else if (worker->consumer) {
+        return start_upkeep(worker, now_ms);
     } else if (!worker->lanes &&
                (!worker->stopping || pipeline_status(worker->pipeline)->in_hand > 0)) {
         if (now_ms < worker->connect_at_ms)

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "io/app/worker/parts.h"
+#include "io/app/worker/state.h"
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
 #include "io/sys/output.h"
@@ -87,7 +87,7 @@ static void on_timer(evutil_socket_t socket, short events, void *context)
 /* True when there may be more to read at once. */
 static bool read_records(struct worker *worker)
 {
-    if (!worker->consumer || worker->admitting)
+    if (!worker->consumer || worker->starting)
         return false;
     struct error error;
     enum poll_result result = consumer_poll(worker->consumer, &error);
@@ -118,7 +118,9 @@ static bool is_over(struct worker *worker, int64_t now_ms)
 static int64_t turn(struct worker *worker)
 {
     const struct pipeline_status *status = pipeline_status(worker->pipeline);
-    if (worker->drain && (status->drained || status->paused) && !worker->stopping)
+    bool is_drained =
+        status->drained && worker->consumer && consumer_is_confirmed(worker->consumer);
+    if (worker->drain && (is_drained || status->paused) && !worker->stopping)
         worker_stop(worker, status->paused ? WORKER_PAUSED : WORKER_DRAINED, NULL);
     if (status->outdated)
         worker_stop(worker, WORKER_FAILED,

@@ -65,13 +65,27 @@ class Topic:
             "reconnect.backoff.max.ms": 500,
             "log_level": 2,
         }
+        self._config = config or {}
+        self._create()
+
+    def _create(self):
         self.admin = AdminClient(self._client)
-        new = NewTopic(name, partitions, config=config or {})
-        self.admin.create_topics([new])[name].result(TIMEOUT_S)
+        new = NewTopic(self.name, len(self.partitions), config=self._config)
+        self.admin.create_topics([new])[self.name].result(TIMEOUT_S)
         self.end_offsets()  # waits for the partitions' leaders
 
     def delete(self):
         self.admin.delete_topics([self.name])[self.name].result(TIMEOUT_S)
+
+    def recreate(self):
+        """Deletes the topic and makes an empty one of the same name."""
+        self.delete()
+        wait_until(lambda: self.name not in self.admin.list_topics().topics, "the topic to go")
+        self._create()
+
+    def forget(self, group):
+        """As the broker does for a group that has been empty for a week."""
+        self.admin.delete_consumer_groups([group])[group].result(TIMEOUT_S)
 
     def producer(self, **config):
         """Keyword names take _ for ., as in producer(transactional_id="t")."""

@@ -4,6 +4,7 @@
 #include "io/app/worker/metrics.h"
 #include "io/app/worker/progress.h"
 #include "io/app/worker/session.h"
+#include "io/app/worker/start.h"
 #include "io/app/worker/worker.h"
 #include "io/ledger/lanes.h"
 #include "io/stripe/fanout.h"
@@ -32,7 +33,6 @@ struct worker {
     bool has_run; /* a session was open once, so the settings are right */
     int failures; /* since the line last ran */
     int64_t connect_at_ms;
-    int64_t check_at_ms;
     struct error complaint; /* the last one logged */
 
     /* While the task runs, these are its own. */
@@ -41,11 +41,10 @@ struct worker {
     struct session session;
     enum session_result session_result;
     struct consumer *leaving;
-    struct consumer *admitting;
-    struct consumer *nudged;
-    rd_kafka_topic_partition_list_t *nudge;
-    enum admission admission;
-    struct consumer *checking;
+    struct consumer *starting;
+    struct start start;
+    enum check start_result;
+    struct consumer *in_upkeep;
     struct error task_error;
     bool left_threads;
 };

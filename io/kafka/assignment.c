@@ -1,0 +1,144 @@
+#include "io/kafka/assignment.h"
+
+#include <stdlib.h>
+
+#include "io/kafka/sample.h"
+#include "io/sys/log.h"
+
+void assignment_free(struct assignment *assignment)
+{
+    for (size_t i = 0; i < assignment->count; i++)
+        free(assignment->items[i].topic);
+    free(assignment->items);
+}
+
+struct assigned *assignment_find(const struct assignment *assignment, const char *topic,
+                                 int32_t partition)
+{
+    for (size_t i = 0; i < assignment->count; i++) {
+        struct assigned *each = &assignment->items[i];
+        if (each->partition == partition && text_equal(each->topic, topic))
+            return each;
+    }
+    return NULL;
+}
+
+void assignment_add(struct assignment *assignment, const struct partition_view *start)
+{
+    struct assigned *assigned = assignment_find(assignment, start->topic, start->partition);
+    char *topic = assigned ? assigned->topic : must_copy(start->topic);
+    if (!assigned) {
+        assignment->items = must_resize(assignment->items, assignment->count + 1, sizeof *assigned);
+        assigned = &assignment->items[assignment->count++];
+    }
+    *assigned = (struct assigned){
+        .topic = topic,
+        .partition = start->partition,
+        .is_held = true,
+        .confirmed = start->committed,
+        .checkpoint = start->committed,
+        .mark = start->checkpoint.mark,
+        .newest = start->checkpoint.mark,
+        .end = -1,
+    };
+}
+
+bool assignment_note_record(struct assigned *assigned, const rd_kafka_message_t *message)
+{
+    assigned->newest = kafka_mark_of(message);
+    if (assigned->mark.kind != MARK_EMPTY)
+        return false;
+    assigned->mark = (struct mark){MARK_FIRST, message->offset, assigned->newest.hash};
+    return true;
+}
+
+bool assignment_is_ahead(const struct assignment *assignment)
+{
+    for (size_t i = 0; i < assignment->count; i++) {
+        const struct assigned *each = &assignment->items[i];
+        if (each->is_held && each->checkpoint > each->confirmed)
+            return true;
+    }
+    return false;
+}
+
+struct assignment assignment_copy_held(const struct assignment *assignment)
+{
+    struct assignment copy = {must_alloc(assignment->count, sizeof *copy.items), 0};
+    for (size_t i = 0; i < assignment->count; i++) {
+        if (assignment->items[i].is_held)
+            copy.items[copy.count++] = assignment->items[i];
+    }
+    return copy;
+}
+
+/* A record from before the last check shows that its whole topic has been the same ever since. */
+static bool check_topic(const struct assignment *copy, const char *topic, rd_kafka_t *sampler,
+                        enum log_identity *identity, struct error *error)
+{
+    for (size_t i = 0; i < copy->count && *identity != LOG_REPLACED; i++) {
+        const struct assigned *each = &copy->items[i];
+        struct log_sample sample;
+        if (!text_equal(each->topic, topic))
+            continue;
+        if (!kafka_sample(sampler, topic, each->partition, each->mark, &sample, error))
+            return false;
+        enum log_identity found = position_identify(each->mark, each->checkpoint, sample);
+        if (found != LOG_SAME) {
+            *identity = found;
+        } else if (each->is_checked && each->mark.kind == MARK_RECORD) {
+            *identity = LOG_SAME;
+            break;
+        }
+    }
+    if (*identity == LOG_REPLACED)
+        position_explain_replaced(topic, error);
+    return true;
+}
+
+bool assignment_check(const struct assignment *copy, rd_kafka_t *sampler,
+                      enum log_identity *identity, struct error *error)
+{
+    *identity = LOG_SAME;
+    for (size_t i = 0; i < copy->count && *identity == LOG_SAME; i++) {
+        size_t first = 0;
+        while (!text_equal(copy->items[first].topic, copy->items[i].topic))
+            first++;
+        if (first == i && !check_topic(copy, copy->items[i].topic, sampler, identity, error))
+            return false;
+    }
+    return true;
+}
+
+/* It fails only for a partition that has just gone, whose records then come again. */
+static void store(rd_kafka_t *kafka, const struct assigned *assigned, int64_t offset)
+{
+    rd_kafka_topic_partition_list_t *offsets = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(offsets, assigned->topic, assigned->partition)->offset =
+        offset;
+    rd_kafka_resp_err_t code = rd_kafka_offsets_store(kafka, offsets);
+    if (code)
+        log_line(LEVEL_DEBUG, "offset_not_stored", "%s partition %d: %s", assigned->topic,
+                 assigned->partition, rd_kafka_err2str(code));
+    rd_kafka_topic_partition_list_destroy(offsets);
+}
+
+void assignment_withdraw(const struct assignment *assignment, rd_kafka_t *kafka)
+{
+    for (size_t i = 0; i < assignment->count; i++)
+        store(kafka, &assignment->items[i], RD_KAFKA_OFFSET_INVALID);
+}
+
+void assignment_confirm(struct assignment *assignment, const struct assignment *copy,
+                        rd_kafka_t *kafka)
+{
+    for (const struct assigned *seen = copy->items; seen < copy->items + copy->count; seen++) {
+        struct assigned *assigned = assignment_find(assignment, seen->topic, seen->partition);
+        assigned->is_checked = true;
+        if (seen->newest.kind == MARK_RECORD)
+            assigned->mark = seen->newest;
+        if (seen->checkpoint > seen->confirmed)
+            store(kafka, seen, seen->checkpoint);
+        assigned->confirmed = seen->checkpoint;
+    }
+}

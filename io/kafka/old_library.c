@@ -1,0 +1,43 @@
+#include "io/kafka/old_library.h"
+
+#include <string.h>
+
+#include "io/sys/clock.h"
+
+enum {
+    /* The longest that a rebalance takes by default. */
+    FIRST_ASSIGNMENT_TIMEOUT_MS = 300000,
+    QUEUE_LOW_RECORDS = 8000,
+    WAKE_TIMEOUT_MS = 500,
+};
+
+void old_library_await_assignment(rd_kafka_t *kafka, const uint64_t *rebalances)
+{
+    char assignors[128] = "";
+    size_t size = sizeof assignors - 1;
+    rd_kafka_conf_get(rd_kafka_conf(kafka), "partition.assignment.strategy", assignors, &size);
+    if (!strstr(assignors, "cooperative") || rd_kafka_version() >= 0x02030000)
+        return;
+    int64_t deadline_ms = clock_steady_ms() + FIRST_ASSIGNMENT_TIMEOUT_MS;
+    while (*rebalances == 0 && clock_steady_ms() < deadline_ms) {
+        rd_kafka_message_t *message = rd_kafka_consumer_poll(kafka, 50);
+        if (message)
+            rd_kafka_message_destroy(message);
+    }
+}
+
+bool old_library_may_sleep(rd_kafka_queue_t *records, int64_t read_since_wake)
+{
+    return read_since_wake >= QUEUE_LOW_RECORDS / 2 && rd_kafka_version() < 0x02020000 &&
+           rd_kafka_queue_length(records) <= QUEUE_LOW_RECORDS;
+}
+
+void old_library_wake(rd_kafka_t *kafka, const struct assignment *held)
+{
+    rd_kafka_topic_partition_list_t *request = rd_kafka_topic_partition_list_new(0);
+    for (const struct assigned *each = held->items; each < held->items + held->count; each++)
+        rd_kafka_topic_partition_list_add(request, each->topic, each->partition)->offset =
+            RD_KAFKA_OFFSET_END;
+    rd_kafka_offsets_for_times(kafka, request, WAKE_TIMEOUT_MS);
+    rd_kafka_topic_partition_list_destroy(request);
+}

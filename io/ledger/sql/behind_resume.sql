@@ -1,0 +1,1 @@
+DELETE FROM chargeonce.pauses WHERE cause = 'ledger_behind'
