@@ -1,14 +1,13 @@
 """A ledger that went backwards. Stripe's keys expire with every loss, so they hide no resend."""
 
 import itertools
-import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from harness import command, commands, payment_id, wait_until
-from harness.ledger import insert_payment
 from harness.backup import dump, restore
+from harness.ledger import insert_payment
 from harness.paths import STUB
 from harness.stub import Stub
 
