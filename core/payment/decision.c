@@ -211,8 +211,9 @@ bool decision_allows_card(const struct instruction *instruction, const char *met
     /* A card that is not known may be any, except the one that a person names as new. */
     bool is_named = text_equal(method, instruction->payment_method);
     for (size_t i = 0; i < count && !instruction->force; i++) {
+        bool is_same = attempts[i].method[0] ? text_equal(attempts[i].method, method) : !is_named;
         const char *code = prohibition(&attempts[i]);
-        if (code && (attempts[i].method[0] ? text_equal(attempts[i].method, method) : !is_named))
+        if (is_same && code)
             return error_set(objection,
                              "the bank forbids another try of this card (%s); name a new one with "
                              "--payment-method, or insist with --force",

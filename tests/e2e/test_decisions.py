@@ -301,9 +301,8 @@ def test_a_decision_on_many_pages_takes_each_payment_once(world):
         " SELECT 'held_' || id, 'held', 'cap_day', amount, currency, customer_id"
         " FROM chargeonce.payments"
     )
-    assert (
-        "Released 4,100 payments" in world.run(*"release --all --limit 4100 --yes".split()).stdout
-    )
+    released = world.run("release", "--all", "--limit", "4100", "--yes")
+    assert "Released 4,100 payments" in released.stdout
     assert "Canceled 4,500 payments" in world.run("cancel", "--all", "--yes").stdout
     assert world.states() == {"canceled": 4500, "succeeded": 4410, "declined": 90}
     assert world.sql("SELECT payments FROM chargeonce.decisions ORDER BY id") == [(4100,), (4500,)]
