@@ -1,0 +1,72 @@
+"""The command blocks of a Markdown page, pasted into a shell as a reader would."""
+
+import re
+import textwrap
+from dataclasses import dataclass
+from itertools import pairwise
+
+from .paths import BUILD, ROOT
+
+PARTS = re.compile(
+    r"^#+ (?P<heading>[^\n]*)|^(?P<indent> *)```(?P<language>\w*)\n(?P<text>.*?)^(?P=indent)```",
+    re.MULTILINE | re.DOTALL,
+)
+# A block that could take the stub's URL away would aim at the real Stripe.
+UNSAFE = re.compile(r"stripe[-_]url|stripe\.com|\b(unset|env|sudo|ssh)\b", re.IGNORECASE)
+FAILURES = "failed-commands"
+
+
+@dataclass
+class Block:
+    heading: str
+    language: str
+    text: str
+
+
+def blocks(page):
+    heading, found = "", []
+    for part in PARTS.finditer((ROOT / page).read_text()):
+        if part["heading"]:
+            heading = part["heading"]
+        else:
+            found.append(Block(heading, part["language"], textwrap.dedent(part["text"])))
+    return found
+
+
+def command_blocks(page):
+    """Every block but output and data. A question gets an answer only where the page shows one."""
+    found = blocks(page)
+    for block, following in pairwise(found):
+        if "[y/N] y" in following.text:
+            block.text = f"{block.text.rstrip()} <<<y\n"
+    return [block for block in found if block.language not in ("text", "json")]
+
+
+def start_pasting(world, pasted, placeholders=None):
+    """Starts one shell on the blocks, which has nothing to read on its standard input."""
+    script = "".join(block.text for block in pasted)
+    assert script, "nothing to paste"
+    assert not UNSAFE.search(script)
+    for placeholder, value in (placeholders or {}).items():
+        assert placeholder in script
+        script = script.replace(placeholder, value)
+    (world.directory / FAILURES).write_text("")
+    trap = f"trap 'echo \"$? $BASH_COMMAND\" >>{FAILURES}' ERR\n"
+    (world.directory / "pasted.sh").write_text(trap + script)
+    return world.spawn("pasted.sh", program="bash", env={"PATH": f"{BUILD}:{world.env['PATH']}"})
+
+
+def finish_pasting(world, shell):
+    """Returns the commands that exited 3, for attention. Any other failure fails the test."""
+    shell.wait(expect=None, timeout=200)
+    failures = (world.directory / FAILURES).read_text().splitlines()
+    assert all(line.startswith("3 chargeonce ") for line in failures), failures
+    return [line.removeprefix("3 chargeonce ") for line in failures]
+
+
+def paste(world, pasted, placeholders=None):
+    return finish_pasting(world, start_pasting(world, pasted, placeholders))
+
+
+def section(page, heading):
+    return [block for block in command_blocks(page) if block.heading == heading]

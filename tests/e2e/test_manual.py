@@ -1,0 +1,150 @@
+"""The README and the walk-throughs work as written: read from the Markdown and pasted into one
+shell without a pause. Every command block of these pages is run, unless it is named here."""
+
+import csv
+import json
+import os
+import signal
+import time
+
+from harness import command, commands
+from harness.faults import wait_for_states
+from harness.ledger import let_time_pass
+from harness.manual import blocks, command_blocks, finish_pasting, paste, section, start_pasting
+
+FIRST_STRIPE_ID = "pi_000000000000000000000001"
+
+
+def test_the_readme(world):
+    building, *using = command_blocks("README.md")
+    # Not run here: tests/run.sh cannot run itself, and the quickstart has a slow test of its own.
+    assert [line.split("#")[0].strip() for line in building.text.splitlines()] == [
+        "deploy/quickstart.sh",
+        "tests/run.sh",
+    ]
+    examples = [json.loads(block.text) for block in blocks("README.md") if block.language == "json"]
+    world.publish(examples)
+    placeholders = {
+        "kafka:9092": world.env.pop("CHARGEONCE_BROKERS"),
+        "postgresql://db/billing": f"postgresql:///{world.env.pop('PGDATABASE')}",
+        "sk_test_...": world.env.pop("STRIPE_API_KEY"),
+    }
+
+    shell = start_pasting(world, using, placeholders)
+    wait_for_states(world, succeeded=len(examples))
+    os.killpg(shell.pid, signal.SIGINT)
+
+    assert finish_pasting(world, shell) == []
+    world.assert_charged(examples)
+
+
+def test_a_month_end(world):
+    world.configure(stripe_rate=300)
+    world.run("migrate")
+    world.start_worker("--cap-charge", "usd=500.00", "--cap-run", "usd=100000.00")
+
+    shell = start_pasting(world, command_blocks("docs/month-end.md"))
+    attention = {line.split()[0] for line in finish_pasting(world, shell)}
+
+    # The page says that `cancel` may come too late.
+    subscriptions = 1000 if "cancel" in attention else 999
+    paid = [command(f"inv_{n:04}", 7999, f"cus_{n:04}") for n in range(1, subscriptions + 1)]
+    paid += [command("inv_1001", 799_900, "cus_1001"), command("inv_1002", 7999, "cus_1002")]
+    world.assert_charged(paid)
+    assert attention <= {"plan", "run", "status", "cancel"}
+    assert "Released 10 payments." in shell.stdout
+    canaries = [row for row in csv.reader(shell.stdout.splitlines()) if len(row) > 8]
+    assert [row[0] for row in canaries].index("id", 1) == 1 + 10
+    with (world.directory / "december-results.csv").open() as results:
+        assert sum(row["state"] == "succeeded" for row in csv.DictReader(results)) == len(paid)
+    world.run("status", "--run", "2026-12")
+
+
+def test_an_outage(world):
+    in_doubt = [command("order_1"), command("order_2")]
+    assert world.stub.insert("cus_order_1", 1000) == FIRST_STRIPE_ID
+    for sent in in_doubt:
+        world.stub.script(sent["orderId"], "500")
+    world.publish(in_doubt)
+    world.drain(expect=3)
+    let_time_pass(world, "2 days")
+    world.sql(
+        "UPDATE chargeonce.payments"
+        " SET key_sent_at = key_sent_at - interval '2 days', version = version + 1"
+    )
+    stale, fresh = commands(12, "stale"), commands(20, start=3)
+    producer = world.topic.producer()
+    for sent in stale:
+        two_days_ago_ms = int(time.time() - 2 * 86400) * 1000
+        producer.produce(world.topic.name, json.dumps(sent), timestamp=two_days_ago_ms)
+    assert producer.flush(60) == 0
+    world.publish(fresh)
+
+    attention = paste(world, command_blocks("docs/outage.md"))
+
+    not_canceled = [sent for sent in fresh if sent["orderId"] != "order_7"]
+    world.assert_charged([*stale, *not_canceled, in_doubt[1]])
+    assert {line.split()[0] for line in attention} <= {"status", "plan", "run", "show"}
+    assert (world.directory / "held.csv").read_text().count("too_old") == len(stale)
+    world.run("status")
+
+
+def test_migrating_from_another_consumer(world):
+    handled, waiting = commands(9), commands(5, "waiting")
+    pending, never_charged = handled[7:]
+    for sent in [pending, *handled[:7]]:
+        metadata = {"order_id": sent["orderId"]}
+        world.stub.insert(sent["customerId"], sent["amountCents"], metadata=metadata)
+    old_database, old_group = world.create_database("_old"), world.group + "_old"
+    with world.postgres.connect(old_database) as old:
+        old.execute("""
+            CREATE TABLE processed_events AS SELECT 'order_0' AS event_id;
+            CREATE TABLE payment_records AS
+            SELECT 'order_' || n AS order_id, 'cus_order_' || n AS customer_id,
+                   1000 + n AS amount_cents,
+                   CASE WHEN n < 7 THEN 'COMPLETED' ELSE 'PENDING' END AS status
+            FROM generate_series(3, 8) n;
+            CREATE TABLE bills AS
+            SELECT 'order_' || n AS number, 'cus_order_' || n AS buyer, 1000 + n AS total,
+                   'usd' AS unit, true AS paid
+            FROM generate_series(1, 2) n""")
+    world.publish(handled)
+    world.topic.commit(old_group, world.topic.end_offsets())
+    world.publish(handled + waiting)
+
+    placeholders = {"old_consumer": old_database, "old-consumer": old_group}
+    *at_once, an_hour_later = command_blocks("docs/migrating.md")
+    attention = paste(world, at_once, placeholders)
+    assert {line.split()[0] for line in attention} == {"audit", "import", "run"}
+    let_time_pass(world, "1 hour 1 minute")
+    assert paste(world, [an_hour_later]) == []
+
+    world.drain("--group", old_group)
+    world.assert_charged([*waiting, never_charged])
+
+
+def test_reconciling_and_restoring(world):
+    page = "docs/reconcile.md"
+    comparing, *_, accepting = command_blocks(page)
+    restoring = section(page, "Restoring")
+    assert command_blocks(page) == [comparing, *restoring, accepting]
+    billed, unpaid = commands(30, runId="2026-12"), commands(3, "unpaid", runId="paused")
+    world.run("migrate")
+    world.run("pause", "--run", "paused")
+    world.publish(billed + unpaid)
+    world.drain(expect=3)
+    assert paste(world, [comparing]) == []
+
+    world.sql("DROP SCHEMA chargeonce CASCADE")
+    world.stub.expire_keys()
+    assert paste(world, restoring) == ["run --drain"]
+    world.drain()
+    world.assert_charged(billed + unpaid)
+
+    world.publish(commands(5, "skipped"))
+    world.topic.commit(world.group, world.topic.end_offsets())
+    assert paste(world, [accepting]) == []
+    later = commands(5, "later")
+    world.publish(later)
+    world.drain()
+    world.assert_charged(billed + unpaid + later)
