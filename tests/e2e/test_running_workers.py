@@ -1,0 +1,136 @@
+"""What happens to the ledger binds the workers that are already running."""
+
+from harness import command, commands, wait_until
+from harness.faults import SHORT_SESSION, wait_for_held_calls, wait_for_states
+from harness.ledger import column, let_time_pass, state_of
+from harness.manual import paste, section
+from harness.stalling import stalling_proxy
+from harness.tls import pgbouncer
+
+
+def test_a_failover_that_loses_commits_behind_a_pooler(make_world, private_postgres):
+    world = make_world(partitions=2, postgres=private_postgres)
+    kept, lost, later = commands(20, "kept"), commands(30, "lost"), commands(10, "later")
+
+    def charge(sent):
+        total = world.stub.summary()["charges"] + len(sent)
+        world.publish(sent)
+        wait_until(lambda: world.states() == {"succeeded": total} and world.lag() == 0)
+
+    def pauses():
+        return world.sql("SELECT cause FROM chargeonce.pauses")
+
+    with pgbouncer(private_postgres, "server_login_retry = 1") as port:
+        worker = world.start_worker(env={"PGPORT": port})
+        charge(kept)
+        with private_postgres.standby() as standby:
+            standby.stop()
+            charge(lost)
+            # An idle client stays connected to the pooler, and is told nothing.
+            worker.freeze()
+            private_postgres.fail_over_to(standby)
+            assert world.states() == {"succeeded": len(kept)}
+            world.stub.expire_keys()
+            world.publish(lost + later)
+            worker.thaw()
+
+            wait_until(lambda: pauses() or world.lag() == 0)
+            world.assert_charged(kept + lost)
+            assert pauses() == [("ledger_behind",)]
+
+            assert paste(world, section("docs/reconcile.md", "Restoring")) == []
+            wait_for_states(world, succeeded=len(kept + lost + later))
+            worker.stop()
+            world.assert_charged(kept + lost + later)
+
+
+def test_a_worker_that_meets_a_newer_schema_records_what_it_holds_and_stops(world):
+    in_flight = commands(5)
+    for sent in in_flight:
+        world.stub.script(sent["orderId"], "hang")
+    world.publish(in_flight)
+    worker = world.start_worker()
+    wait_for_held_calls(world, 5)
+
+    world.sql(
+        "INSERT INTO chargeonce.migrations SELECT max(version) + 1 FROM chargeonce.migrations"
+    )
+    world.publish(commands(20, "later"))
+    world.stub.release()
+
+    wait_until(lambda: not worker.running or world.stub.summary()["charges"] > 5)
+    world.assert_charged(in_flight)
+    assert "upgrade chargeonce" in worker.wait(expect=1).stderr
+    assert world.states() == {"succeeded": 5}
+    assert world.lag() == 20
+
+
+def test_a_mismatch_that_a_worker_finds_stops_the_next_attempt(world):
+    world.stub.script("late", "hang")
+    world.publish([command("late")])
+    worker = world.start_worker()
+    wait_for_held_calls(world, 1)
+    worker.freeze()
+    world.sql("SELECT chargeonce.retire_worker(id) FROM chargeonce.workers")
+    let_time_pass(world)
+    world.run("resolve", "late", "--not-paid")
+    world.run("retry", "late")
+    world.run("pause", "--reason", "stands for a backlog")
+    assert state_of(world, "late") == "queued"
+
+    world.stub.release()
+    worker.thaw()
+    wait_until(lambda: world.sql("SELECT payment_id FROM chargeonce.mismatches"))
+    worker.stop()
+    world.run("resume")
+    world.drain(expect=3)
+
+    world.assert_charged([command("late")])
+    assert (state_of(world, "late"), column(world, "reason", "late")) == ("held", "mismatch")
+
+
+def test_a_worker_that_freezes_with_the_caps_locked_does_not_stop_the_others(world):
+    world.configure(cap_day="usd=100000.00")
+    world.run("migrate")
+    sent = commands(20)
+    world.publish(sent)
+    with stalling_proxy(world.postgres, b'"cap_day"') as (port, stalled):
+        frozen = world.start_worker(*SHORT_SESSION, env={"PGPORT": port})
+        wait_until(stalled.is_set, "the statement that checks the caps")
+        frozen.freeze()
+        wait_until(
+            lambda: world.sql(
+                "SELECT pid FROM pg_locks JOIN pg_database d ON d.oid = database"
+                " WHERE datname = current_database() AND locktype = 'advisory'"
+                " AND objid = hashtext('chargeonce.cap_usage')::oid"
+            )
+        )
+        other = world.start_worker()
+        sent += commands(20, "later")
+        world.publish(sent[20:])
+        wait_for_states(world, succeeded=40)
+
+    frozen.thaw()
+    frozen.stop(expect=(0, 1))
+    other.stop()
+    world.assert_charged(sent)
+
+
+def test_an_import_binds_records_that_a_worker_has_already_looked_up(make_world):
+    world = make_world(partitions=1)
+    sent = [command(f"order_{n}", eventId=f"evt_{n}") for n in range(300)]
+    world.sql(
+        "CREATE TABLE processed_events AS"
+        " SELECT 'evt_' || n AS event_id FROM generate_series(200, 299) n"
+    )
+    world.stub.script("order_0", "hang")
+    world.publish(sent)
+    worker = world.start_worker("--concurrency", "1", "--drain")
+    wait_for_held_calls(world, 1)
+    assert state_of(world, "order_200") is None
+
+    world.run("import")
+    world.stub.release()
+    worker.wait()
+
+    world.assert_charged(sent[:200])
