@@ -95,7 +95,7 @@ def test_a_worker_that_freezes_with_the_caps_locked_does_not_stop_the_others(wor
     sent = commands(20)
     world.publish(sent)
     with stalling_proxy(world.postgres, b'"cap_day"') as (port, stalled):
-        frozen = world.start_worker(*SHORT_SESSION, env={"PGPORT": port})
+        frozen = world.start_worker("--shutdown-timeout=1s", *SHORT_SESSION, env={"PGPORT": port})
         wait_until(stalled.is_set, "the statement that checks the caps")
         frozen.freeze()
         wait_until(

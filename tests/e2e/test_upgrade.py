@@ -23,7 +23,12 @@ def released():
 def stored(world):
     tables = world.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'chargeonce'")
     return {
-        table: [row for (row,) in world.sql(f"SELECT to_jsonb(t) FROM chargeonce.{table} t")]
+        table: [
+            row
+            for (row,) in world.sql(
+                f"SELECT to_jsonb(t) FROM chargeonce.{table} t ORDER BY t::text"
+            )
+        ]
         for (table,) in tables
         if table not in SCHEMA_TABLES
     }
