@@ -133,8 +133,9 @@ struct step rules_gate(const struct payment *payment, const struct facts *facts)
 static struct step conclude(const struct payment *payment, enum state state)
 {
     INVARIANT(payment->has_outcome || !payment->in_doubt);
-    /* A payment that is processing can only succeed or be declined. */
-    state = state_may_move(payment->state, state) ? state : payment->state;
+    /* Only an operator may call a payment rejected that Stripe has shown as processing. */
+    if (payment->state == STATE_PROCESSING && state == STATE_REJECTED)
+        state = STATE_PROCESSING;
     return record(state, state_is_open(state) ? DUE_LATER : DUE_NEVER);
 }
 
@@ -205,7 +206,7 @@ static bool awaits_outcome(const struct payment *payment, const struct ledger_ro
     bool was_sent = row->state == STATE_SENDING || row->state == STATE_UNKNOWN ||
                     row->state == STATE_PROCESSING;
     return was_sent && row->attempt == payment->attempt && row->state != payment->outcome &&
-           state_may_move(row->state, payment->outcome) &&
+           (row->state != STATE_PROCESSING || payment->outcome != STATE_REJECTED) &&
            (!row->stripe_id || text_equal(row->stripe_id, payment->stripe_id));
 }
 
