@@ -20,6 +20,8 @@ struct facts {
     struct run_pause *run_pauses; /* in the order of their ids */
     size_t run_pause_count;
 
+    int64_t stripe_rate; /* of the fleet, a second; 0: no limit */
+    int64_t endpoint_rate;
     bool has_caps;
     int64_t max_age_ms; /* 0: none */
     int64_t key_window_ms;

@@ -32,6 +32,7 @@ struct settings {
     const char *stripe_ca_file;
     int stripe_api; /* enum stripe_api */
     int64_t stripe_rate;
+    int64_t stripe_endpoint_rate;
     int64_t stripe_timeout_ms;
     int64_t key_window_ms;
     int64_t settle_time_ms;
@@ -52,6 +53,7 @@ struct settings {
     /* Whether the user set these; if not, an existing ledger may. */
     bool has_ledger_name;
     bool has_id_scope;
+    bool has_concurrency; /* if not, it follows the rate and Stripe's latency */
 };
 
 enum id_scope {

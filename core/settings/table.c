@@ -40,6 +40,8 @@ const struct setting settings_table[] = {
      .help = "Endpoint for new attempts."},
     {"stripe-rate", SETTING_NUMBER, AT(stripe_rate), "N", "20", 0, 1000000,
      "Requests a second, reads included, shared among the workers that have work; 0 is unlimited."},
+    {"stripe-endpoint-rate", SETTING_NUMBER, AT(stripe_endpoint_rate), "N", "0", 0, 1000000,
+     "Requests a second on any one endpoint, shared likewise; 0 sets no limit of its own."},
     {"stripe-timeout", SETTING_DURATION, AT(stripe_timeout_ms), "TIME", "80s", 1, HOUR_MS,
      "How long to wait for one answer from Stripe."},
     {"key-window", SETTING_DURATION, AT(key_window_ms), "TIME", "23h", 1, KEY_LIFETIME_MS - 1,
@@ -58,7 +60,8 @@ const struct setting settings_table[] = {
     {"max-age", SETTING_DURATION, AT(max_age_ms), "TIME", "0",
      .help = "Hold commands whose Kafka timestamp is older than this; 0 holds none."},
     {"concurrency", SETTING_NUMBER, AT(concurrency), "N", "64", 1, 16384,
-     "Most calls to Stripe in flight in one worker."},
+     "Most calls to Stripe in flight in one worker. Unless it is set, a worker with a rate goes "
+     "higher when Stripe's latency needs it."},
     {"batch-size", SETTING_NUMBER, AT(batch_size), "N", "1000", 1, 10000,
      "Most records in one ledger statement."},
     {"shutdown-timeout", SETTING_DURATION, AT(shutdown_timeout_ms), "TIME", "90s",

@@ -31,6 +31,7 @@ static bool source_store(struct source *source, const struct setting *setting, c
     if (!*has_set && !text_equal(setting->name, "kafka"))
         setting_clear(setting, source->settings);
     *has_set = true;
+    source->settings->has_concurrency |= text_equal(setting->name, "concurrency");
     source->settings->has_ledger_name |= text_equal(setting->name, "ledger-name");
     source->settings->has_id_scope |= text_equal(setting->name, "id-scope");
     return setting_store(setting, source->settings, text, source->error);
