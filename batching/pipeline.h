@@ -70,6 +70,8 @@ struct pipeline_status {
     int64_t in_hand;   /* records and payments, at any stage */
     bool stripe_down;  /* the breaker is open */
     bool rate_bound;   /* calls waited for the rate limit before the last heartbeat */
+    /* An op has had no answer for as long as a lease. If it records outcomes, nothing is sent. */
+    bool ledger_stalled;
 
     /* Since pipeline_ledger_up. */
     bool ready;    /* a heartbeat found no pause, and older outcomes are recorded: consume */
