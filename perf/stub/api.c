@@ -1,24 +1,19 @@
 #include "perf/stub/api.h"
 
-#include "perf/stub/cancel.h"
-#include "perf/stub/create.h"
-#include "perf/stub/read.h"
+#include "perf/stub/routes.h"
 
 struct departure {
-    struct record *record;
+    struct stub *stub;
     struct call *call;
 };
 
 static void depart(void *context)
 {
-    struct departure *departure = context;
-    struct record *record = departure->record;
+    g_autofree struct departure *departure = context;
     struct call *call = departure->call;
-    g_free(departure);
-    record->in_flight--;
-    record->totals.replays += call->replayed;
-    record->totals.rate_limited += call->status == 429;
-    record->totals.key_conflicts += call->status == 409;
+    if (call->admitted)
+        limits_leave(&departure->stub->limits, call->route->name);
+    record_departure(&departure->stub->record, call->route ? call->route->name : NULL, call);
     call_finish(call);
 }
 
@@ -26,7 +21,7 @@ void api_answer_after(struct stub *stub, struct call *call, int64_t delay_ms,
                       enum wait_reason reason, const char *payment_id)
 {
     struct departure *departure = g_new(struct departure, 1);
-    *departure = (struct departure){&stub->record, call};
+    *departure = (struct departure){stub, call};
     waits_add(&stub->waits, delay_ms, (struct wait){reason, payment_id, depart, departure});
 }
 
@@ -69,22 +64,15 @@ static bool authorize(const struct stub *stub, struct call *call, enum scope sco
     return true;
 }
 
-static bool within_rate_limit(struct stub *stub, struct call *call)
+static bool within_limits(struct stub *stub, struct call *call)
 {
-    if (stub->config.rate_limit == 0)
-        return true;
-    struct limiter *limiter = &stub->limiter;
-    double rate = (double)stub->config.rate_limit;
-    int64_t now_us = g_get_monotonic_time();
-    double refill = rate * (double)(now_us - limiter->updated_us) / G_USEC_PER_SEC;
-    limiter->taken = MAX(MIN(limiter->taken, rate) - refill, 0);
-    limiter->updated_us = now_us;
-    if (limiter->taken + 1 > rate) {
+    const char *reason = limits_enter(&stub->limits, &stub->config, call->route->name);
+    if (reason) {
         step_refuse(step_kind_named("429"), call);
-        return false;
+        call->limiter = reason;
     }
-    limiter->taken++;
-    return true;
+    call->admitted = !reason;
+    return call->admitted;
 }
 
 static bool outage_strikes(struct outage *outage, enum scope scope)
@@ -92,8 +80,9 @@ static bool outage_strikes(struct outage *outage, enum scope scope)
     return outage->kind && (outage->scope & scope) && outage->requests_to_spare-- <= 0;
 }
 
-bool api_admit(struct stub *stub, struct call *call, enum scope scope)
+bool api_admit(struct stub *stub, struct call *call)
 {
+    enum scope scope = call->route->scope;
     struct totals *totals = &stub->record.totals;
     totals->creates += scope == SCOPE_CREATES;
     totals->reads += (scope & SCOPE_READS) != 0;
@@ -106,7 +95,7 @@ bool api_admit(struct stub *stub, struct call *call, enum scope scope)
             return false;
         }
         step_refuse(stub->outage.kind, call);
-    } else if (authorize(stub, call, scope) && within_rate_limit(stub, call)) {
+    } else if (authorize(stub, call, scope) && within_limits(stub, call)) {
         return true;
     }
     api_answer(stub, call);
@@ -115,17 +104,15 @@ bool api_admit(struct stub *stub, struct call *call, enum scope scope)
 
 void api_handle(struct stub *stub, struct call *call)
 {
-    struct record *record = &stub->record;
-    record->totals.requests++;
-    record->in_flight++;
-    record->totals.peak_in_flight = MAX(record->totals.peak_in_flight, record->in_flight);
-
-    if (call->is_post && g_str_equal(call->path, "/v1/payment_intents")) {
-        create_handle(stub, call, ENDPOINT_INTENTS);
-    } else if (call->is_post && g_str_equal(call->path, "/v1/charges")) {
-        create_handle(stub, call, ENDPOINT_CHARGES);
-    } else if (!(call->is_post ? cancel_handle(stub, call) : read_handle(stub, call))) {
+    bool known = routes_match(call);
+    record_arrival(&stub->record, known ? call->route->name : NULL);
+    if (!known) {
         call_reject(call, 404, NULL, NULL, "Unrecognized request URL: %s", call->path);
+        api_answer(stub, call);
+    } else if (call->is_post) {
+        call->route->handle(stub, call);
+    } else if (api_admit(stub, call)) {
+        call->route->handle(stub, call);
         api_answer(stub, call);
     }
 }

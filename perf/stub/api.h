@@ -6,9 +6,9 @@
 /* Answers the call, now or later. */
 void api_handle(struct stub *stub, struct call *call);
 
-/* Passes the call through the outage, the API key and the rate limit.
+/* Passes the call through the outage, the API key and the limits.
  * False when one of them stops it, and then answers it too. */
-bool api_admit(struct stub *stub, struct call *call, enum scope scope);
+bool api_admit(struct stub *stub, struct call *call);
 
 /* Sends the prepared answer after the latency. */
 void api_answer(struct stub *stub, struct call *call);

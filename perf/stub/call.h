@@ -6,6 +6,8 @@
 #include <stdbool.h>
 
 struct MHD_Connection;
+struct customer;
+struct route;
 
 enum delivery {
     DELIVER_WHOLE,
@@ -28,8 +30,12 @@ struct call {
     struct MHD_Connection *connection;
     const char *path;
     GString *upload;
+    const struct route *route; /* NULL for an unknown path */
+    char *object_id;           /* the id in the path, if the route has one */
+    struct customer *payer;    /* whom a create request names, or NULL */
     bool is_post;
     bool livemode;
+    bool admitted;
 
     unsigned status;
     GString *answer;

@@ -55,18 +55,11 @@ static void begin(struct stub *stub, struct call *call, struct payment *payment)
                             cancellation});
 }
 
-bool cancel_handle(struct stub *stub, struct call *call)
+void cancel_handle(struct stub *stub, struct call *call)
 {
-    static const char prefix[] = "/v1/payment_intents/";
-    if (!g_str_has_prefix(call->path, prefix))
-        return false;
-    g_autofree char *id = g_strdup(call->path + strlen(prefix));
-    char *rest = strchr(id, '/');
-    if (g_strcmp0(rest, "/cancel") != 0)
-        return false;
-    *rest = '\0';
-    if (!api_admit(stub, call, SCOPE_CANCELS))
-        return true;
+    if (!api_admit(stub, call))
+        return;
+    const char *id = call->object_id;
     struct payment *payment = store_find(&stub->store, ENDPOINT_INTENTS, id);
     if (payment) {
         begin(stub, call, payment);
@@ -74,5 +67,4 @@ bool cancel_handle(struct stub *stub, struct call *call)
         call_reject(call, 404, "resource_missing", "intent", "No such object: '%s'", id);
         api_answer(stub, call);
     }
-    return true;
 }

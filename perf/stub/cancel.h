@@ -3,5 +3,5 @@
 
 #include "perf/stub/stub.h"
 
-/* False when the path is another. */
-bool cancel_handle(struct stub *stub, struct call *call);
+/* Answers the call, now or later. */
+void cancel_handle(struct stub *stub, struct call *call);

@@ -2,12 +2,30 @@
 
 #define SETTING_MAX 1000000000
 
+static const struct number {
+    const char *name;
+    size_t offset;
+    json_int_t max;
+} numbers[] = {
+    {"latency_ms", offsetof(struct config, latency_ms), SETTING_MAX},
+    {"spread_ms", offsetof(struct config, spread_ms), SETTING_MAX},
+    {"rate_limit", offsetof(struct config, rate_limit), SETTING_MAX},
+    {"endpoint_rate_limit", offsetof(struct config, endpoint_rate_limit), SETTING_MAX},
+    {"concurrency_limit", offsetof(struct config, concurrency_limit), SETTING_MAX},
+    {"endpoint_concurrency_limit", offsetof(struct config, endpoint_concurrency_limit),
+     SETTING_MAX},
+    {"key_lifetime_ms", offsetof(struct config, key_lifetime_ms), INT64_MAX},
+    {"fault_delay_ms", offsetof(struct config, fault_delay_ms), SETTING_MAX},
+    {"seed", offsetof(struct config, seed), INT64_MAX},
+};
+
 void config_init(struct config *config)
 {
     *config = (struct config){
         .key_lifetime_ms = G_TIME_SPAN_DAY / G_TIME_SPAN_MILLISECOND,
         .fault_delay_ms = 1000,
         .seed = 1,
+        .charges_enabled = true,
         .account_id = "acct_stub",
         .id_field = "chargeonce_id",
         .fault_dice = g_rand_new_with_seed(1),
@@ -51,20 +69,22 @@ static char *change_text(const char **setting, const char *name, json_t *value)
     return *setting ? NULL : g_strdup_printf("%s must be text", name);
 }
 
+static char *change_truth(bool *setting, const char *name, json_t *value)
+{
+    *setting = json_is_true(value);
+    return json_is_boolean(value) ? NULL : g_strdup_printf("%s must be true or false", name);
+}
+
 static char *change_one(struct config *config, const char *name, json_t *value)
 {
-    if (g_str_equal(name, "latency_ms"))
-        return change_number(&config->latency_ms, name, value, SETTING_MAX);
-    if (g_str_equal(name, "spread_ms"))
-        return change_number(&config->spread_ms, name, value, SETTING_MAX);
-    if (g_str_equal(name, "rate_limit"))
-        return change_number(&config->rate_limit, name, value, SETTING_MAX);
-    if (g_str_equal(name, "key_lifetime_ms"))
-        return change_number(&config->key_lifetime_ms, name, value, INT64_MAX);
-    if (g_str_equal(name, "fault_delay_ms"))
-        return change_number(&config->fault_delay_ms, name, value, SETTING_MAX);
-    if (g_str_equal(name, "seed"))
-        return change_number(&config->seed, name, value, INT64_MAX);
+    for (const struct number *number = numbers; number < numbers + G_N_ELEMENTS(numbers);
+         number++) {
+        if (g_str_equal(name, number->name))
+            return change_number(G_STRUCT_MEMBER_P(config, number->offset), name, value,
+                                 number->max);
+    }
+    if (g_str_equal(name, "charges_enabled"))
+        return change_truth(&config->charges_enabled, name, value);
     if (g_str_equal(name, "account_id"))
         return change_text(&config->account_id, name, value);
     if (g_str_equal(name, "id_field"))
@@ -99,11 +119,13 @@ json_t *config_describe(const struct config *config)
         if (config->fault_rates[i] > 0)
             json_object_set_new(faults, step_kinds[i].name, json_real(config->fault_rates[i]));
     }
-    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:s, s:s, s:o}", "latency_ms",
-                     config->latency_ms, "spread_ms", config->spread_ms, "rate_limit",
-                     config->rate_limit, "key_lifetime_ms", config->key_lifetime_ms,
-                     "fault_delay_ms", config->fault_delay_ms, "seed", config->seed, "account_id",
-                     config->account_id, "id_field", config->id_field, "faults", faults);
+    json_t *settings =
+        json_pack("{s:b, s:s, s:s, s:o}", "charges_enabled", config->charges_enabled, "account_id",
+                  config->account_id, "id_field", config->id_field, "faults", faults);
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+        json_object_set_new(settings, numbers[i].name,
+                            json_integer(G_STRUCT_MEMBER(json_int_t, config, numbers[i].offset)));
+    return settings;
 }
 
 int64_t config_draw_latency_ms(const struct config *config)

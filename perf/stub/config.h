@@ -7,9 +7,13 @@ struct config {
     json_int_t latency_ms;
     json_int_t spread_ms;
     json_int_t rate_limit;
+    json_int_t endpoint_rate_limit;
+    json_int_t concurrency_limit;
+    json_int_t endpoint_concurrency_limit;
     json_int_t key_lifetime_ms;
     json_int_t fault_delay_ms;
     json_int_t seed;
+    bool charges_enabled;
     const char *account_id;
     const char *id_field;
     double fault_rates[STEP_KIND_COUNT];

@@ -3,6 +3,7 @@
 #include "perf/stub/api.h"
 #include "perf/stub/form.h"
 #include "perf/stub/render.h"
+#include "perf/stub/routes.h"
 
 enum {
     KEY_LENGTH_MAX = 255
@@ -195,7 +196,7 @@ static void fill_draft(struct creation *creation, const struct form *form)
 {
     struct store *store = &creation->stub->store;
     struct payment *draft = &creation->draft;
-    draft->customer = form->customer ? store_customer(store, form->customer) : NULL;
+    draft->customer = creation->call->payer;
     draft->method = store_intern(store, form->method);
     draft->description = store_intern(store, form->description);
     draft->key = creation->key ? creation->key->text : NULL;
@@ -234,6 +235,10 @@ static void begin(struct creation *creation, const struct form *form)
     } else if (creation->key && creation->key->state != KEY_UNUSED) {
         answer_used_key(creation, form->fingerprint);
         continue_after(creation, latency_ms, WAIT_LATENCY, deliver);
+    } else if (!stub->config.charges_enabled) {
+        call_reject(creation->call, 400, NULL, NULL,
+                    "Your account cannot currently make live charges.");
+        continue_after(creation, latency_ms, WAIT_LATENCY, deliver);
     } else {
         if (creation->key)
             key_begin(creation->key, form->fingerprint);
@@ -245,8 +250,9 @@ static void begin(struct creation *creation, const struct form *form)
     }
 }
 
-void create_handle(struct stub *stub, struct call *call, enum endpoint endpoint)
+void create_handle(struct stub *stub, struct call *call)
 {
+    enum endpoint endpoint = call->route->endpoint;
     struct form form;
     form_read(&form, endpoint, call->upload);
     struct creation creation = {.stub = stub, .call = call, .draft.endpoint = endpoint};
@@ -259,7 +265,10 @@ void create_handle(struct stub *stub, struct call *call, enum endpoint endpoint)
     if (creation.draft.tally)
         tally_request(creation.draft.tally, creation.key ? creation.key->text : NULL);
 
-    if (api_admit(stub, call, SCOPE_CREATES))
+    if (form.customer)
+        record_payer(&stub->record, call, store_customer(&stub->store, form.customer));
+
+    if (api_admit(stub, call))
         begin(&creation, &form);
     form_clear(&form);
 }

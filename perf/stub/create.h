@@ -4,4 +4,4 @@
 #include "perf/stub/stub.h"
 
 /* Answers the call, now or later. */
-void create_handle(struct stub *stub, struct call *call, enum endpoint endpoint);
+void create_handle(struct stub *stub, struct call *call);

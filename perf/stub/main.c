@@ -17,11 +17,11 @@ struct setting_flag {
     char *text;
 };
 
-/* Text that is no number becomes null, which the settings then refuse by name. */
-static json_t *number_to_json(const char *text)
+/* A number, true or false. Other text becomes null, which the settings then refuse by name. */
+static json_t *value_to_json(const char *text)
 {
-    json_t *number = text ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL;
-    return number ? number : json_null();
+    json_t *value = text ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL;
+    return value ? value : json_null();
 }
 
 static json_t *text_to_json(const char *text)
@@ -40,20 +40,24 @@ static json_t *faults_to_json(const char *text)
     void *rate;
     g_hash_table_iter_init(&entries, rates);
     while (g_hash_table_iter_next(&entries, &name, &rate))
-        json_object_set_new(faults, name, number_to_json(rate));
+        json_object_set_new(faults, name, value_to_json(rate));
     return faults;
 }
 
 static struct setting_flag settings[] = {
-    {"latency-ms", "N", "Delay of each answer (0)", number_to_json, NULL},
-    {"spread-ms", "N", "Vary the delay by up to this either way (0)", number_to_json, NULL},
-    {"rate-limit", "N", "Requests a second (0: no limit)", number_to_json, NULL},
-    {"key-lifetime-ms", "N", "How long idempotency keys are kept (a day)", number_to_json, NULL},
+    {"latency-ms", "N", "Delay of each answer (0)", value_to_json, NULL},
+    {"spread-ms", "N", "Vary the delay by up to this either way (0)", value_to_json, NULL},
+    {"rate-limit", "N", "Requests a second (0: no limit)", value_to_json, NULL},
+    {"endpoint-rate-limit", "N", "The same for each endpoint (0)", value_to_json, NULL},
+    {"concurrency-limit", "N", "Requests at once (0: no limit)", value_to_json, NULL},
+    {"endpoint-concurrency-limit", "N", "The same for each endpoint (0)", value_to_json, NULL},
+    {"charges-enabled", "true|false", "Whether the account may charge (true)", value_to_json, NULL},
+    {"key-lifetime-ms", "N", "How long idempotency keys are kept (a day)", value_to_json, NULL},
     {"account-id", "ID", "The account's id (acct_stub)", text_to_json, NULL},
     {"id-field", "NAME", "Metadata that names a payment (chargeonce_id)", text_to_json, NULL},
     {"faults", "STEP=RATE,...", "Random faults, such as decline=0.02", faults_to_json, NULL},
-    {"fault-delay-ms", "N", "Length of random hangs and late charges (1000)", number_to_json, NULL},
-    {"seed", "N", "Seed of the faults and the spread (1)", number_to_json, NULL},
+    {"fault-delay-ms", "N", "Length of random hangs and late charges (1000)", value_to_json, NULL},
+    {"seed", "N", "Seed of the faults and the spread (1)", value_to_json, NULL},
 };
 
 static char *listen_address;
@@ -124,6 +128,7 @@ static void stub_init(struct stub *stub)
     config_init(&stub->config);
     store_init(&stub->store);
     keys_init(&stub->keys);
+    limits_init(&stub->limits);
     record_init(&stub->record);
     scripts_init(&stub->scripts);
     scripts_init(&stub->cancel_scripts);

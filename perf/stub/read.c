@@ -1,20 +1,13 @@
 #include "perf/stub/read.h"
 
-#include "perf/stub/api.h"
 #include "perf/stub/render.h"
+#include "perf/stub/routes.h"
 
 #include <microhttpd.h>
 
 enum {
     PAGE_DEFAULT = 10,
     PAGE_MAX = 100,
-};
-
-struct route {
-    const char *path; /* an id follows one that ends in a slash */
-    enum scope scope;
-    enum endpoint endpoint;
-    void (*answer)(struct stub *stub, struct call *call, const struct route *route);
 };
 
 /* A list request while its parameters are read. */
@@ -92,8 +85,9 @@ static enum MHD_Result visit_parameter(void *context, G_GNUC_UNUSED enum MHD_Val
     return listing->valid ? MHD_YES : MHD_NO;
 }
 
-static void list_payments(struct stub *stub, struct call *call, const struct route *route)
+void read_payments(struct stub *stub, struct call *call)
 {
+    const struct route *route = call->route;
     struct listing listing = {
         .store = &stub->store,
         .call = call,
@@ -114,12 +108,13 @@ static void list_payments(struct stub *stub, struct call *call, const struct rou
         render_payment(call->answer, page[i], route->endpoint);
     }
     g_string_append_printf(call->answer, "], \"has_more\": %s, \"url\": \"%s\"}",
-                           count > limit ? "true" : "false", route->path);
+                           count > limit ? "true" : "false", call->path);
 }
 
-static void get_payment(struct stub *stub, struct call *call, const struct route *route)
+void read_payment(struct stub *stub, struct call *call)
 {
-    const char *id = call->path + strlen(route->path);
+    const struct route *route = call->route;
+    const char *id = call->object_id;
     const struct payment *payment = store_find(&stub->store, route->endpoint, id);
     if (payment)
         render_payment(call->answer, payment, route->endpoint);
@@ -127,9 +122,9 @@ static void get_payment(struct stub *stub, struct call *call, const struct route
         reject_missing(call, 404, "id", id);
 }
 
-static void get_customer(struct stub *stub, struct call *call, const struct route *route)
+void read_customer(struct stub *stub, struct call *call)
 {
-    const char *id = call->path + strlen(route->path);
+    const char *id = call->object_id;
     const struct customer *customer = store_peek_customer(&stub->store, id);
     if (*id && g_utf8_validate(id, -1, NULL) && customer->state != CUSTOMER_MISSING)
         render_customer(call->answer, id, customer, call->livemode);
@@ -137,37 +132,7 @@ static void get_customer(struct stub *stub, struct call *call, const struct rout
         reject_missing(call, 404, "id", id);
 }
 
-static void get_account(struct stub *stub, struct call *call,
-                        G_GNUC_UNUSED const struct route *route)
+void read_account(struct stub *stub, struct call *call)
 {
-    render_account(call->answer, stub->config.account_id);
-}
-
-static const struct route routes[] = {
-    {"/v1/customers/", SCOPE_CUSTOMERS, ENDPOINT_COUNT, get_customer},
-    {"/v1/payment_intents", SCOPE_LISTS, ENDPOINT_INTENTS, list_payments},
-    {"/v1/payment_intents/", SCOPE_OTHER_READS, ENDPOINT_INTENTS, get_payment},
-    {"/v1/charges", SCOPE_LISTS, ENDPOINT_CHARGES, list_payments},
-    {"/v1/charges/", SCOPE_OTHER_READS, ENDPOINT_CHARGES, get_payment},
-    {"/v1/account", SCOPE_ACCOUNT, ENDPOINT_COUNT, get_account},
-};
-
-static bool matches(const struct route *route, const char *path)
-{
-    return g_str_has_suffix(route->path, "/") ? g_str_has_prefix(path, route->path)
-                                              : g_str_equal(path, route->path);
-}
-
-bool read_handle(struct stub *stub, struct call *call)
-{
-    for (const struct route *route = routes; route < routes + G_N_ELEMENTS(routes); route++) {
-        if (!matches(route, call->path))
-            continue;
-        if (api_admit(stub, call, route->scope)) {
-            route->answer(stub, call, route);
-            api_answer(stub, call);
-        }
-        return true;
-    }
-    return false;
+    render_account(call->answer, stub->config.account_id, stub->config.charges_enabled);
 }

@@ -1,7 +1,9 @@
-/* The GET requests of Stripe's API. */
+/* The GET requests of Stripe's API. Each sets the call's answer. */
 #pragma once
 
 #include "perf/stub/stub.h"
 
-/* Answers the call, now or later. False, with the call untouched, for an unknown path. */
-bool read_handle(struct stub *stub, struct call *call);
+void read_payments(struct stub *stub, struct call *call);
+void read_payment(struct stub *stub, struct call *call);
+void read_customer(struct stub *stub, struct call *call);
+void read_account(struct stub *stub, struct call *call);

@@ -4,9 +4,15 @@
 
 #include <time.h>
 
+struct traffic {
+    json_int_t requests;
+    json_int_t rate_limited;
+};
+
 void record_init(struct record *record)
 {
     *record = (struct record){
+        .traffic = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .tallies = g_hash_table_new(g_str_hash, g_str_equal),
         .charges = g_ptr_array_new(),
         .amounts = json_object(),
@@ -26,10 +32,51 @@ static void clear_tally(G_GNUC_UNUSED void *id, void *entry, G_GNUC_UNUSED void 
 void record_reset(struct record *record)
 {
     record->totals = (struct totals){0};
+    g_hash_table_remove_all(record->traffic);
     g_hash_table_foreach(record->tallies, clear_tally, NULL);
     g_ptr_array_set_size(record->charges, 0);
     json_object_clear(record->amounts);
     json_array_clear(record->charged_twice);
+}
+
+static struct traffic *traffic_of(struct record *record, const char *endpoint)
+{
+    struct traffic *traffic = g_hash_table_lookup(record->traffic, endpoint);
+    if (!traffic) {
+        traffic = g_new0(struct traffic, 1);
+        g_hash_table_insert(record->traffic, (void *)endpoint, traffic);
+    }
+    return traffic;
+}
+
+void record_arrival(struct record *record, const char *endpoint)
+{
+    record->totals.requests++;
+    record->in_flight++;
+    record->totals.peak_in_flight = MAX(record->totals.peak_in_flight, record->in_flight);
+    if (endpoint)
+        traffic_of(record, endpoint)->requests++;
+}
+
+void record_departure(struct record *record, const char *endpoint, const struct call *call)
+{
+    record->in_flight--;
+    if (call->payer)
+        call->payer->creates_in_flight--;
+    record->totals.replays += call->replayed;
+    record->totals.key_conflicts += call->status == 409;
+    if (call->status == 429) {
+        record->totals.rate_limited++;
+        traffic_of(record, endpoint)->rate_limited++;
+    }
+}
+
+void record_payer(struct record *record, struct call *call, struct customer *payer)
+{
+    call->payer = payer;
+    payer->creates_in_flight++;
+    record->totals.peak_customer_creates =
+        MAX(record->totals.peak_customer_creates, payer->creates_in_flight);
 }
 
 struct tally *record_tally(struct record *record, const char *payment_id)
@@ -101,6 +148,14 @@ void record_settle(struct record *record, struct payment *payment, enum payment_
     record_payment(record, payment);
 }
 
+static void report_traffic(void *endpoint, void *entry, void *report)
+{
+    const struct traffic *traffic = entry;
+    json_object_set_new(report, endpoint,
+                        json_pack("{s:I, s:I}", "requests", traffic->requests, "rate_limited",
+                                  traffic->rate_limited));
+}
+
 json_t *record_summary(const struct record *record, int64_t held)
 {
     const struct totals *totals = &record->totals;
@@ -121,13 +176,16 @@ json_t *record_summary(const struct record *record, int64_t held)
         {"key_conflicts", totals->key_conflicts},
         {"in_flight", record->in_flight},
         {"peak_in_flight", totals->peak_in_flight},
+        {"peak_customer_creates", totals->peak_customer_creates},
         {"held", held},
         {"first_charge_ms", totals->first_charge_ms},
         {"last_charge_ms", totals->last_charge_ms},
         {"cpu_ms", clock() / (CLOCKS_PER_SEC / 1000)},
     };
-    json_t *summary =
-        json_pack("{s:O, s:O}", "amounts", record->amounts, "charged_twice", record->charged_twice);
+    json_t *endpoints = json_object();
+    g_hash_table_foreach(record->traffic, report_traffic, endpoints);
+    json_t *summary = json_pack("{s:O, s:O, s:o}", "amounts", record->amounts, "charged_twice",
+                                record->charged_twice, "endpoints", endpoints);
     for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
         json_object_set_new(summary, figures[i].name, json_integer(figures[i].value));
     return summary;

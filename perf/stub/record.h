@@ -1,9 +1,8 @@
 /* The stub's own account of requests and money, by which tests judge a client. */
 #pragma once
 
+#include "perf/stub/call.h"
 #include "perf/stub/store.h"
-
-#include <jansson.h>
 
 /* What happened to one payment id. */
 struct tally {
@@ -24,6 +23,7 @@ struct totals {
     int64_t declines;
     int64_t distinct_ids;
     int64_t peak_in_flight;
+    int64_t peak_customer_creates;
     int64_t first_charge_ms;
     int64_t last_charge_ms;
 };
@@ -32,6 +32,7 @@ struct record {
     struct totals totals;
     int64_t in_flight;
     int64_t processing;
+    GHashTable *traffic; /* by the name of an endpoint */
     GHashTable *tallies;
     GPtrArray *charges; /* of struct payment, as their money moved */
     json_t *amounts;
@@ -40,6 +41,13 @@ struct record {
 
 void record_init(struct record *record);
 void record_reset(struct record *record);
+
+/* A request comes, and is answered. `endpoint` is a name that lasts, or NULL for a wrong path. */
+void record_arrival(struct record *record, const char *endpoint);
+void record_departure(struct record *record, const char *endpoint, const struct call *call);
+
+/* Counts a create request as in flight for this customer, until it departs. */
+void record_payer(struct record *record, struct call *call, struct customer *payer);
 
 /* Creates the tally on first mention; it then lasts. NULL gives NULL. */
 struct tally *record_tally(struct record *record, const char *payment_id);

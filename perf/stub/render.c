@@ -276,11 +276,11 @@ void render_customer(GString *out, const char *id, const struct customer *custom
                          "\"tax_exempt\": \"none\", \"test_clock\": null}");
 }
 
-void render_account(GString *out, const char *id)
+void render_account(GString *out, const char *id, bool charges_enabled)
 {
     put_text(out, "{\"id\": ", id);
-    g_string_append(out, ", \"object\": \"account\", \"charges_enabled\": true, "
-                         "\"controller\": {\"type\": \"account\"}, \"country\": \"US\", "
+    put_bool(out, ", \"object\": \"account\", \"charges_enabled\": ", charges_enabled);
+    g_string_append(out, ", \"controller\": {\"type\": \"account\"}, \"country\": \"US\", "
                          "\"default_currency\": \"usd\", \"details_submitted\": true, "
                          "\"payouts_enabled\": true, \"type\": \"standard\"}");
 }

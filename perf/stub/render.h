@@ -24,4 +24,4 @@ void render_intent_error(GString *out, const struct payment *payment, const char
                          const char *message);
 
 void render_customer(GString *out, const char *id, const struct customer *customer, bool livemode);
-void render_account(GString *out, const char *id);
+void render_account(GString *out, const char *id, bool charges_enabled);

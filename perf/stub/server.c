@@ -135,6 +135,7 @@ static void on_request_over(G_GNUC_UNUSED void *context,
         return;
     g_string_free(call->upload, true);
     g_string_free(call->answer, true);
+    g_free(call->object_id);
     g_free(call);
 }
 

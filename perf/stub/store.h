@@ -41,6 +41,7 @@ struct timeline {
 struct customer {
     struct timeline timeline;
     enum customer_state state;
+    uint32_t creates_in_flight;
     const char *method;
     char id[];
 };

@@ -3,6 +3,7 @@
 
 #include "perf/stub/config.h"
 #include "perf/stub/keys.h"
+#include "perf/stub/limits.h"
 #include "perf/stub/record.h"
 #include "perf/stub/scripts.h"
 
@@ -31,12 +32,6 @@ struct outage {
     int64_t requests_to_spare;
 };
 
-/* A token bucket, kept as what has been taken so that it starts full at any rate. */
-struct limiter {
-    double taken;
-    int64_t updated_us;
-};
-
 struct stub {
     struct config config;
     struct store store;
@@ -46,6 +41,6 @@ struct stub {
     struct scripts cancel_scripts;
     struct waits waits;
     struct outage outage;
-    struct limiter limiter;
+    struct limits limits;
     GHashTable *access_by_api_key;
 };

@@ -344,6 +344,52 @@ def test_the_rate_limit_admits_a_burst_and_then_its_rate(stub):
     assert refused[0].headers["Stripe-Rate-Limited-Reason"] == "global-rate"
 
 
+def test_each_endpoint_has_its_own_rate(stub):
+    stub.configure(rate_limit=1000, endpoint_rate_limit=2)
+    replies = [create(stub, f"order_{n}") for n in range(30)]
+    refused = [reply for reply in replies if reply.status == 429]
+    assert {reply.headers["Stripe-Rate-Limited-Reason"] for reply in refused} == {"endpoint-rate"}
+    assert [get(stub, f"/v1/customers/cus_{n}").status for n in range(2)] == [200, 200]
+    assert stub.summary()["endpoints"] == {
+        "POST /v1/payment_intents": {"requests": 30, "rate_limited": 30 - len(stub.charges())},
+        "GET /v1/customers/ID": {"requests": 2, "rate_limited": 0},
+    }
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason", "read"),
+    [
+        ("concurrency_limit", "global-concurrency", 429),
+        ("endpoint_concurrency_limit", "endpoint-concurrency", 200),
+    ],
+)
+def test_a_limit_on_concurrency_counts_running_requests(stub, setting, reason, read):
+    stub.configure(**{setting: 2})
+    stub.script(None, "hang", "hang", customer="cus_1")
+    hanging = [begin(stub, order) for order in "ab"]
+    wait_until(lambda: stub.summary()["held"] == 2)
+    assert create(stub, "c", customer="cus_2").headers["Stripe-Rate-Limited-Reason"] == reason
+    assert get(stub, "/v1/account").status == read
+    stub.release()
+    assert [*map(status_of, hanging), create(stub, "c").status] == [200] * 3
+    assert stub.summary()["peak_customer_creates"] == 2
+
+
+def test_official_client_sees_an_account_that_may_not_charge(stub):
+    client = official_client(stub)
+    earlier = client.payment_intents.create(INTENT, {"idempotency_key": "earlier"})
+    stub.configure(charges_enabled=False)
+    with pytest.raises(stripe.InvalidRequestError, match="cannot currently make live") as refused:
+        client.payment_intents.create(INTENT, {"idempotency_key": "k"})
+    assert (refused.value.http_status, refused.value.code) == (400, None)
+    assert client.accounts.retrieve_current().charges_enabled is False
+    assert client.payment_intents.create(INTENT, {"idempotency_key": "earlier"}).id == earlier.id
+
+    stub.configure(charges_enabled=True)
+    assert client.payment_intents.create(INTENT, {"idempotency_key": "k"}).status == "succeeded"
+    assert stub.summary()["amounts"] == {"usd": 1000}
+
+
 def test_a_seed_repeats_its_faults():
     def statuses(seed):
         with Stub(seed=seed, faults={"decline": 0.3, "503": 0.3}) as stub:

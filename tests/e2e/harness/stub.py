@@ -45,7 +45,7 @@ class Stub:
         self.process.stdout.close()
 
     def configure(self, **settings):
-        """latency_ms, spread_ms, rate_limit, key_lifetime_ms, faults={"decline": 0.1}, ..."""
+        """The stub's flags: latency_ms=500, endpoint_rate_limit=25, faults={"decline": 0.1}, ..."""
         return self._post("config", **settings)
 
     def script(self, payment_id=None, *steps, repeat=False, **match):

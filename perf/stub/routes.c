@@ -1,0 +1,45 @@
+#include "perf/stub/routes.h"
+
+#include "perf/stub/cancel.h"
+#include "perf/stub/create.h"
+#include "perf/stub/read.h"
+
+static const struct route routes[] = {
+    {"POST /v1/payment_intents", SCOPE_CREATES, ENDPOINT_INTENTS, create_handle},
+    {"GET /v1/customers/ID", SCOPE_CUSTOMERS, ENDPOINT_COUNT, read_customer},
+    {"GET /v1/payment_intents", SCOPE_LISTS, ENDPOINT_INTENTS, read_payments},
+    {"GET /v1/payment_intents/ID", SCOPE_OTHER_READS, ENDPOINT_INTENTS, read_payment},
+    {"POST /v1/payment_intents/ID/cancel", SCOPE_CANCELS, ENDPOINT_INTENTS, cancel_handle},
+    {"POST /v1/charges", SCOPE_CREATES, ENDPOINT_CHARGES, create_handle},
+    {"GET /v1/charges", SCOPE_LISTS, ENDPOINT_CHARGES, read_payments},
+    {"GET /v1/charges/ID", SCOPE_OTHER_READS, ENDPOINT_CHARGES, read_payment},
+    {"GET /v1/account", SCOPE_ACCOUNT, ENDPOINT_COUNT, read_account},
+};
+
+static bool matches(const struct route *route, struct call *call)
+{
+    if (g_str_has_prefix(route->name, "POST") != call->is_post)
+        return false;
+    const char *pattern = strchr(route->name, '/');
+    const char *placeholder = strstr(pattern, "ID");
+    if (!placeholder)
+        return g_str_equal(call->path, pattern);
+    size_t start = (size_t)(placeholder - pattern);
+    if (strncmp(call->path, pattern, start) != 0)
+        return false;
+    const char *id = call->path + start;
+    const char *rest = placeholder + strlen("ID");
+    if (!g_str_has_suffix(id, rest))
+        return false;
+    call->object_id = g_strndup(id, strlen(id) - strlen(rest));
+    return true;
+}
+
+bool routes_match(struct call *call)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(routes) && !call->route; i++) {
+        if (matches(&routes[i], call))
+            call->route = &routes[i];
+    }
+    return call->route != NULL;
+}
