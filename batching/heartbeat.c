@@ -145,6 +145,10 @@ bool heartbeat_done(struct heartbeat *heartbeat, const struct ledger_op *op,
     facts->version = result->facts.version;
     facts->is_paused = result->facts.is_paused;
     facts->has_imports = result->facts.has_imports;
+    facts->stripe_rate = result->facts.stripe_rate;
+    facts->endpoint_rate = result->facts.endpoint_rate;
+    facts->has_caps = result->facts.has_caps;
+    facts->max_age_ms = result->facts.max_age_ms;
     facts_set_run_pauses(facts, result->facts.run_pauses, result->facts.run_pause_count);
     return true;
 }

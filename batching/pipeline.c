@@ -55,9 +55,7 @@ struct pipeline *pipeline_create(const struct pipeline_config *config,
     struct pipeline *pipeline = must_alloc(1, sizeof *pipeline);
     pipeline->config = *config;
     pipeline->effects = *effects;
-    pipeline->facts = (struct facts){.has_caps = config->has_caps,
-                                     .max_age_ms = config->max_age_ms,
-                                     .key_window_ms = config->key_window_ms};
+    pipeline->facts = (struct facts){.key_window_ms = config->key_window_ms};
     pipeline->intake = intake_create(&pipeline->config);
     pipeline->hash = hash_create(stripe_kind(config->api));
     pipeline->filter = filter_create(config->batch_size);

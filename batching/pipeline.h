@@ -48,9 +48,7 @@ struct pipeline_config {
     int64_t batch_size;
     int64_t concurrency;
     bool rate_limited;
-    bool has_caps;
     int64_t key_window_ms;
-    int64_t max_age_ms; /* 0: none */
     bool drain;
     uint64_t seed;
 };

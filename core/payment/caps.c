@@ -60,6 +60,22 @@ bool caps_add(struct caps *caps, enum cap cap, const char *item, struct error *e
            set_limit(caps, cap, currency, limit, error);
 }
 
+void caps_lower(struct caps *caps, const struct caps *other)
+{
+    for (size_t i = 0; i < other->count; i++) {
+        const struct currency_caps *theirs = &other->currencies[i];
+        size_t place = place_of(caps, theirs->currency);
+        INVARIANT(place < COUNT_OF(caps->currencies));
+        struct currency_caps *ours = &caps->currencies[place];
+        if (place == caps->count) {
+            caps->count++;
+            *ours = *theirs;
+        }
+        for (int cap = 0; cap < CAP_COUNT; cap++)
+            ours->limits[cap] = min_i64(ours->limits[cap], theirs->limits[cap]);
+    }
+}
+
 int64_t caps_limit(const struct caps *caps, enum cap cap, const char *currency)
 {
     size_t place = place_of(caps, currency);

@@ -21,8 +21,8 @@ struct caps {
     size_t count; /* 0: no cap is set */
     struct currency_caps {
         char currency[4];
-        int64_t limits[CAP_COUNT]; /* in Stripe's smallest unit, or CAP_NONE */
-    } currencies[CAP_CURRENCIES_MAX];
+        int64_t limits[CAP_COUNT];        /* in Stripe's smallest unit, or CAP_NONE */
+    } currencies[2 * CAP_CURRENCIES_MAX]; /* room for caps_lower */
 };
 
 /* The reason of a payment that it holds: "cap_charge", "cap_customer_day", "cap_run", "cap_day". */
@@ -30,6 +30,9 @@ const char *cap_name(enum cap cap);
 
 /* Adds a limit written as "usd=500.00". A limit of 0 holds everything. */
 MUST_USE bool caps_add(struct caps *caps, enum cap cap, const char *item, struct error *error);
+
+/* Lowers each limit to the other's, where that is lower. Both were filled by caps_add. */
+void caps_lower(struct caps *caps, const struct caps *other);
 
 /* A total may reach the limit and not pass it. A currency that the cap does not name has CAP_NONE.
  */

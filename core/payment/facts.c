@@ -29,6 +29,14 @@ void facts_free(struct facts *facts)
     facts->run_pause_count = 0;
 }
 
+void facts_set_policy(struct facts *facts, const struct policy *in_force)
+{
+    facts->stripe_rate = in_force->stripe_rate;
+    facts->endpoint_rate = in_force->endpoint_rate;
+    facts->has_caps = in_force->caps.count > 0;
+    facts->max_age_ms = in_force->max_age_ms;
+}
+
 const struct run_pause *facts_run_pause(const struct facts *facts, const char *run_id,
                                         int64_t released_unix_ms)
 {

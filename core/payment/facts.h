@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "core/base/base.h"
+#include "core/payment/policy.h"
 
 struct run_pause {
     const char *run_id;
@@ -12,21 +12,22 @@ struct run_pause {
 
 /* Starts as {0}, and owns its run pauses. */
 struct facts {
-    /* Rises in the ledger with every pause, mismatch, import and migration. What was decided under
-     * an older one is decided again. */
+    /* Rises in the ledger with every pause, mismatch, import, migration and change of the policy.
+     * What was decided under an older one is decided again. */
     int64_t version;
     bool is_paused; /* everything is */
     bool has_imports;
     struct run_pause *run_pauses; /* in the order of their ids */
     size_t run_pause_count;
 
+    /* In force: the policy's together with the worker's own. */
     int64_t stripe_rate; /* of the fleet, a second; 0: no limit */
     int64_t endpoint_rate;
     bool has_caps;
     int64_t max_age_ms; /* 0: none */
-    int64_t key_window_ms;
 
     /* Of one worker, on its steady clock. */
+    int64_t key_window_ms;
     int64_t now_ms;
     int64_t lease_until_ms;
     int64_t ledger_clock_ms; /* add it for the ledger's Unix time */
@@ -36,6 +37,8 @@ struct facts {
 /* Copies them, in place of those that it had. */
 void facts_set_run_pauses(struct facts *facts, const struct run_pause *pauses, size_t count);
 void facts_free(struct facts *facts);
+
+void facts_set_policy(struct facts *facts, const struct policy *in_force);
 
 /* The pause that binds a payment of the run, or NULL. A release outranks an earlier pause, and
  * never a cancellation. `run_id` may be NULL, and `released_unix_ms` 0 for never. */

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -133,12 +134,14 @@ static bool store_number(const struct setting *setting, int64_t *field, const ch
                      setting->name, setting->min, setting->max, text);
 }
 
-static const struct unit *largest_unit_of(int64_t duration_ms)
+const char *duration_format(int64_t duration_ms, char text[DURATION_TEXT_SIZE])
 {
     const struct unit *unit = &units[COUNT_OF(units) - 1];
     while (duration_ms % unit->ms != 0)
         unit--;
-    return unit;
+    snprintf(text, DURATION_TEXT_SIZE, "%" PRId64 "%s", duration_ms / unit->ms,
+             duration_ms > 0 ? unit->name : "");
+    return text;
 }
 
 static bool store_duration(const struct setting *setting, int64_t *field, const char *text,
@@ -157,10 +160,10 @@ static bool store_duration(const struct setting *setting, int64_t *field, const 
     bool low = duration_ms < setting->min;
     bool exclusive = !low && setting->max % 1000 == 999;
     int64_t bound_ms = low ? setting->min : setting->max + exclusive;
-    const struct unit *unit = largest_unit_of(bound_ms);
+    char bound[DURATION_TEXT_SIZE];
     const char *upper = exclusive ? "less than" : "at most";
-    return error_set(error, "--%s must be %s %" PRId64 "%s, not \"%s\"", setting->name,
-                     low ? "at least" : upper, bound_ms / unit->ms, unit->name, text);
+    return error_set(error, "--%s must be %s %s, not \"%s\"", setting->name,
+                     low ? "at least" : upper, duration_format(bound_ms, bound), text);
 }
 
 /* The place of `text` in "a|b|c", or -1. */

@@ -113,6 +113,12 @@ void settings_clear(const struct setting *table, void *base);
 /* "500ms", "80s", "5m", "23h", "7d", "1h30m", or "0". */
 MUST_USE bool duration_parse(const char *text, int64_t *duration_ms);
 
+/* As duration_parse reads it, in the largest unit that is exact. Returns `text`. */
+enum {
+    DURATION_TEXT_SIZE = 24
+};
+const char *duration_format(int64_t duration_ms, char text[DURATION_TEXT_SIZE]);
+
 /* Checks what no single row can. */
 MUST_USE bool settings_check(const struct settings *settings, struct error *error);
 

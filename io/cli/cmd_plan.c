@@ -6,6 +6,7 @@
 #include "io/app/report/document.h"
 #include "io/cli/cli.h"
 #include "io/ledger/ledger.h"
+#include "io/ledger/policy.h"
 #include "io/sys/clock.h"
 #include "io/sys/output.h"
 
@@ -18,8 +19,9 @@ struct options {
 struct plan {
     const struct settings *settings;
     const struct options *options;
-    const char *path; /* NULL for the backlog */
-    PGconn *db;       /* NULL when there is no ledger yet */
+    const char *path;     /* NULL for the backlog */
+    PGconn *db;           /* NULL when there is no ledger yet */
+    struct policy policy; /* in force */
     struct forecast forecast;
     int64_t tombstones;
     char *ignored_columns;
@@ -42,7 +44,8 @@ static bool open_ledger(struct plan *plan, struct error *error)
 static bool gather(struct plan *plan, struct error *error)
 {
     if (!open_ledger(plan, error) ||
-        !forecast_begin(&plan->forecast, plan->db, plan->options->run, error))
+        !policy_read_in_force(plan->db, plan->settings, &plan->policy, error) ||
+        !forecast_begin(&plan->forecast, plan->db, &plan->policy, plan->options->run, error))
         return false;
     struct preview *preview = preview_create(plan->db, plan->path ? PREVIEW_FILE : PREVIEW_TOPIC,
                                              forecast_add, &plan->forecast);
@@ -61,7 +64,7 @@ static int64_t count_requests(const struct plan *plan)
 /* Negative when the rate is unlimited. */
 static int64_t duration_ms(const struct plan *plan)
 {
-    int64_t rate = plan->settings->stripe_rate;
+    int64_t rate = plan->policy.stripe_rate;
     return rate > 0 ? (count_requests(plan) * 1000 + rate - 1) / rate : -1;
 }
 
@@ -203,7 +206,7 @@ static void print_remarks(const struct plan *plan)
         output_line("Requests to Stripe: %s, which take %s at %s a second and would end at %s.",
                     output_count(count_requests(plan)).text,
                     output_duration(duration_ms(plan)).text,
-                    output_count(plan->settings->stripe_rate).text,
+                    output_count(plan->policy.stripe_rate).text,
                     output_time(clock_unix_ms() + duration_ms(plan)).text);
 }
 
@@ -233,10 +236,8 @@ static bool read_usage(struct plan *plan, struct error *error)
     const char *run = plan->options->run;
     if (run && !plan->path)
         return error_set(error, "--run names the run of a FILE; the backlog is planned as a whole");
-    plan->forecast.facts.max_age_ms = plan->settings->max_age_ms;
     plan->forecast.top = (size_t)plan->options->top;
-    return (!run || file_reader_check_run(run, error)) &&
-           settings_caps(plan->settings, &plan->forecast.spending.caps, error);
+    return !run || file_reader_check_run(run, error);
 }
 
 static enum exit_status run_plan(const struct cli_call *call)

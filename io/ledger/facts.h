@@ -4,7 +4,7 @@
 #include "core/payment/facts.h"
 #include "io/ledger/db.h"
 
-/* Fills all but the policy, which comes from the settings. Release with facts_free. */
+/* Fills all but the policy, which is in io/ledger/policy.h. Release with facts_free. */
 MUST_USE bool facts_read(PGconn *db, struct facts *facts, struct error *error);
 
 /* The same from a result of facts_read.sql. */

@@ -35,7 +35,7 @@ static void on_done(void *context, const struct error *error)
     struct ledger_op *op = lane->op;
     lane->op = NULL;
     lanes->user->beats += op->kind == OP_BEAT;
-    struct op_result result = statements_read(&lane->statements, lane->link, op);
+    struct op_result result = statements_read(&lane->statements, lane->link, lanes->user, op);
     pipeline_op_done(lanes->pipeline, op, &result, clock_steady_ms());
 }
 

@@ -14,9 +14,9 @@ struct ledger_user {
     struct worker_identity identity;
     int64_t beats; /* that the ledger has committed under that identity */
     const char *group;
-    const char *caps; /* NULL: none */
-    int64_t stripe_rate;
-    int64_t lag; /* negative: not known */
+    struct policy own;
+    struct policy in_force; /* as of the last heartbeat */
+    int64_t lag;            /* negative: not known */
 };
 
 /* One lane's op between sending and reading, and memory that the next op uses again. Starts as {0}.
@@ -32,13 +32,14 @@ struct statements {
     int letters_place;
     struct ledger_row *rows;
     struct facts facts;
+    struct error bad_policy;
 };
 
 void statements_send(struct statements *statements, struct link *link,
                      const struct ledger_user *user, const struct ledger_op *op);
 
-/* The result borrows from the link and from `statements`. */
+/* The result borrows from the link and from `statements`. A heartbeat renews user->in_force. */
 struct op_result statements_read(struct statements *statements, const struct link *link,
-                                 struct ledger_op *op);
+                                 struct ledger_user *user, struct ledger_op *op);
 
 void statements_free(struct statements *statements);

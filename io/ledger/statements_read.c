@@ -5,6 +5,7 @@
 #include "core/stripe/kind.h"
 #include "io/ledger/facts.h"
 #include "io/ledger/ledger.h"
+#include "io/ledger/policy.h"
 #include "io/ledger/statements.h"
 #include "io/sys/log.h"
 
@@ -112,7 +113,21 @@ static void mark_new_letters(const PGresult *places, struct ledger_op *op)
     }
 }
 
-static struct op_result read_beat(struct statements *statements, const struct link *link)
+/* Returns why nothing may be sent, if the policy cannot be read, and else NULL. */
+static const char *read_policy(struct statements *statements, const PGresult *result,
+                               struct ledger_user *user)
+{
+    struct policy fleet;
+    bool is_read = policy_from_result(result, &fleet, &statements->bad_policy);
+    if (is_read)
+        user->in_force = policy_combine(&user->own, &fleet);
+    facts_set_policy(&statements->facts, &user->in_force);
+    statements->facts.is_paused |= !is_read;
+    return is_read ? NULL : statements->bad_policy.message;
+}
+
+static struct op_result read_beat(struct statements *statements, const struct link *link,
+                                  struct ledger_user *user)
 {
     const PGresult *share = link_result(link, statements->main_place);
     const PGresult *retired = link_result(link, statements->main_place + 1);
@@ -122,11 +137,13 @@ static struct op_result read_beat(struct statements *statements, const struct li
         log_line(LEVEL_WARN, "took_over", "took over %s open payments from a worker that is gone",
                  db_text(retired, 0, 0));
     facts_from_result(facts, &statements->facts);
+    const char *bad_policy =
+        read_policy(statements, link_result(link, statements->main_place + 4), user);
     return (struct op_result){
         .alive = db_text(share, 0, 0) != NULL,
         .rate_share = strtod(PQgetvalue(share, 0, 0), NULL),
         .facts = statements->facts,
-        .pause = db_text(facts, 0, 1),
+        .pause = bad_policy ? bad_policy : db_text(facts, 0, 1),
         .now_unix_ms = db_integer(news, 0, 0),
         .is_outdated = db_integer(news, 0, 1) > ledger_schema_version(),
         .has_due = db_boolean(news, 0, 2),
@@ -135,10 +152,10 @@ static struct op_result read_beat(struct statements *statements, const struct li
 }
 
 struct op_result statements_read(struct statements *statements, const struct link *link,
-                                 struct ledger_op *op)
+                                 struct ledger_user *user, struct ledger_op *op)
 {
     if (op->kind == OP_BEAT)
-        return read_beat(statements, link);
+        return read_beat(statements, link, user);
     const PGresult *fence = link_result(link, statements->open_place);
     struct op_result result = {.is_stale = op->kind != OP_RECORD &&
                                            !db_boolean(fence, 0, PQfnumber(fence, "is_current"))};

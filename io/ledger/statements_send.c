@@ -1,5 +1,7 @@
 /* The sending half of io/ledger/statements.h. */
 
+#include <stdlib.h>
+
 #include "core/payment/timing.h"
 #include "core/stripe/kind.h"
 #include "generated/sql.h"
@@ -119,8 +121,11 @@ static int send_begin(struct statements *statements, struct link *link,
         ADD_ROW(statements, payment->command->id, db_number(payment->version).text,
                 payment->kind->name, payment->api_version, payment->request, payment->used_method);
     }
-    if (user->caps)
-        send_columns(statements, link, sql_op_caps, 2, DB_PARAMS(user->caps));
+    if (user->in_force.caps.count > 0) {
+        char *caps = caps_to_json(&user->in_force.caps);
+        send_columns(statements, link, sql_op_caps, 2, DB_PARAMS(caps));
+        free(caps);
+    }
     return send_columns(statements, link, sql_op_begin, 6, DB_NO_PARAMS);
 }
 
@@ -164,7 +169,7 @@ static void send_checkpoints(struct statements *statements, struct link *link,
     clear_columns(statements);
 }
 
-/* Returns the place of the first of its last four statements, whose results are read. */
+/* Returns the place of the first of its last five statements, whose results are read. */
 static int send_beat(struct statements *statements, struct link *link,
                      const struct ledger_user *user, const struct ledger_op *op)
 {
@@ -180,15 +185,17 @@ static int send_beat(struct statements *statements, struct link *link,
              DB_PARAMS(me, db_number(beat->duplicates).text, db_number(beat->tombstones).text,
                        db_number(beat->claims_below).text, db_array_text(open_claims),
                        beat->pause_cause, beat->pause_detail));
-    int place =
-        link_add(link, sql_op_share_rate,
-                 DB_PARAMS(me, db_number(user->stripe_rate).text, db_flag(beat->waits_for_rate),
-                           db_number((int64_t)(beat->rate_used + 0.5)).text));
+    int place = link_add(link, sql_op_share_rate,
+                         DB_PARAMS(me, db_number(user->in_force.stripe_rate).text,
+                                   db_flag(beat->waits_for_rate),
+                                   db_number((int64_t)(beat->rate_used + 0.5)).text));
     link_add(link, sql_op_retire, DB_PARAMS(me, db_number(WORKER_DEAD_MS).text));
     link_add(link, sql_facts_read, DB_PARAMS(db_number(op->facts_version).text));
     link_add(link, sql_op_beat_read,
              DB_PARAMS(me, user->lag < 0 ? NULL : db_number(user->lag).text,
                        db_number(beat->facts_obeyed).text, db_flag(beat->ask_drained)));
+    /* After the facts, so that it is no older than their version. */
+    link_add(link, sql_policy_read, DB_NO_PARAMS);
     return place;
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "core/settings/policy_text.h"
 #include "generated/sql.h"
 
 bool workers_read_server(PGconn *db, struct worker_identity *identity, struct error *error)
@@ -17,14 +18,17 @@ bool workers_read_server(PGconn *db, struct worker_identity *identity, struct er
            error_set(error, "the database is read-only; it must be a writable primary");
 }
 
-bool workers_enrol(PGconn *db, struct worker_identity *identity, struct error *error)
+bool workers_enrol(PGconn *db, const struct policy *own, struct worker_identity *identity,
+                   struct error *error)
 {
     char host[128] = "";
     gethostname(host, sizeof host - 1);
     char *name = must_format("%s:%ld", host, (long)getpid());
+    char *settings = policy_to_text(own);
     int64_t id = 0;
-    bool ok = db_read_integer(db, sql_worker_enrol, DB_PARAMS(name), &id, error);
+    bool ok = db_read_integer(db, sql_worker_enrol, DB_PARAMS(name, settings), &id, error);
     text_copy(identity->id, sizeof identity->id, db_number(id).text);
+    free(settings);
     free(name);
     return ok;
 }

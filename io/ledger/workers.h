@@ -1,6 +1,7 @@
 /* A worker's identity in the ledger. Every call blocks. */
 #pragma once
 
+#include "core/payment/policy.h"
 #include "io/ledger/db.h"
 
 struct worker_identity {
@@ -13,7 +14,9 @@ struct worker_identity {
 MUST_USE bool workers_read_server(PGconn *db, struct worker_identity *identity,
                                   struct error *error);
 
-MUST_USE bool workers_enrol(PGconn *db, struct worker_identity *identity, struct error *error);
+/* Notes its own limits too, for policy_find_differences. */
+MUST_USE bool workers_enrol(PGconn *db, const struct policy *own, struct worker_identity *identity,
+                            struct error *error);
 
 /* Ends an identity, and makes whatever it still owns due. */
 MUST_USE bool workers_retire(PGconn *db, const char *id, struct error *error);

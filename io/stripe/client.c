@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/base/backoff.h"
+#include "core/settings/policy_text.h"
 #include "core/stripe/cancel.h"
 #include "core/stripe/pager.h"
 #include "io/sys/clock.h"
@@ -33,7 +34,8 @@ struct stripe_client *stripe_client_create(const struct settings *settings, stru
         return NULL;
     struct stripe_client *client = must_alloc(1, sizeof *client);
     client->access = access;
-    client->rate = (double)settings->stripe_rate;
+    struct policy own = policy_of_settings(settings);
+    client->rate = (double)policy_pace(&own);
     client->random = (uint64_t)clock_unix_ms();
     client->headers = curl_slist_append(NULL, access.authorization);
     client->headers = curl_slist_append(client->headers, "Stripe-Version: " STRIPE_API_VERSION);

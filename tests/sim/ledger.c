@@ -146,6 +146,9 @@ void ledger_beat(struct world *world, struct session *session, const struct beat
         .facts = {world->facts_version, world->paused_at_ms != 0, world->has_imports, pauses},
         .drained = beat->ask_drained,
     };
+    result->facts.stripe_rate = (int64_t)world->rate;
+    result->facts.has_caps = world->cap > 0;
+    result->facts.max_age_ms = session->worker->max_age_ms;
     meet_others(world, session, result);
     for (int i = 0; i < RUN_COUNT; i++) {
         if (world->runs[i].paused_unix_ms)

@@ -67,15 +67,15 @@ static void add_workers(struct world *world)
     world->cooperative = world_chance(world, 500);
     world->page_size = (int)world_between(world, 2, 6);
     for (int64_t n = world_between(world, 1, WORKERS_MAX); n > 0; n--) {
-        worker_add(world,
-                   (struct pipeline_config){
+        struct worker *worker = worker_add(
+            world, (struct pipeline_config){
                        .api = world_chance(world, 200) ? STRIPE_CHARGES : STRIPE_PAYMENT_INTENTS,
                        .batch_size = world_between(world, 1, 12),
                        .concurrency = world_between(world, 1, 20),
                        .key_window_ms = key_window_ms,
-                       .max_age_ms = world_chance(world, 200) ? HOUR_MS : 0,
                        .drain = world_chance(world, 250),
                    });
+        worker->max_age_ms = world_chance(world, 200) ? HOUR_MS : 0;
     }
 }
 

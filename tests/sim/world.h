@@ -187,6 +187,7 @@ struct worker {
     int number;
     struct world *world;
     struct pipeline_config config;
+    int64_t max_age_ms;
     struct pipeline *pipeline; /* NULL while it does not run */
     uint64_t life;
     int64_t clock_offset_ms;

@@ -32,8 +32,11 @@ static bool load_payment(void *context, const PGresult *row, struct error *error
                            error);
 }
 
-bool forecast_begin(struct forecast *forecast, PGconn *db, const char *run_id, struct error *error)
+bool forecast_begin(struct forecast *forecast, PGconn *db, const struct policy *in_force,
+                    const char *run_id, struct error *error)
 {
+    facts_set_policy(&forecast->facts, in_force);
+    forecast->spending.caps = in_force->caps;
     forecast->problems = json_array();
     forecast->largest = json_object();
     forecast->lookalikes = json_array();

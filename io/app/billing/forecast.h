@@ -14,8 +14,7 @@ enum {
 };
 const char *forecast_hold_name(size_t hold);
 
-/* Starts with `top`, the caps and the age set and the rest zero, then goes through forecast_begin.
- */
+/* Starts with `top` set and the rest zero, then goes through forecast_begin. */
 struct forecast {
     struct facts facts;
     struct spending spending;
@@ -43,8 +42,8 @@ struct forecast {
 
 /* `db` is NULL when there is no ledger. What it holds of `run_id`, unless that is NULL, counts as
  * earlier payments that a command may look like. */
-MUST_USE bool forecast_begin(struct forecast *forecast, PGconn *db, const char *run_id,
-                             struct error *error);
+MUST_USE bool forecast_begin(struct forecast *forecast, PGconn *db, const struct policy *in_force,
+                             const char *run_id, struct error *error);
 
 /* Its context is the forecast. */
 preview_visitor forecast_add;

@@ -8,6 +8,7 @@
 #include "generated/sql.h"
 #include "io/app/reconcile/rate_share.h"
 #include "io/app/recovery/witness.h"
+#include "io/ledger/policy.h"
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
 
@@ -169,9 +170,12 @@ static bool read_listed(struct sides *sides, struct rate_share *share, enum stri
 struct sides *sides_read(PGconn *db, struct stripe_client *stripe, const struct settings *settings,
                          struct reconcile_scope scope, struct error *error)
 {
+    struct policy in_force;
+    if (!policy_read_in_force(db, settings, &in_force, error))
+        return NULL;
     struct sides *sides = must_alloc(1, sizeof *sides);
     *sides = (struct sides){.scope = scope, .ledger_name = settings->ledger_name};
-    struct rate_share share = {.db = db, .stripe = stripe, .rate = settings->stripe_rate};
+    struct rate_share share = {.db = db, .stripe = stripe, .rate = in_force.stripe_rate};
     int64_t from_s = 0;
     if (spool_open(&sides->recorded, error) && spool_open(&sides->listed, error) &&
         spool_open(&sides->intents, error) && read_recorded(sides, db, false, error) &&

@@ -1,6 +1,7 @@
 #include "io/app/recovery/account.h"
 
 #include "io/ledger/ledger.h"
+#include "io/ledger/policy.h"
 
 static enum check check_key(PGconn *db, struct stripe_client *stripe, bool binds,
                             struct error *error)
@@ -21,8 +22,14 @@ static enum check check_key(PGconn *db, struct stripe_client *stripe, bool binds
 static struct stripe_client *create_checked(PGconn *db, const struct settings *settings, bool binds,
                                             struct error *error)
 {
+    struct policy in_force;
+    if (!policy_read_in_force(db, settings, &in_force, error))
+        return NULL;
     struct stripe_client *stripe = stripe_client_create(settings, error);
-    if (stripe && check_key(db, stripe, binds, error) == CHECK_PASSED)
+    if (!stripe)
+        return NULL;
+    stripe_client_set_rate(stripe, (double)policy_pace(&in_force));
+    if (check_key(db, stripe, binds, error) == CHECK_PASSED)
         return stripe;
     stripe_client_destroy(stripe);
     return NULL;

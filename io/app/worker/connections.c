@@ -87,8 +87,7 @@ static void session_opened(void *context)
     }
     struct session *session = &worker->session;
     worker->user.identity = session->identity;
-    free((char *)worker->user.caps);
-    worker->user.caps = session->caps;
+    worker->user.in_force = session->in_force;
     worker->consumer = session->consumer;
     worker->lanes =
         lanes_create(worker->base, session->connections, &worker->user, worker->pipeline);
@@ -230,5 +229,4 @@ void connections_close(struct worker *worker)
     else
         close_consumer(worker);
     results_stop(worker->results);
-    free((char *)worker->user.caps);
 }

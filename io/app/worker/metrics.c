@@ -23,7 +23,7 @@ struct metrics {
     const struct settings *settings;
     struct event_base *base;
     struct evhttp *http;
-    struct caps caps;
+    const struct caps *caps;
     struct vitals vitals;
     struct latencies latencies;
     int64_t sound_at_ms; /* the last commit, or the last time that none was due */
@@ -108,7 +108,7 @@ static void serve_metrics(struct evhttp_request *request, void *context)
     struct buffer text = {0};
     exposition_add_worker(&text, &metrics->vitals, &metrics->latencies, metrics->stalled);
     if (metrics->gauges)
-        exposition_add_ledger(&text, metrics->gauges, &metrics->caps);
+        exposition_add_ledger(&text, metrics->gauges, metrics->caps);
     answer(request, true, text.data);
     buffer_free(&text);
 }
@@ -154,7 +154,7 @@ static bool listen_at(struct evhttp *http, const char *address, struct error *er
 }
 
 struct metrics *metrics_create(struct event_base *base, const struct settings *settings,
-                               struct error *error)
+                               const struct caps *caps, struct error *error)
 {
     struct metrics *metrics = must_alloc(1, sizeof *metrics);
     metrics->settings = settings;
@@ -168,8 +168,8 @@ struct metrics *metrics_create(struct event_base *base, const struct settings *s
     evhttp_set_cb(metrics->http, "/metrics", serve_metrics, metrics);
     evhttp_set_cb(metrics->http, "/healthz", serve_health, metrics);
     evhttp_set_cb(metrics->http, "/readyz", serve_readiness, metrics);
-    if (settings_caps(settings, &metrics->caps, error) &&
-        listen_at(metrics->http, settings->metrics_listen, error))
+    metrics->caps = caps;
+    if (listen_at(metrics->http, settings->metrics_listen, error))
         return metrics;
     metrics_destroy(metrics);
     return NULL;

@@ -8,9 +8,9 @@
 /* Every function below does nothing for NULL, which stands for no --metrics-listen. */
 struct metrics;
 
-/* Borrows the settings for its life. NULL when the address cannot be had. */
+/* Borrows the settings and the caps in force for its life. NULL when the address cannot be had. */
 struct metrics *metrics_create(struct event_base *base, const struct settings *settings,
-                               struct error *error);
+                               const struct caps *caps, struct error *error);
 
 /* False when a query still blocks, which keeps its memory and needs the event base. */
 bool metrics_destroy(struct metrics *metrics);

@@ -1,13 +1,12 @@
 #include "io/app/worker/session.h"
 
-#include <stdlib.h>
-
 #include "generated/sql.h"
 #include "io/app/recovery/account.h"
 #include "io/app/recovery/witness.h"
 #include "io/app/relay/results.h"
 #include "io/ledger/caps.h"
 #include "io/ledger/ledger.h"
+#include "io/ledger/policy.h"
 
 enum {
     CLOSE_TIMEOUT_MS = 2000
@@ -53,18 +52,19 @@ static bool prepare(const struct session_plan *plan, struct session *session, st
         if (!session->connections[i])
             return false;
     }
-    return caps_prepare(db, plan->settings, &session->caps, error) &&
+    struct policy own = policy_of_settings(plan->settings);
+    return policy_read_in_force(db, plan->settings, &session->in_force, error) &&
+           caps_prepare(db, &session->in_force.caps, error) &&
            results_enable(db, plan->settings, error) &&
            (!plan->retiring || workers_retire(db, plan->retiring, error)) &&
            (!plan->recheck_open || workers_recheck_open(db, error)) &&
-           workers_enrol(db, &session->identity, error);
+           workers_enrol(db, &own, &session->identity, error);
 }
 
 static void session_free(struct session *session)
 {
     for (int i = 0; i < LANE_COUNT; i++)
         PQfinish(session->connections[i]);
-    free(session->caps);
     consumer_close(session->consumer, CLOSE_TIMEOUT_MS);
     *session = (struct session){0};
 }

@@ -19,7 +19,7 @@ struct session_plan {
 struct session {
     PGconn *connections[LANE_COUNT];
     struct worker_identity identity;
-    char *caps;
+    struct policy in_force;
     struct consumer *consumer;
 };
 

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "core/settings/policy_text.h"
 #include "io/app/worker/state.h"
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
@@ -182,10 +183,7 @@ static struct pipeline *create_pipeline(struct worker *worker)
         .batch_size = settings->batch_size,
         .concurrency = settings->concurrency,
         .rate_limited = settings->stripe_rate > 0,
-        .has_caps = settings->cap_charge.count || settings->cap_customer_day.count ||
-                    settings->cap_run.count || settings->cap_day.count,
         .key_window_ms = settings->key_window_ms,
-        .max_age_ms = settings->max_age_ms,
         .drain = worker->drain,
         .seed = (uint64_t)clock_unix_ms() * (uint64_t)getpid(),
     };
@@ -225,7 +223,7 @@ static bool set_up(struct worker *worker, struct error *error)
     worker->plan.stripe = stripe_client_create(settings, error);
     if (!worker->plan.stripe || !settings->metrics_listen)
         return worker->plan.stripe != NULL;
-    worker->metrics = metrics_create(worker->base, settings, error);
+    worker->metrics = metrics_create(worker->base, settings, &worker->user.in_force.caps, error);
     return worker->metrics != NULL;
 }
 
@@ -238,7 +236,7 @@ enum worker_end worker_run(const struct settings *settings, bool drain,
     worker->started_at_ms = clock_steady_ms();
     worker->end = WORKER_FAILED;
     worker->user = (struct ledger_user){
-        .group = settings->group, .stripe_rate = settings->stripe_rate, .lag = -1};
+        .group = settings->group, .own = policy_of_settings(settings), .lag = -1};
     worker->plan.settings = settings;
     *report = (struct worker_report){0};
     if (set_up(worker, &worker->error))

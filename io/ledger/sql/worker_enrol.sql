@@ -1,1 +1,1 @@
-INSERT INTO chargeonce.workers (name) VALUES ($1) RETURNING id
+INSERT INTO chargeonce.workers (name, settings) VALUES ($1, $2) RETURNING id

@@ -1,0 +1,1 @@
+SELECT json_object_agg(key, value) FROM chargeonce.policy

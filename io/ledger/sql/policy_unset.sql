@@ -1,0 +1,1 @@
+DELETE FROM chargeonce.policy WHERE key IN (SELECT json_object_keys($1))
