@@ -10,7 +10,7 @@ GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA chargeonce TO :"rol
 GRANT USAGE ON ALL SEQUENCES IN SCHEMA chargeonce TO :"role";
 
 SET LOCAL search_path = chargeonce;
-REVOKE INSERT, UPDATE, DELETE ON migrations, moves FROM :"role";
+REVOKE INSERT, UPDATE, DELETE ON migrations, moves, soft_declines FROM :"role";
 REVOKE UPDATE, DELETE ON history, decisions FROM :"role";
 GRANT UPDATE (payments) ON decisions TO :"role";  -- a large decision counts as it goes
 REVOKE DELETE ON payments, dead_letters, mismatches, ledger FROM :"role";

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/payment/command.h"
+#include "core/payment/decline.h"
 #include "core/payment/timing.h"
 
 #define IN(state) STATE_BIT(STATE_##state)
@@ -168,25 +169,9 @@ bool decision_rule(const struct instruction *instruction, const struct stored_pa
     return complete_change(instruction, payment, change, objection);
 }
 
-/* The advice or the code that forbids the card, or NULL. */
 static const char *prohibition(const struct attempt *attempt)
 {
-    static const char *const hard_declines[] = {
-        "authentication_required",
-        "highest_risk_level",
-        "incorrect_number",
-        "lost_card",
-        "pickup_card",
-        "revocation_of_all_authorizations",
-        "revocation_of_authorization",
-        "stolen_card",
-        "transaction_not_allowed",
-    };
-    for (size_t i = 0; i < COUNT_OF(hard_declines); i++) {
-        if (text_equal(attempt->reason, hard_declines[i]))
-            return attempt->reason;
-    }
-    return text_equal(attempt->advice, "do_not_try_again") ? attempt->advice : NULL;
+    return decline_prohibition(attempt->reason, attempt->advice);
 }
 
 bool decision_forbids_card(const struct attempt *attempt)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/payment/decline.h"
 #include "core/payment/state.h"
 #include "generated/sql.h"
 #include "io/sys/clock.h"
@@ -29,8 +30,9 @@ bool ledger_read_version(PGconn *db, int *version, struct error *error)
     return ok;
 }
 
-/* Compares the table of moves with core/payment/state.c, or with `write` makes it the same. */
-static bool match_moves(PGconn *db, bool write, bool *differs, struct error *error)
+/* Compares the tables of moves and of soft declines with core/payment/, or with `write` makes them
+ * the same. */
+static bool match_rules(PGconn *db, bool write, bool *differs, struct error *error)
 {
     struct buffer from = {0};
     struct buffer to = {0};
@@ -42,10 +44,21 @@ static bool match_moves(PGconn *db, bool write, bool *differs, struct error *err
             db_array_add(&to, state_name(after));
         }
     }
-    bool ok = db_read_exists(db, write ? sql_schema_moves_write : sql_schema_moves_differ,
-                             DB_PARAMS(from.data, to.data), differs, error);
+    struct buffer codes = {0};
+    struct buffer advices = {0};
+    const char *code = NULL;
+    const char *advice = NULL;
+    for (size_t i = 0; decline_soft_pair(i, &code, &advice); i++) {
+        db_array_add(&codes, code);
+        db_array_add(&advices, advice);
+    }
+    bool ok =
+        db_read_exists(db, write ? sql_schema_rules_write : sql_schema_rules_differ,
+                       DB_PARAMS(from.data, to.data, codes.data, advices.data), differs, error);
     buffer_free(&from);
     buffer_free(&to);
+    buffer_free(&codes);
+    buffer_free(&advices);
     return ok;
 }
 
@@ -66,8 +79,8 @@ static bool apply(PGconn *db, const struct settings *settings, int version, stru
                                   DB_PARAMS(settings->ledger_name, scope_name(settings)), error));
 }
 
-/* One migration, or at the end the moves. Each has its own transaction, because PostgreSQL lets
- * none use a state that it has added itself. */
+/* One migration, or at the end the rules' tables. Each has its own transaction, because PostgreSQL
+ * lets none use a state that it has added itself. */
 static bool take_step(PGconn *db, const struct settings *settings, struct error *error)
 {
     int version = 0;
@@ -77,7 +90,7 @@ static bool take_step(PGconn *db, const struct settings *settings, struct error 
         return false;
     bool ok = version < ledger_schema_version()
                   ? apply(db, settings, version, error)
-                  : version > ledger_schema_version() || match_moves(db, true, &ignored, error);
+                  : version > ledger_schema_version() || match_rules(db, true, &ignored, error);
     return ok && db_commit(db, error);
 }
 
@@ -85,11 +98,11 @@ bool ledger_migrate(PGconn *db, const struct settings *settings, struct error *e
 {
     for (;;) {
         int version = 0;
-        bool moves_differ = false;
+        bool rules_differ = false;
         if (!ledger_read_version(db, &version, error) ||
-            (version == ledger_schema_version() && !match_moves(db, false, &moves_differ, error)))
+            (version == ledger_schema_version() && !match_rules(db, false, &rules_differ, error)))
             return false;
-        if (version >= ledger_schema_version() && !moves_differ)
+        if (version >= ledger_schema_version() && !rules_differ)
             return true;
         if (!take_step(db, settings, error)) {
             db_rollback(db);

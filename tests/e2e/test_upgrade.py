@@ -9,7 +9,7 @@ from harness.faults import SHORT_SESSION, wait_for_held_calls
 from harness.ledger import let_time_pass
 
 # These say which schema it is, and hold nothing of the user's.
-SCHEMA_TABLES = ("migrations", "moves")
+SCHEMA_TABLES = ("migrations", "moves", "soft_declines")
 REPORTS = (["status"], ["status", "--run", "december"], ["dead-letters", "list"])
 CAPS = ("--cap-charge", "usd=500.00", "--cap-run", "usd=600.00")
 

@@ -3,7 +3,7 @@ SELECT count(*), min(privilege || ' on chargeonce.' || relname)
 FROM pg_class, unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS privilege
 WHERE relnamespace = 'chargeonce'::regnamespace AND relkind = 'r'
   AND CASE
-      WHEN relname IN ('migrations', 'moves') THEN privilege = 'SELECT'
+      WHEN relname IN ('migrations', 'moves', 'soft_declines') THEN privilege = 'SELECT'
       WHEN relname IN ('history', 'decisions') THEN privilege IN ('SELECT', 'INSERT')
       WHEN relname IN ('payments', 'dead_letters', 'mismatches', 'ledger') THEN privilege <> 'DELETE'
       ELSE true END
