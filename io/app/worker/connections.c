@@ -95,6 +95,7 @@ static void session_opened(void *context)
     pipeline_ledger_up(worker->pipeline);
     if (!worker->has_run) {
         worker->results = results_start(worker->settings);
+        worker->background = background_start(worker->settings, worker->drain);
         log_line(LEVEL_INFO, "started", "worker %s of ledger %s charges through %s",
                  worker->user.identity.id, worker->settings->ledger_name, worker->access.url);
     }
@@ -229,4 +230,6 @@ void connections_close(struct worker *worker)
     else
         close_consumer(worker);
     results_stop(worker->results);
+    if (!background_end(worker->background))
+        worker->left_threads = true;
 }

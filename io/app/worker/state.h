@@ -1,6 +1,7 @@
 /* The inside of a worker. */
 #pragma once
 
+#include "io/app/follow/background.h"
 #include "io/app/worker/metrics.h"
 #include "io/app/worker/progress.h"
 #include "io/app/worker/session.h"
@@ -30,6 +31,7 @@ struct worker {
     struct ledger_user user;
     struct consumer *consumer; /* NULL outside the group */
     struct results *results;
+    struct background *background;
     bool has_run; /* a session was open once, so the settings are right */
     int failures; /* since the line last ran */
     int64_t connect_at_ms;

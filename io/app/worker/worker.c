@@ -65,6 +65,7 @@ void worker_stop(struct worker *worker, enum worker_end end, const char *failure
         worker->stop_by_ms = clock_steady_ms() + worker->settings->shutdown_timeout_ms;
     worker->stopping = true;
     pipeline_stop(worker->pipeline);
+    background_stop(worker->background);
 }
 
 static void on_signal(evutil_socket_t number, short events, void *context)
@@ -119,8 +120,9 @@ static bool is_over(struct worker *worker, int64_t now_ms)
 static int64_t turn(struct worker *worker)
 {
     const struct pipeline_status *status = pipeline_status(worker->pipeline);
-    bool is_drained =
-        status->drained && worker->consumer && consumer_is_confirmed(worker->consumer);
+    bool is_drained = status->drained && worker->consumer &&
+                      consumer_is_confirmed(worker->consumer) &&
+                      background_lets_drain_end(worker->background);
     if (worker->drain && (is_drained || status->paused) && !worker->stopping)
         worker_stop(worker, status->paused ? WORKER_PAUSED : WORKER_DRAINED, NULL);
     if (status->outdated)

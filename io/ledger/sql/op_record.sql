@@ -1,3 +1,9 @@
+-- A write that loses leaves an entry in stripe_ids too, which does no harm.
+WITH indexed AS (
+    INSERT INTO chargeonce.stripe_ids
+    SELECT -1, array_agg(coalesce(hashtext(stripe_id), 0)), $1::text[]
+    FROM (SELECT unnest($4::text[])) r (stripe_id) HAVING count(stripe_id) > 0
+)
 UPDATE chargeonce.payments p
 SET version = p.version + 1, state = r.state, owner = NULL, updated_at = now(),
     stripe_id = r.stripe_id, request_id = coalesce(r.request_id, p.request_id),

@@ -1,0 +1,49 @@
+#include "io/app/follow/jobs.h"
+
+#include "io/app/follow/stripe_ids.h"
+
+enum {
+    LEASE_POLL_MS = 100
+};
+
+const struct job jobs[] = {
+    {"stripe_ids", stripe_ids_sort, 10000, DRAIN_RUNS},
+    {0},
+};
+
+static bool run_once(const struct job *job, struct turn *turn, struct error *error)
+{
+    turn->has_more = false;
+    bool ok = job->run(turn, error);
+    turn->has_more &= ok;
+    return ok;
+}
+
+bool job_run_if_due(const struct job *job, struct turn *turn, struct error *error)
+{
+    bool is_ours = false;
+    turn->has_more = false;
+    if (!turn_begin(turn, job->name, false, &is_ours, error))
+        return false;
+    if (!is_ours)
+        return true;
+    bool ok = run_once(job, turn, error);
+    turn_end(turn, turn->has_more ? 0 : job->every_ms);
+    return ok;
+}
+
+bool job_run_now(const struct job *job, struct turn *turn, struct error *error)
+{
+    for (bool is_ours = false; !is_ours;) {
+        if (!turn_begin(turn, job->name, true, &is_ours, error))
+            return false;
+        if (!is_ours && !turn_wait(turn, LEASE_POLL_MS))
+            return error_set(error, "the worker is stopping");
+    }
+    bool ok = true;
+    do
+        ok = turn_renew(turn, error) && run_once(job, turn, error);
+    while (ok && turn->has_more);
+    turn_end(turn, job->every_ms);
+    return ok;
+}

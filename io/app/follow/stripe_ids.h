@@ -1,0 +1,6 @@
+/* Keeps chargeonce.stripe_ids quick to search, and adds the payments that are older than it. */
+#pragma once
+
+#include "io/app/follow/turn.h"
+
+MUST_USE bool stripe_ids_sort(struct turn *turn, struct error *error);

@@ -1,0 +1,23 @@
+#include "io/app/follow/sync.h"
+
+#include "io/app/follow/jobs.h"
+#include "io/app/recovery/account.h"
+#include "io/ledger/ledger.h"
+
+static bool run_jobs(struct turn *turn, struct error *error)
+{
+    bool ok = true;
+    struct error later;
+    for (const struct job *job = jobs; job->name; job++)
+        ok &= job_run_now(job, turn, ok ? error : &later);
+    return ok;
+}
+
+bool sync_run(struct settings *settings, struct error *error)
+{
+    struct turn turn = {settings, ledger_join(settings, error), .stop_fd = -1, .is_sync = true};
+    turn.stripe = turn.db ? account_connect(turn.db, settings, error) : NULL;
+    bool ok = turn.stripe && run_jobs(&turn, error);
+    turn_free(&turn);
+    return ok;
+}

@@ -1,0 +1,123 @@
+-- Money that came back after a charge, as Stripe last showed it (core/payment/afterwards.h).
+CREATE TABLE chargeonce.reversals (
+    amount         bigint NOT NULL,
+    created_at     timestamptz NOT NULL,  -- at Stripe
+    updated_at     timestamptz NOT NULL DEFAULT now(),
+    read_at        timestamptz NOT NULL,  -- an earlier read never replaces a later one
+    respond_by     timestamptz,
+    version        integer NOT NULL DEFAULT 1,
+    takes_money    boolean NOT NULL,      -- not a failed refund, a won dispute or an inquiry
+    needs_response boolean NOT NULL,
+    stripe_id      text COLLATE "C" PRIMARY KEY,
+    payment_id     text COLLATE "C" NOT NULL,
+    -- The PaymentIntent or Charge that it reverses. Of a double charge, not the payment's own.
+    paid_id        text COLLATE "C" NOT NULL,
+    charge_id      text COLLATE "C",
+    kind           text NOT NULL CHECK (kind IN ('refund', 'dispute', 'return')),
+    currency       text COLLATE "C" NOT NULL,
+    status         text NOT NULL,         -- Stripe's word
+    reason         text                   -- of a failed refund: why it failed
+);
+CREATE INDEX reversals_payment ON chargeonce.reversals (payment_id);
+CREATE INDEX reversals_charge ON chargeonce.reversals (charge_id);
+CREATE INDEX reversals_to_answer ON chargeonce.reversals (respond_by) WHERE needs_response;
+
+-- What has come back of each PaymentIntent or Charge that has a reversal. Returned debits count as
+-- disputed. Join it on both ids.
+CREATE VIEW chargeonce.reversed AS
+SELECT payment_id, paid_id,
+       coalesce(sum(amount) FILTER (WHERE takes_money AND kind = 'refund'), 0)::bigint AS refunded,
+       coalesce(sum(amount) FILTER (WHERE takes_money AND kind <> 'refund'), 0)::bigint AS disputed
+FROM chargeonce.reversals GROUP BY payment_id, paid_id;
+
+-- Of every payment. The net is below zero when a refunded debit is also disputed.
+CREATE VIEW chargeonce.net_amounts AS
+SELECT p.id, p.run_id, p.currency, coalesce(r.refunded, 0) AS refunded,
+       coalesce(r.disputed, 0) AS disputed,
+       CASE WHEN p.state = 'succeeded'
+            THEN p.amount - coalesce(r.refunded + r.disputed, 0) ELSE 0 END AS net
+FROM chargeonce.payments p
+LEFT JOIN chargeonce.reversed r ON (r.payment_id, r.paid_id) = (p.id, p.stripe_id);
+
+-- The leases and the timetable of the background jobs (io/app/follow/jobs.h).
+CREATE TABLE chargeonce.jobs (
+    name       text PRIMARY KEY,
+    due_at     timestamptz NOT NULL DEFAULT now(),
+    holder     text,
+    held_until timestamptz
+);
+
+-- One row: how far Stripe's events are booked.
+CREATE TABLE chargeonce.follower (
+    only_row       boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    booked_until   timestamptz,  -- NULL: from the ledger's beginning
+    tried_at       timestamptz,
+    succeeded_at   timestamptz,  -- when it last caught up
+    failure        text,         -- of the latest try
+    key_is_refused boolean NOT NULL DEFAULT false,
+    -- Events that Stripe had forgotten before they were read. `reconcile --record` closes the gap.
+    gap_from       timestamptz,
+    gap_until      timestamptz,
+    -- The payments after this id predate chargeonce.stripe_ids and are not in it yet. NULL: none.
+    indexed_through text COLLATE "C"
+);
+INSERT INTO chargeonce.follower (indexed_through)
+VALUES ((SELECT '' FROM chargeonce.payments LIMIT 1));
+
+-- Finds payments by Stripe id. An index on payments.stripe_id would end the heap-only update, and
+-- cost a random write for each payment. Here a statement adds one row for all its payments, to
+-- bucket -1, and a job sorts those into buckets by hash once there are many.
+CREATE TABLE chargeonce.stripe_ids (
+    bucket      integer NOT NULL,
+    hashes      integer[] NOT NULL,
+    payment_ids text[] COLLATE "C" NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000);
+ALTER TABLE chargeonce.stripe_ids
+    ALTER hashes SET STORAGE EXTERNAL, ALTER payment_ids SET STORAGE EXTERNAL;
+CREATE INDEX stripe_ids_bucket ON chargeonce.stripe_ids (bucket);
+
+CREATE FUNCTION chargeonce.stripe_id_bucket(hash integer) RETURNS integer LANGUAGE sql IMMUTABLE
+RETURN hash & 1023;
+
+-- For every writer but a worker, whose statement does this itself.
+CREATE FUNCTION chargeonce.index_stripe_id() RETURNS trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO chargeonce.stripe_ids VALUES (-1, ARRAY[hashtext(new.stripe_id)], ARRAY[new.id]);
+    RETURN new;
+END $$;
+REVOKE ALL ON FUNCTION chargeonce.index_stripe_id FROM PUBLIC;
+
+CREATE TRIGGER stripe_id_of_update BEFORE UPDATE OF stripe_id ON chargeonce.payments FOR EACH ROW
+WHEN (coalesce(current_setting('chargeonce.worker', true), '') = ''
+      AND new.stripe_id <> coalesce(old.stripe_id, ''))
+EXECUTE FUNCTION chargeonce.index_stripe_id();
+CREATE TRIGGER stripe_id_of_insert AFTER INSERT ON chargeonce.payments FOR EACH ROW
+WHEN (new.stripe_id IS NOT NULL) EXECUTE FUNCTION chargeonce.index_stripe_id();
+
+-- The id of the payment that a Stripe id belongs to, or NULL: a PaymentIntent or Charge of any
+-- attempt or of a mismatch, a refund or a dispute. A PaymentIntent's Charge is known only once it
+-- has a reversal.
+CREATE FUNCTION chargeonce.find_payment(wanted text) RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    hash integer := hashtext(wanted);
+    unindexed text := (SELECT indexed_through FROM chargeonce.follower);
+    likely text[] := ARRAY(
+        SELECT payment_ids[place]
+        FROM chargeonce.stripe_ids, unnest(array_positions(hashes, hash)) place
+        WHERE bucket IN (-1, chargeonce.stripe_id_bucket(hash)) AND hash = ANY (hashes));
+    payment text := coalesce(
+        (SELECT id FROM chargeonce.payments WHERE id = ANY (likely) AND stripe_id = wanted LIMIT 1),
+        (SELECT payment_id FROM chargeonce.history
+         WHERE payment_id = ANY (likely) AND stripe_id = wanted LIMIT 1),
+        (SELECT payment_id FROM chargeonce.reversals WHERE stripe_id = wanted),
+        (SELECT payment_id FROM chargeonce.reversals WHERE charge_id = wanted LIMIT 1),
+        (SELECT payment_id FROM chargeonce.mismatches WHERE stripe_id = wanted LIMIT 1));
+BEGIN
+    IF payment IS NOT NULL OR unindexed IS NULL THEN
+        RETURN payment;
+    END IF;
+    RETURN coalesce(
+        (SELECT id FROM chargeonce.payments WHERE stripe_id = wanted LIMIT 1),
+        (SELECT payment_id FROM chargeonce.history WHERE stripe_id = wanted LIMIT 1));
+END $$;

@@ -1,0 +1,38 @@
+"""The ledger finds a payment by a Stripe id."""
+
+from harness import commands
+from harness.ledger import insert_payments
+
+
+def found(world, stripe_id):
+    return world.sql("SELECT chargeonce.find_payment(%s)", stripe_id)[0][0]
+
+
+def test_every_attempt_is_found(world):
+    world.stub.script("order_1", "decline")
+    world.publish(commands(3))
+    world.drain()
+    world.run("retry", "order_1", "--yes")
+    world.drain()
+
+    at_stripe = {payment["stripe_id"]: payment["id"] for payment in world.stub.payments()}
+    assert len(at_stripe) == 4
+    assert {stripe_id: found(world, stripe_id) for stripe_id in at_stripe} == at_stripe
+    assert found(world, "pi_unknown") is None
+
+
+def test_payments_from_before_the_index_are_found_before_and_after_it_has_them(world):
+    world.run("migrate")
+    insert_payments(world, 60_000, "december")
+    world.sql("DELETE FROM chargeonce.stripe_ids")
+    world.sql("UPDATE chargeonce.follower SET indexed_through = ''")
+    sample = dict(world.sql("SELECT stripe_id, id FROM chargeonce.payments WHERE id LIKE '__00%'"))
+    first = next(iter(sample))
+    assert found(world, first) == sample[first]
+
+    world.run("sync")
+    assert world.sql("SELECT indexed_through FROM chargeonce.follower") == [(None,)]
+    unsorted = "SELECT sum(cardinality(hashes)) FROM chargeonce.stripe_ids WHERE bucket = -1"
+    assert world.sql(unsorted) == [(10_000,)]
+    every = "SELECT s, chargeonce.find_payment(s) FROM unnest(%s::text[]) s"
+    assert dict(world.sql(every, list(sample))) == sample
