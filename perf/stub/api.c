@@ -48,16 +48,15 @@ static char *api_key_of(const struct call *call)
 static bool authorize(const struct stub *stub, struct call *call, enum scope scope)
 {
     g_autofree char *key = api_key_of(call);
-    const enum access *listed = g_hash_table_lookup(stub->access_by_api_key, key);
-    enum access access = listed ? *listed : ACCESS_FULL;
-    if (access == ACCESS_INVALID || !(g_str_has_prefix(key, "sk_") || g_str_has_prefix(key, "rk_")))
+    const struct access *access = g_hash_table_lookup(stub->access_by_api_key, key);
+    if ((access && access->invalid) ||
+        !(g_str_has_prefix(key, "sk_") || g_str_has_prefix(key, "rk_")))
         /* Like Stripe, it echoes part of the key, which a client must keep out of its logs. */
         return call_reject(call, 401, NULL, NULL, "Invalid API Key provided: %.8s****%s", key,
                            key + MAX(strlen(key), 4) - 4);
 
     call->livemode = g_str_has_prefix(key + strlen("sk_"), "live_");
-    if ((access == ACCESS_READ_ONLY && !(scope & SCOPE_READS)) ||
-        (access == ACCESS_NO_ACCOUNT && scope == SCOPE_ACCOUNT)) {
+    if (access && (access->denied & scope)) {
         step_refuse(step_kind_named("403"), call);
         return false;
     }
@@ -86,7 +85,7 @@ bool api_admit(struct stub *stub, struct call *call)
     struct totals *totals = &stub->record.totals;
     totals->creates += scope == SCOPE_CREATES;
     totals->reads += (scope & SCOPE_READS) != 0;
-    totals->lists += scope == SCOPE_LISTS;
+    totals->lists += (scope & SCOPE_LISTS) != 0;
 
     if (outage_strikes(&stub->outage, scope)) {
         if (stub->outage.kind->holds_execution) {

@@ -43,6 +43,11 @@ bool call_reject(struct call *call, unsigned status, const char *code, const cha
     return false;
 }
 
+bool call_reject_missing(struct call *call, unsigned status, const char *param, const char *id)
+{
+    return call_reject(call, status, "resource_missing", param, "No such object: '%s'", id);
+}
+
 void call_finish(struct call *call)
 {
     call->finished = true;

@@ -62,5 +62,8 @@ void call_set_error(struct call *call, const struct api_error *error);
 bool call_reject(struct call *call, unsigned status, const char *code, const char *param,
                  const char *format, ...) G_GNUC_PRINTF(5, 6);
 
+/* The same, for an id that names nothing. */
+bool call_reject_missing(struct call *call, unsigned status, const char *param, const char *id);
+
 /* Lets the answer leave. The call lives until then, even when its client has gone. */
 void call_finish(struct call *call);

@@ -1,6 +1,7 @@
 #include "perf/stub/cancel.h"
 
 #include "perf/stub/api.h"
+#include "perf/stub/payments.h"
 #include "perf/stub/render.h"
 
 struct cancellation {
@@ -10,15 +11,10 @@ struct cancellation {
     struct step step;
 };
 
-static const char *payment_id_of(const struct payment *payment)
-{
-    return payment->tally ? payment->tally->id : NULL;
-}
-
 static void cancel(struct stub *stub, struct call *call, struct payment *payment)
 {
     if (payment_is_payable(payment)) {
-        record_settle(&stub->record, payment, PAYMENT_CANCELED);
+        payment_end(stub, payment, PAYMENT_CANCELED, NULL, NULL);
         call->status = 200;
         render_payment(call->answer, payment, ENDPOINT_INTENTS);
     } else {
@@ -45,8 +41,8 @@ static void begin(struct stub *stub, struct call *call, struct payment *payment)
 {
     struct cancellation *cancellation = g_new(struct cancellation, 1);
     *cancellation = (struct cancellation){stub, call, payment, step_of_kind(step_kinds, 0)};
-    const char *const values[MATCH_COUNT] = {
-        payment_id_of(payment), payment->customer ? payment->customer->id : NULL, payment->method};
+    const char *values[MATCH_COUNT];
+    scripts_values_of(payment, values);
     scripts_take(&stub->cancel_scripts, values, &cancellation->step);
     bool hangs = cancellation->step.kind->holds_execution;
     waits_add(&stub->waits,
@@ -64,7 +60,7 @@ void cancel_handle(struct stub *stub, struct call *call)
     if (payment) {
         begin(stub, call, payment);
     } else {
-        call_reject(call, 404, "resource_missing", "intent", "No such object: '%s'", id);
+        call_reject_missing(call, 404, "intent", id);
         api_answer(stub, call);
     }
 }

@@ -1,7 +1,5 @@
 #include "perf/stub/control.h"
 
-#include "perf/stub/insert.h"
-
 bool control_unpack(struct call *call, json_t *body, const char *format, ...)
 {
     json_error_t error;
@@ -43,14 +41,20 @@ static void add_cancel_script(struct stub *stub, struct call *call, json_t *body
     scripts_add(&stub->cancel_scripts, body, call);
 }
 
+static void add_refund_script(struct stub *stub, struct call *call, json_t *body)
+{
+    scripts_add(&stub->refund_scripts, body, call);
+}
+
 static void set_outage(struct stub *stub, struct call *call, json_t *body)
 {
     static const char *const modes[] = {"none", "401", "403", "429",  "500", "502",
                                         "503",  "504", "cut", "hang", NULL};
-    static const char *const names[] = {"all",       "creates", "reads", "lists",
-                                        "customers", "cancels", NULL};
-    static const enum scope scopes[] = {SCOPE_ALL,   SCOPE_CREATES,   SCOPE_READS,
-                                        SCOPE_LISTS, SCOPE_CUSTOMERS, SCOPE_CANCELS};
+    static const char *const names[] = {"all",     "creates", "reads",    "lists",  "customers",
+                                        "cancels", "refunds", "disputes", "events", NULL};
+    static const enum scope scopes[] = {SCOPE_ALL,     SCOPE_CREATES,   SCOPE_READS,
+                                        SCOPE_LISTS,   SCOPE_CUSTOMERS, SCOPE_CANCELS,
+                                        SCOPE_REFUNDS, SCOPE_DISPUTES,  SCOPE_EVENTS};
     const char *mode = NULL;
     const char *scope = "all";
     json_int_t after = 0;
@@ -72,53 +76,6 @@ static void release(struct stub *stub, struct call *call, json_t *body)
     call_set_json(call, json_pack("{s:I}", "released", released));
 }
 
-static struct payment *find_processing(const struct store *store, const char *id)
-{
-    for (enum endpoint endpoint = 0; endpoint < ENDPOINT_COUNT; endpoint++) {
-        struct payment *payment = store_find(store, endpoint, id);
-        if (payment && payment->state == PAYMENT_PROCESSING)
-            return payment;
-    }
-    for (unsigned i = 0; i < store->payments->len; i++) {
-        struct payment *payment = store->payments->pdata[i];
-        if (payment->state == PAYMENT_PROCESSING && payment->tally &&
-            g_str_equal(payment->tally->id, id))
-            return payment;
-    }
-    return NULL;
-}
-
-static void settle(struct stub *stub, struct call *call, json_t *body)
-{
-    const char *id = NULL;
-    int succeed = true;
-    struct decline codes = {0};
-    if (!control_unpack(call, body, "{s:s, s:b, s?s, s?s}", "id", &id, "succeed", &succeed,
-                        "decline_code", &codes.decline_code, "advice_code", &codes.advice_code))
-        return;
-    struct payment *payment = find_processing(&stub->store, id);
-    if (!payment) {
-        call_reject(call, 400, NULL, NULL, "no payment %s is processing", id);
-        return;
-    }
-    codes.decline_code = g_intern_string(codes.decline_code);
-    codes.advice_code = g_intern_string(codes.advice_code);
-    payment->decline = succeed ? NULL : g_memdup2(&codes, sizeof codes);
-    record_settle(&stub->record, payment, succeed ? PAYMENT_SUCCEEDED : PAYMENT_DECLINED);
-}
-
-static void complete(struct stub *stub, struct call *call, json_t *body)
-{
-    const char *id = NULL;
-    if (!control_unpack(call, body, "{s:s}", "id", &id))
-        return;
-    struct payment *payment = store_find(&stub->store, ENDPOINT_INTENTS, id);
-    bool completed = payment && payment_is_payable(payment);
-    if (completed)
-        record_settle(&stub->record, payment, PAYMENT_SUCCEEDED);
-    call_set_json(call, json_pack("{s:b}", "completed", completed));
-}
-
 static void expire_keys(struct stub *stub, struct call *call, json_t *body)
 {
     if (control_unpack(call, body, "{}"))
@@ -127,34 +84,24 @@ static void expire_keys(struct stub *stub, struct call *call, json_t *body)
 
 static void set_api_key(struct stub *stub, struct call *call, json_t *body)
 {
-    static const char *const names[] = {"full", "invalid", "read_only", "no_account", NULL};
+    static const char *const names[] = {"full",      "invalid",    "read_only",   "no_account",
+                                        "no_events", "no_refunds", "no_disputes", NULL};
+    static const struct access accesses[] = {
+        {0},
+        {.invalid = true},
+        {.denied = SCOPE_WRITES},
+        {.denied = SCOPE_ACCOUNT},
+        {.denied = SCOPE_EVENTS},
+        {.denied = SCOPE_REFUNDS | SCOPE_REFUND_READS},
+        {.denied = SCOPE_DISPUTES},
+    };
     const char *key = NULL;
     const char *name = NULL;
     unsigned index = 0;
     if (!control_unpack(call, body, "{s:s, s:s}", "key", &key, "access", &name) ||
         !control_choose(call, name, names, &index))
         return;
-    enum access access = index;
-    g_hash_table_insert(stub->access_by_api_key, g_strdup(key), g_memdup2(&access, sizeof access));
-}
-
-static void set_customer(struct stub *stub, struct call *call, json_t *body)
-{
-    static const char *const states[] = {"default", "no_method", "source_only",
-                                         "deleted", "missing",   NULL};
-    const char *id = NULL;
-    const char *name = "default";
-    const char *method = NULL;
-    unsigned state = 0;
-    if (!control_unpack(call, body, "{s:s, s?s, s?s}", "id", &id, "state", &name, "payment_method",
-                        &method) ||
-        !control_choose(call, name, states, &state))
-        return;
-    struct customer *customer = store_customer(&stub->store, id);
-    customer->state = state;
-    if (!method)
-        method = state == CUSTOMER_SOURCE_ONLY ? DEFAULT_SOURCE : DEFAULT_METHOD;
-    customer->method = store_intern(&stub->store, method);
+    g_hash_table_insert(stub->access_by_api_key, g_strdup(key), (void *)&accesses[index]);
 }
 
 static void reset(struct stub *stub, struct call *call, json_t *body)
@@ -167,10 +114,29 @@ static const struct command {
     const char *name;
     void (*run)(struct stub *stub, struct call *call, json_t *body);
 } commands[] = {
-    {"config", change_config}, {"scripts", add_script},     {"outage", set_outage},
-    {"release", release},      {"settle", settle},          {"expire_keys", expire_keys},
-    {"api_keys", set_api_key}, {"customers", set_customer}, {"payments", insert_payments},
-    {"reset", reset},          {"complete", complete},      {"cancel_scripts", add_cancel_script},
+    {"config", change_config},
+    {"scripts", add_script},
+    {"cancel_scripts", add_cancel_script},
+    {"refund_scripts", add_refund_script},
+    {"outage", set_outage},
+    {"release", release},
+    {"expire_keys", expire_keys},
+    {"api_keys", set_api_key},
+    {"reset", reset},
+    {"customers", control_customer},
+    {"payments", control_insert},
+    {"settle", control_settle},
+    {"complete", control_complete},
+    {"cancel", control_cancel},
+    {"refunds", control_refund},
+    {"refund_status", control_refund_status},
+    {"disputes", control_dispute},
+    {"dispute_status", control_dispute_status},
+    {"returns", control_return},
+    {"event_style", control_event_style},
+    {"release_events", control_release_events},
+    {"age_events", control_age_events},
+    {"other_events", control_other_events},
 };
 
 static void run_command(struct stub *stub, struct call *call, const struct command *command)
@@ -209,7 +175,11 @@ static bool handle_get(const struct stub *stub, struct call *call, const char *n
     else if (g_str_equal(name, "charges"))
         record_render_payments(call->answer, stub->record.charges, id);
     else if (g_str_equal(name, "payments"))
-        record_render_payments(call->answer, stub->store.payments, id);
+        record_render_payments(call->answer, stub->store.payments.by_serial, id);
+    else if (g_str_equal(name, "refunds"))
+        call_set_json(call, control_report_refunds(stub, id));
+    else if (g_str_equal(name, "disputes"))
+        call_set_json(call, control_report_disputes(stub, id));
     else
         return false;
     return true;

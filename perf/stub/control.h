@@ -16,3 +16,23 @@ bool control_unpack(struct call *call, json_t *body, const char *format, ...);
 /* Finds `word` in the NULL-terminated `choices`. */
 bool control_choose(struct call *call, const char *word, const char *const *choices,
                     unsigned *index);
+
+/* The commands in other files. Each sets the call's answer, or leaves it empty. */
+void control_insert(struct stub *stub, struct call *call, json_t *body);
+void control_settle(struct stub *stub, struct call *call, json_t *body);
+void control_complete(struct stub *stub, struct call *call, json_t *body);
+void control_cancel(struct stub *stub, struct call *call, json_t *body);
+void control_refund(struct stub *stub, struct call *call, json_t *body);
+void control_refund_status(struct stub *stub, struct call *call, json_t *body);
+void control_dispute(struct stub *stub, struct call *call, json_t *body);
+void control_dispute_status(struct stub *stub, struct call *call, json_t *body);
+void control_return(struct stub *stub, struct call *call, json_t *body);
+void control_customer(struct stub *stub, struct call *call, json_t *body);
+void control_event_style(struct stub *stub, struct call *call, json_t *body);
+void control_release_events(struct stub *stub, struct call *call, json_t *body);
+void control_age_events(struct stub *stub, struct call *call, json_t *body);
+void control_other_events(struct stub *stub, struct call *call, json_t *body);
+
+/* A NULL `payment_id` asks for all. */
+json_t *control_report_refunds(const struct stub *stub, const char *payment_id);
+json_t *control_report_disputes(const struct stub *stub, const char *payment_id);

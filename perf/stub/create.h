@@ -1,7 +1,10 @@
-/* POST /v1/payment_intents and /v1/charges: the only place where a request moves money. */
+/* The requests that move money. Each answers the call, now or later. */
 #pragma once
 
 #include "perf/stub/stub.h"
 
-/* Answers the call, now or later. */
-void create_handle(struct stub *stub, struct call *call);
+/* POST /v1/payment_intents and /v1/charges */
+void create_payment(struct stub *stub, struct call *call);
+
+/* POST /v1/refunds */
+void create_refund(struct stub *stub, struct call *call);

@@ -1,5 +1,7 @@
 #include "perf/stub/form.h"
 
+#include "perf/stub/store.h"
+
 #include <xxhash.h>
 
 enum {
@@ -12,7 +14,7 @@ enum {
 #define METADATA_PREFIX "metadata["
 
 /* Parameters that Stripe takes and that change nothing here. */
-static bool is_ignored(enum endpoint endpoint, const char *name)
+static bool is_ignored(enum form_kind kind, const char *name)
 {
     static const char *const both[] = {"receipt_email",        "shipping",
                                        "statement_descriptor", "statement_descriptor_suffix",
@@ -26,34 +28,43 @@ static bool is_ignored(enum endpoint endpoint, const char *name)
                                           "return_url",
                                           NULL};
     g_autofree char *stem = g_strndup(name, strcspn(name, "["));
-    return (endpoint == ENDPOINT_INTENTS && g_strv_contains(intents, stem)) ||
-           g_strv_contains(both, stem);
+    return (kind == FORM_INTENT && g_strv_contains(intents, stem)) ||
+           ((kind & FORM_PAYMENT) && g_strv_contains(both, stem));
 }
 
-static char **member_named(struct form *form, enum endpoint endpoint, const char *name)
+static const struct parameter {
+    const char *name;
+    size_t offset;
+    enum form_kind kinds;
+} parameters[] = {
+    {"amount", offsetof(struct form, amount), FORM_PAYMENT | FORM_REFUND},
+    {"currency", offsetof(struct form, currency), FORM_PAYMENT},
+    {"customer", offsetof(struct form, customer), FORM_PAYMENT},
+    {"description", offsetof(struct form, description), FORM_PAYMENT},
+    {"payment_method", offsetof(struct form, method), FORM_INTENT},
+    {"source", offsetof(struct form, method), FORM_CHARGE},
+    {"confirm", offsetof(struct form, confirm), FORM_INTENT},
+    {"payment_intent", offsetof(struct form, intent), FORM_REFUND},
+    {"charge", offsetof(struct form, charge), FORM_REFUND},
+    {"reason", offsetof(struct form, reason), FORM_REFUND},
+};
+
+static char **member_named(struct form *form, enum form_kind kind, const char *name)
 {
-    if (g_str_equal(name, "amount"))
-        return &form->amount;
-    if (g_str_equal(name, "currency"))
-        return &form->currency;
-    if (g_str_equal(name, "customer"))
-        return &form->customer;
-    if (g_str_equal(name, "description"))
-        return &form->description;
-    if (g_str_equal(name, endpoint == ENDPOINT_INTENTS ? "payment_method" : "source"))
-        return &form->method;
-    if (g_str_equal(name, "confirm") && endpoint == ENDPOINT_INTENTS)
-        return &form->confirm;
+    for (size_t i = 0; i < G_N_ELEMENTS(parameters); i++) {
+        if ((parameters[i].kinds & kind) && g_str_equal(name, parameters[i].name))
+            return G_STRUCT_MEMBER_P(form, parameters[i].offset);
+    }
     return NULL;
 }
 
 /* Takes over `name` and `value`. */
-static void take_pair(struct form *form, enum endpoint endpoint, char *name, char *value)
+static void take_pair(struct form *form, enum form_kind kind, char *name, char *value)
 {
     size_t length = strlen(name);
     form->fingerprint += XXH3_64bits_withSeed(value, strlen(value), XXH3_64bits(name, length));
 
-    char **member = member_named(form, endpoint, name);
+    char **member = member_named(form, kind, name);
     if (member) {
         g_free(*member);
         *member = *value ? g_steal_pointer(&value) : NULL;
@@ -62,23 +73,23 @@ static void take_pair(struct form *form, enum endpoint endpoint, char *name, cha
         /* To Stripe, an empty value unsets the key. */
         if (*value)
             json_object_set_new(form->metadata, name + strlen(METADATA_PREFIX), json_string(value));
-    } else if (!form->unknown && !is_ignored(endpoint, name)) {
+    } else if (!form->unknown && !is_ignored(kind, name)) {
         form->unknown = g_steal_pointer(&name);
     }
     g_free(name);
     g_free(value);
 }
 
-void form_read(struct form *form, enum endpoint endpoint, const GString *body)
+void form_read(struct form *form, enum form_kind kind, const GString *body)
 {
-    *form = (struct form){.metadata = json_object(), .fingerprint = endpoint};
+    *form = (struct form){.metadata = json_object(), .fingerprint = kind};
     GUriParamsIter pairs;
     g_uri_params_iter_init(&pairs, body->str, (gssize)body->len, "&", G_URI_PARAMS_WWW_FORM);
     g_autoptr(GError) error = NULL;
     char *name;
     char *value;
     while (g_uri_params_iter_next(&pairs, &name, &value, &error))
-        take_pair(form, endpoint, name, value);
+        take_pair(form, kind, name, value);
     form->malformed = error != NULL;
 }
 
@@ -100,25 +111,16 @@ static bool check_metadata(json_t *metadata, struct call *call)
     return true;
 }
 
-static bool check_money(const struct form *form, struct payment *draft, struct call *call)
+bool form_amount(const struct form *form, int64_t *amount, struct call *call)
 {
-    if (!form->amount || !form->currency) {
-        const char *name = form->amount ? "currency" : "amount";
-        return call_reject(call, 400, "parameter_missing", name, "Missing required param: %s.",
-                           name);
-    }
-    gint64 amount = 0;
-    if (!g_ascii_string_to_signed(form->amount, 10, 1, INT64_MAX, &amount, NULL))
+    if (!g_ascii_string_to_signed(form->amount, 10, 1, INT64_MAX, amount, NULL))
         return call_reject(call, 400, "parameter_invalid_integer", "amount",
                            "Invalid positive integer: %s", form->amount);
-    if (amount > AMOUNT_MAX)
-        return call_reject(call, 400, "amount_too_large", "amount", "The amount is too large.");
-    draft->amount = amount;
-    return payment_set_currency(draft, form->currency) ||
-           call_reject(call, 400, NULL, "currency", "Invalid currency: %s", form->currency);
+    return *amount <= AMOUNT_MAX ||
+           call_reject(call, 400, "amount_too_large", "amount", "The amount is too large.");
 }
 
-bool form_check(const struct form *form, struct payment *draft, struct call *call)
+bool form_check(const struct form *form, struct call *call)
 {
     if (form->malformed)
         return call_reject(call, 400, NULL, NULL, "The body is not form-encoded UTF-8.");
@@ -128,22 +130,13 @@ bool form_check(const struct form *form, struct payment *draft, struct call *cal
     if (form->description && g_utf8_strlen(form->description, -1) > DESCRIPTION_MAX)
         return call_reject(call, 400, NULL, "description",
                            "The description can have up to %d characters.", DESCRIPTION_MAX);
-    if (!check_money(form, draft, call) || !check_metadata(form->metadata, call))
-        return false;
-    /* Stripe's Python client writes True. */
-    bool confirmed = form->confirm && g_ascii_strcasecmp(form->confirm, "true") == 0;
-    return confirmed || draft->endpoint == ENDPOINT_CHARGES ||
-           call_reject(call, 400, NULL, "confirm", "The stub needs confirm=true.");
+    return check_metadata(form->metadata, call);
 }
 
 void form_clear(struct form *form)
 {
-    g_free(form->amount);
-    g_free(form->currency);
-    g_free(form->customer);
-    g_free(form->method);
-    g_free(form->confirm);
-    g_free(form->description);
+    for (size_t i = 0; i < G_N_ELEMENTS(parameters); i++)
+        g_clear_pointer(&G_STRUCT_MEMBER(char *, form, parameters[i].offset), g_free);
     g_free(form->unknown);
     json_decref(form->metadata);
 }

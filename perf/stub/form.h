@@ -1,8 +1,17 @@
-/* The parameters of a create request. */
+/* The parameters of a request that moves money. */
 #pragma once
 
 #include "perf/stub/call.h"
-#include "perf/stub/store.h"
+
+#include <stdint.h>
+
+/* As bits, so that a parameter can belong to several. */
+enum form_kind {
+    FORM_INTENT = 1 << 0,
+    FORM_CHARGE = 1 << 1,
+    FORM_REFUND = 1 << 2,
+    FORM_PAYMENT = FORM_INTENT | FORM_CHARGE,
+};
 
 /* Text members are NULL when absent or empty. */
 struct form {
@@ -12,6 +21,9 @@ struct form {
     char *method;
     char *confirm;
     char *description;
+    char *intent;
+    char *charge;
+    char *reason;
     char *unknown; /* the name of a parameter that the endpoint does not take */
     json_t *metadata;
     uint64_t fingerprint; /* of the endpoint and all parameters, in any order */
@@ -19,9 +31,14 @@ struct form {
 };
 
 /* Never fails: even a request that is refused is counted under its payment id. */
-void form_read(struct form *form, enum endpoint endpoint, const GString *body);
+void form_read(struct form *form, enum form_kind kind, const GString *body);
 
-/* Validates the form and sets the draft's amount and currency, or else the call's error. */
-bool form_check(const struct form *form, struct payment *draft, struct call *call);
+/* Each of these returns false after setting the call's error. */
+
+/* Validates what does not depend on the kind. */
+bool form_check(const struct form *form, struct call *call);
+
+/* Reads an amount that is present. */
+bool form_amount(const struct form *form, int64_t *amount, struct call *call);
 
 void form_clear(struct form *form);

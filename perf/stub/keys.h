@@ -9,11 +9,10 @@ enum key_state {
     KEY_STORED,
 };
 
-/* What an executed request answered: a payment as it was then, or else an error. */
+/* What an executed request answered: what it made, or else an error. */
 struct result {
-    const struct payment *payment;
+    const void *made;
     const struct api_error *error;
-    enum payment_state state;
 };
 
 struct key {

@@ -127,13 +127,17 @@ static void stub_init(struct stub *stub)
 {
     config_init(&stub->config);
     store_init(&stub->store);
+    collection_init(&stub->refunds);
+    collection_init(&stub->disputes);
+    events_init(&stub->events, &stub->store);
     keys_init(&stub->keys);
     limits_init(&stub->limits);
     record_init(&stub->record);
     scripts_init(&stub->scripts);
     scripts_init(&stub->cancel_scripts);
+    scripts_init(&stub->refund_scripts);
     waits_init(&stub->waits);
-    stub->access_by_api_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    stub->access_by_api_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 }
 
 int main(int argc, char **argv)

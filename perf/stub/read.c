@@ -1,125 +1,140 @@
 #include "perf/stub/read.h"
 
+#include "perf/stub/disputes.h"
+#include "perf/stub/query.h"
+#include "perf/stub/refunds.h"
 #include "perf/stub/render.h"
-#include "perf/stub/routes.h"
 
-#include <microhttpd.h>
+#include <fnmatch.h>
 
-enum {
-    PAGE_DEFAULT = 10,
-    PAGE_MAX = 100,
-};
+static const char *const nothing[] = {NULL};
+static const char *const payment_links[] = {"charge", "payment_intent", NULL};
 
-/* A list request while its parameters are read. */
-struct listing {
-    struct store *store;
-    struct call *call;
-    struct list_query query;
-    int64_t limit;
-    bool valid;
-};
-
-static bool reject_missing(struct call *call, unsigned status, const char *param, const char *id)
+static const void *find_payment(const struct query *query, const char *id)
 {
-    return call_reject(call, status, "resource_missing", param, "No such object: '%s'", id);
+    return store_find(&query->stub->store, query->call->route->endpoint, id);
 }
 
-static bool read_number(struct call *call, const char *name, const char *text, int64_t min,
-                        int64_t max, int64_t *number)
+static bool shows_payment(const void *payment, const void *context)
 {
-    return g_ascii_string_to_signed(text, 10, min, max, number, NULL) ||
-           call_reject(call, 400, "parameter_invalid_integer", name, "Invalid integer: %s", text);
+    const struct query *query = context;
+    return payment_shows_at(payment, query->call->route->endpoint);
 }
 
-static bool read_created(struct listing *listing, const char *name, const char *text)
+static void put_payment(GString *out, const void *payment, const struct query *query)
 {
-    /* How each comparison moves the bounds from the given time, if it sets them. */
-    static const struct {
-        const char *name;
-        bool sets_min, sets_max;
-        int shift;
-    } comparisons[] = {
-        {"created", true, true, 0},       {"created[gte]", true, false, 0},
-        {"created[gt]", true, false, 1},  {"created[lte]", false, true, 0},
-        {"created[lt]", false, true, -1},
-    };
-    struct list_query *query = &listing->query;
-    for (size_t i = 0; i < G_N_ELEMENTS(comparisons); i++) {
-        int64_t time = 0;
-        if (!g_str_equal(name, comparisons[i].name))
-            continue;
-        if (!read_number(listing->call, name, text, INT64_MIN + 1, INT64_MAX - 1, &time))
-            return false;
-        if (comparisons[i].sets_min)
-            query->created_min = MAX(query->created_min, time + comparisons[i].shift);
-        if (comparisons[i].sets_max)
-            query->created_max = MIN(query->created_max, time + comparisons[i].shift);
-        return true;
-    }
-    return call_reject(listing->call, 400, "parameter_unknown", NULL,
-                       "Received unknown parameter: %s", name);
-}
-
-static bool read_parameter(struct listing *listing, const char *name, const char *text)
-{
-    struct list_query *query = &listing->query;
-    if (g_str_equal(name, "limit"))
-        return read_number(listing->call, name, text, 1, PAGE_MAX, &listing->limit);
-    if (g_str_equal(name, "customer")) {
-        query->customer = store_peek_customer(listing->store, text);
-        return query->customer->state != CUSTOMER_MISSING ||
-               reject_missing(listing->call, 400, name, text);
-    }
-    if (g_str_equal(name, "starting_after")) {
-        query->after = store_find(listing->store, query->endpoint, text);
-        return query->after || reject_missing(listing->call, 400, name, text);
-    }
-    return read_created(listing, name, text);
-}
-
-static enum MHD_Result visit_parameter(void *context, G_GNUC_UNUSED enum MHD_ValueKind kind,
-                                       const char *name, const char *text)
-{
-    struct listing *listing = context;
-    listing->valid = read_parameter(listing, name, text ? text : "");
-    return listing->valid ? MHD_YES : MHD_NO;
+    if (query->expands_charge)
+        render_intent(out, payment, CHARGE_EXPANDED);
+    else
+        render_payment(out, payment, query->call->route->endpoint);
 }
 
 void read_payments(struct stub *stub, struct call *call)
 {
-    const struct route *route = call->route;
-    struct listing listing = {
-        .store = &stub->store,
-        .call = call,
-        .query = {.endpoint = route->endpoint, .created_min = INT64_MIN, .created_max = INT64_MAX},
-        .limit = PAGE_DEFAULT,
-        .valid = true,
+    static const char *const filters[] = {"customer", NULL};
+    static const char *const expansions[] = {"latest_charge", NULL};
+    static const struct resource resources[ENDPOINT_COUNT] = {
+        {filters, expansions, find_payment, shows_payment, put_payment},
+        {filters, nothing, find_payment, shows_payment, put_payment},
     };
-    MHD_get_connection_values(call->connection, MHD_GET_ARGUMENT_KIND, visit_parameter, &listing);
-    if (!listing.valid)
-        return;
-
-    const struct payment *page[PAGE_MAX + 1];
-    size_t limit = (size_t)listing.limit;
-    size_t count = store_list(&stub->store, &listing.query, page, limit + 1);
-    g_string_append(call->answer, "{\"object\": \"list\", \"data\": [");
-    for (size_t i = 0; i < MIN(count, limit); i++) {
-        g_string_append(call->answer, i > 0 ? ",\n" : "");
-        render_payment(call->answer, page[i], route->endpoint);
-    }
-    g_string_append_printf(call->answer, "], \"has_more\": %s, \"url\": \"%s\"}",
-                           count > limit ? "true" : "false", call->path);
+    query_answer(stub, call, &resources[call->route->endpoint], &stub->store.payments.timeline);
 }
 
-void read_payment(struct stub *stub, struct call *call)
+static void expand(json_t *shown, const char *name, const struct payment *payment,
+                   enum endpoint endpoint)
 {
-    const struct route *route = call->route;
-    const char *id = call->object_id;
-    const struct payment *payment = store_find(&stub->store, route->endpoint, id);
-    if (payment)
-        render_payment(call->answer, payment, route->endpoint);
-    else
-        reject_missing(call, 404, "id", id);
+    if (!payment_shows_at(payment, endpoint))
+        return;
+    g_autoptr(GString) text = g_string_new(NULL);
+    render_payment(text, payment, endpoint);
+    json_object_set_new(shown, name, json_loads(text->str, 0, NULL));
+}
+
+static void put_follower(GString *out, json_t *shown, const struct payment *payment,
+                         const struct query *query)
+{
+    if (query->expands_charge)
+        expand(shown, "charge", payment, ENDPOINT_CHARGES);
+    if (query->expands_intent)
+        expand(shown, "payment_intent", payment, ENDPOINT_INTENTS);
+    render_json(out, shown);
+}
+
+static const void *find_refund(const struct query *query, const char *id)
+{
+    return collection_get(&query->stub->refunds, stripe_id_read(REFUND_PREFIX, id));
+}
+
+static bool shows_refund(const void *object, const void *context)
+{
+    const struct refund *refund = object;
+    const struct query *query = context;
+    return !query->payment || query->payment == refund->payment;
+}
+
+static void put_refund(GString *out, const void *object, const struct query *query)
+{
+    const struct refund *refund = object;
+    put_follower(out, refund_describe(refund), refund->payment, query);
+}
+
+void read_refunds(struct stub *stub, struct call *call)
+{
+    static const struct resource refunds = {payment_links, payment_links, find_refund, shows_refund,
+                                            put_refund};
+    query_answer(stub, call, &refunds, &stub->refunds.timeline);
+}
+
+static const void *find_dispute(const struct query *query, const char *id)
+{
+    return collection_get(&query->stub->disputes, stripe_id_read(DISPUTE_PREFIX, id));
+}
+
+static bool shows_dispute(const void *object, const void *context)
+{
+    const struct dispute *dispute = object;
+    const struct query *query = context;
+    return !query->payment || query->payment == dispute->payment;
+}
+
+static void put_dispute(GString *out, const void *object, const struct query *query)
+{
+    const struct dispute *dispute = object;
+    put_follower(out, dispute_describe(dispute), dispute->payment, query);
+}
+
+void read_disputes(struct stub *stub, struct call *call)
+{
+    static const struct resource disputes = {payment_links, payment_links, find_dispute,
+                                             shows_dispute, put_dispute};
+    query_answer(stub, call, &disputes, &stub->disputes.timeline);
+}
+
+static const void *find_event(const struct query *query, const char *id)
+{
+    return events_find(&query->stub->events, id);
+}
+
+static bool shows_event(const void *object, const void *context)
+{
+    const struct event *event = object;
+    const struct query *query = context;
+    return (!query->types[0] || g_strv_contains(query->types, event->type)) &&
+           (!query->type_pattern || fnmatch(query->type_pattern, event->type, 0) == 0) &&
+           event_is_visible(event);
+}
+
+static void put_event(GString *out, const void *event, const struct query *query)
+{
+    event_render(out, event, query->call->livemode);
+}
+
+void read_events(struct stub *stub, struct call *call)
+{
+    static const char *const filters[] = {"type", "types[]", NULL};
+    static const struct resource events = {filters, nothing, find_event, shows_event, put_event};
+    events_catch_up(&stub->events);
+    query_answer(stub, call, &events, &stub->events.all.timeline);
 }
 
 void read_customer(struct stub *stub, struct call *call)
@@ -129,7 +144,7 @@ void read_customer(struct stub *stub, struct call *call)
     if (*id && g_utf8_validate(id, -1, NULL) && customer->state != CUSTOMER_MISSING)
         render_customer(call->answer, id, customer, call->livemode);
     else
-        reject_missing(call, 404, "id", id);
+        call_reject_missing(call, 404, "id", id);
 }
 
 void read_account(struct stub *stub, struct call *call)

@@ -3,7 +3,11 @@
 
 #include "perf/stub/stub.h"
 
+/* These serve both one object and a list. */
 void read_payments(struct stub *stub, struct call *call);
-void read_payment(struct stub *stub, struct call *call);
+void read_refunds(struct stub *stub, struct call *call);
+void read_disputes(struct stub *stub, struct call *call);
+void read_events(struct stub *stub, struct call *call);
+
 void read_customer(struct stub *stub, struct call *call);
 void read_account(struct stub *stub, struct call *call);

@@ -16,6 +16,8 @@ void record_init(struct record *record)
         .tallies = g_hash_table_new(g_str_hash, g_str_equal),
         .charges = g_ptr_array_new(),
         .amounts = json_object(),
+        .refunded = json_object(),
+        .disputed = json_object(),
         .charged_twice = json_array(),
     };
 }
@@ -36,6 +38,8 @@ void record_reset(struct record *record)
     g_hash_table_foreach(record->tallies, clear_tally, NULL);
     g_ptr_array_set_size(record->charges, 0);
     json_object_clear(record->amounts);
+    json_object_clear(record->refunded);
+    json_object_clear(record->disputed);
     json_array_clear(record->charged_twice);
 }
 
@@ -93,6 +97,11 @@ struct tally *record_tally(struct record *record, const char *payment_id)
     return tally;
 }
 
+const char *payment_id_of(const struct payment *payment)
+{
+    return payment->tally ? payment->tally->id : NULL;
+}
+
 void tally_request(struct tally *tally, char *key)
 {
     tally->requests++;
@@ -100,11 +109,19 @@ void tally_request(struct tally *tally, char *key)
         tally->keys = g_slist_append(tally->keys, key);
 }
 
+void record_add_amount(json_t *sums, const char *currency, int64_t amount)
+{
+    json_int_t sum = json_integer_value(json_object_get(sums, currency)) + amount;
+    if (sum == 0)
+        json_object_del(sums, currency);
+    else
+        json_object_set_new(sums, currency, json_integer(sum));
+}
+
 static void book_charge(struct record *record, struct payment *payment)
 {
     g_ptr_array_add(record->charges, payment);
-    json_int_t sum = json_integer_value(json_object_get(record->amounts, payment->currency));
-    json_object_set_new(record->amounts, payment->currency, json_integer(sum + payment->amount));
+    record_add_amount(record->amounts, payment->currency, payment->amount);
 
     record->totals.last_charge_ms = g_get_real_time() / 1000;
     if (record->totals.first_charge_ms == 0)
@@ -132,6 +149,7 @@ void record_payment(struct record *record, struct payment *payment)
     case PAYMENT_PROCESSING:
         record->processing++;
         break;
+    case PAYMENT_UNCAPTURED:
     case PAYMENT_UNCONFIRMED:
     case PAYMENT_CANCELED:
         break;
@@ -184,7 +202,8 @@ json_t *record_summary(const struct record *record, int64_t held)
     };
     json_t *endpoints = json_object();
     g_hash_table_foreach(record->traffic, report_traffic, endpoints);
-    json_t *summary = json_pack("{s:O, s:O, s:o}", "amounts", record->amounts, "charged_twice",
+    json_t *summary = json_pack("{s:O, s:O, s:O, s:O, s:o}", "amounts", record->amounts, "refunded",
+                                record->refunded, "disputed", record->disputed, "charged_twice",
                                 record->charged_twice, "endpoints", endpoints);
     for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
         json_object_set_new(summary, figures[i].name, json_integer(figures[i].value));
@@ -216,12 +235,12 @@ json_t *record_requests(const struct record *record, const char *payment_id)
 
 static json_t *describe(const struct payment *payment)
 {
-    static const char *const states[] = {"succeeded", "declined", "processing", "unconfirmed",
-                                         "canceled"};
+    static const char *const states[] = {"succeeded",  "declined",    "processing",
+                                         "uncaptured", "unconfirmed", "canceled"};
     char id[STRIPE_ID_SIZE];
     /* clang-format off */
     return json_pack("{s:s?, s:s, s:s?, s:s?, s:I, s:s, s:s, s:s?, s:I, s:s?, s:o, s:b}",
-        "id", payment->tally ? payment->tally->id : NULL,
+        "id", payment_id_of(payment),
         "stripe_id", payment_stripe_id(payment, payment->endpoint, id),
         "customer", payment->customer ? payment->customer->id : NULL,
         "payment_method", payment->method,
@@ -229,7 +248,7 @@ static json_t *describe(const struct payment *payment)
         "currency", payment->currency,
         "status", states[payment->state],
         "key", payment->key,
-        "created", (json_int_t)payment->created,
+        "created", (json_int_t)payment->object.created,
         "description", payment->description,
         "metadata", json_loads(payment->metadata, 0, NULL),
         "inserted", payment->inserted);
@@ -243,7 +262,7 @@ void record_render_payments(GString *out, const GPtrArray *payments, const char 
     g_string_append_c(out, '[');
     for (unsigned i = 0; i < payments->len; i++) {
         const struct payment *payment = payments->pdata[i];
-        if (payment_id && !(payment->tally && g_str_equal(payment->tally->id, payment_id)))
+        if (payment_id && g_strcmp0(payment_id_of(payment), payment_id) != 0)
             continue;
         g_string_append(out, separator);
         render_json(out, describe(payment));

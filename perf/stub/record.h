@@ -35,7 +35,9 @@ struct record {
     GHashTable *traffic; /* by the name of an endpoint */
     GHashTable *tallies;
     GPtrArray *charges; /* of struct payment, as their money moved */
-    json_t *amounts;
+    json_t *amounts;    /* by currency, as are the two below */
+    json_t *refunded;
+    json_t *disputed;
     json_t *charged_twice;
 };
 
@@ -52,8 +54,14 @@ void record_payer(struct record *record, struct call *call, struct customer *pay
 /* Creates the tally on first mention; it then lasts. NULL gives NULL. */
 struct tally *record_tally(struct record *record, const char *payment_id);
 
+/* NULL for a payment without one. */
+const char *payment_id_of(const struct payment *payment);
+
 /* Counts a create request. `key` is NULL or the text of a key store entry. */
 void tally_request(struct tally *tally, char *key);
+
+/* Adds to one of the record's sums by currency, which leave out 0. */
+void record_add_amount(json_t *sums, const char *currency, int64_t amount);
 
 /* Books a payment that has just been made or settled, by its state. */
 void record_payment(struct record *record, struct payment *payment);

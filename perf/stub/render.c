@@ -18,6 +18,10 @@
     "\"regulated_status\": \"unregulated\", \"three_d_secure_usage\": {\"supported\": true}, "     \
     "\"wallet\": {\"dynamic_last4\": null, \"link\": {}, \"type\": \"link\"}}"
 
+#define BANK_ACCOUNT                                                                               \
+    "\"us_bank_account\": {\"account_type\": \"checking\", \"bank_name\": \"STUB BANK\", "         \
+    "\"last4\": \"6789\", \"mandate\": \"mandate_stub\", \"routing_number\": \"110000000\"}"
+
 #define DECLINE_MESSAGE "Your card was declined."
 
 static int append_chunk(const char *chunk, size_t size, void *out)
@@ -121,7 +125,7 @@ static void put_card_error_end(GString *out, const struct payment *payment)
 
 static void put_common_members(GString *out, const struct payment *payment)
 {
-    put_number(out, ", \"created\": ", payment->created);
+    put_number(out, ", \"created\": ", payment->object.created);
     put_word(out, ", \"currency\": ", payment->currency);
     put_text(out, ", \"customer\": ", customer_id(payment));
     put_text(out, ", \"description\": ", payment->description);
@@ -140,15 +144,83 @@ static void put_last_error(GString *out, const struct payment *payment)
     put_card_error_end(out, payment);
 }
 
-static void render_intent(GString *out, const struct payment *payment)
+static void put_charge_outcome(GString *out, const struct payment *payment)
 {
-    static const char *const statuses[] = {"succeeded", "requires_payment_method", "processing",
-                                           "requires_confirmation", "canceled"};
+    bool failed = has_failed(payment);
+    struct decline decline = failed ? decline_of(payment) : (struct decline){0};
+    put_text(out, ", \"failure_code\": ", decline.code);
+    put_text(out, ", \"failure_message\": ", failed ? DECLINE_MESSAGE : NULL);
+    put_text(out, ", \"outcome\": {\"advice_code\": ", decline.advice_code);
+    put_word(out, ", \"network_status\": ", failed ? "declined_by_network" : "approved_by_network");
+    put_text(out, ", \"reason\": ", decline.decline_code);
+    put_word(out,
+             ", \"risk_level\": \"normal\", \"type\": ", failed ? "issuer_declined" : "authorized");
+    put_bool(out, "}, \"paid\": ",
+             payment->state == PAYMENT_SUCCEEDED || payment->state == PAYMENT_UNCAPTURED);
+}
+
+static void render_charge(GString *out, const struct payment *payment)
+{
+    static const char *const statuses[] = {"succeeded", "failed", "pending",
+                                           "succeeded", [PAYMENT_CANCELED] = "failed"};
+    bool paid = payment->state == PAYMENT_SUCCEEDED;
+    char id[STRIPE_ID_SIZE];
+    put_word(out, "{\"id\": ", payment_stripe_id(payment, ENDPOINT_CHARGES, id));
+    put_number(out, ", \"object\": \"charge\", \"amount\": ", payment->amount);
+    put_number(out, ", \"amount_captured\": ", paid ? payment->amount : 0);
+    put_number(out, ", \"amount_refunded\": ", payment->amount_refunded);
+    put_bool(out,
+             ", \"application\": null, \"balance_transaction\": null, " BILLING_DETAILS
+             ", \"captured\": ",
+             paid);
+    put_bool(out, ", \"disputed\": ", payment->disputed);
+    put_common_members(out, payment);
+    put_charge_outcome(out, payment);
+    put_text(out, ", \"payment_intent\": ",
+             payment->endpoint == ENDPOINT_INTENTS
+                 ? payment_stripe_id(payment, ENDPOINT_INTENTS, id)
+                 : NULL);
+    put_text(out, ", \"payment_method\": ", payment->method);
+    put_raw(out, ", \"payment_method_details\": ",
+            payment_is_debit(payment) ? "{" BANK_ACCOUNT ", \"type\": \"us_bank_account\"}"
+                                      : "{" CARD ", \"type\": \"card\"}");
+    put_bool(out, ", \"receipt_email\": null, \"refunded\": ",
+             payment->amount_refunded == payment->amount);
+    put_word(out,
+             ", \"review\": null, \"shipping\": null, \"statement_descriptor\": null, \"status\": ",
+             statuses[payment->state]);
+    g_string_append(out, ", \"transfer_data\": null, \"transfer_group\": null}");
+}
+
+static void put_latest_charge(GString *out, const struct payment *payment, enum charge_view view)
+{
+    char id[STRIPE_ID_SIZE];
+    if (view == CHARGE_IN_LIST) {
+        g_string_append(out, ", \"charges\": {\"object\": \"list\", \"data\": [");
+        if (!payment->has_no_charge)
+            render_charge(out, payment);
+        g_string_append(out, "], \"has_more\": false, \"url\": \"/v1/charges\"}");
+    } else if (view == CHARGE_EXPANDED && !payment->has_no_charge) {
+        g_string_append(out, ", \"latest_charge\": ");
+        render_charge(out, payment);
+    } else {
+        put_text(out, ", \"latest_charge\": ",
+                 payment->has_no_charge ? NULL : payment_stripe_id(payment, ENDPOINT_CHARGES, id));
+    }
+}
+
+void render_intent(GString *out, const struct payment *payment, enum charge_view view)
+{
+    static const char *const statuses[] = {
+        "succeeded",        "requires_payment_method", "processing",
+        "requires_capture", "requires_confirmation",   "canceled"};
     char id[STRIPE_ID_SIZE];
     put_word(out, "{\"id\": ", payment_stripe_id(payment, ENDPOINT_INTENTS, id));
     put_number(out, ", \"object\": \"payment_intent\", \"amount\": ", payment->amount);
+    put_number(out, ", \"amount_capturable\": ",
+               payment->state == PAYMENT_UNCAPTURED ? payment->amount : 0);
     put_number(out,
-               ", \"amount_capturable\": 0, \"amount_details\": {\"tip\": {}}, "
+               ", \"amount_details\": {\"tip\": {}}, "
                "\"amount_received\": ",
                payment->state == PAYMENT_SUCCEEDED ? payment->amount : 0);
     put_raw(out,
@@ -161,9 +233,10 @@ static void render_intent(GString *out, const struct payment *payment)
                          "\"confirmation_method\": \"automatic\"");
     put_common_members(out, payment);
     put_last_error(out, payment);
-    put_text(out, ", \"latest_charge\": ",
-             payment->has_no_charge ? NULL : payment_stripe_id(payment, ENDPOINT_CHARGES, id));
-    put_text(out, ", \"next_action\": null, \"on_behalf_of\": null, \"payment_method\": ",
+    put_latest_charge(out, payment, view);
+    put_raw(out, ", \"next_action\": ",
+            payment_requires_action(payment) ? "{\"type\": \"use_stripe_sdk\"}" : "null");
+    put_text(out, ", \"on_behalf_of\": null, \"payment_method\": ",
              has_failed(payment) ? NULL : payment->method);
     g_string_append(
         out, ", \"payment_method_configuration_details\": {\"id\": \"pmc_stub\", "
@@ -181,55 +254,30 @@ static void render_intent(GString *out, const struct payment *payment)
     g_string_append(out, ", \"transfer_data\": null, \"transfer_group\": null}");
 }
 
-static void put_charge_outcome(GString *out, const struct payment *payment)
-{
-    bool failed = has_failed(payment);
-    struct decline decline = failed ? decline_of(payment) : (struct decline){0};
-    put_text(out, ", \"failure_code\": ", decline.code);
-    put_text(out, ", \"failure_message\": ", failed ? DECLINE_MESSAGE : NULL);
-    put_text(out, ", \"outcome\": {\"advice_code\": ", decline.advice_code);
-    put_word(out, ", \"network_status\": ", failed ? "declined_by_network" : "approved_by_network");
-    put_text(out, ", \"reason\": ", decline.decline_code);
-    put_word(out,
-             ", \"risk_level\": \"normal\", \"type\": ", failed ? "issuer_declined" : "authorized");
-    put_bool(out, "}, \"paid\": ", payment->state == PAYMENT_SUCCEEDED);
-}
-
-static void render_charge(GString *out, const struct payment *payment)
-{
-    static const char *const statuses[] = {"succeeded", "failed",
-                                           "pending", [PAYMENT_CANCELED] = "failed"};
-    bool paid = payment->state == PAYMENT_SUCCEEDED;
-    char id[STRIPE_ID_SIZE];
-    put_word(out, "{\"id\": ", payment_stripe_id(payment, ENDPOINT_CHARGES, id));
-    put_number(out, ", \"object\": \"charge\", \"amount\": ", payment->amount);
-    put_number(out, ", \"amount_captured\": ", paid ? payment->amount : 0);
-    put_bool(out,
-             ", \"amount_refunded\": 0, \"application\": null, "
-             "\"balance_transaction\": null, " BILLING_DETAILS
-             ", \"disputed\": false, \"captured\": ",
-             paid);
-    put_common_members(out, payment);
-    put_charge_outcome(out, payment);
-    put_text(out, ", \"payment_intent\": ",
-             payment->endpoint == ENDPOINT_INTENTS
-                 ? payment_stripe_id(payment, ENDPOINT_INTENTS, id)
-                 : NULL);
-    put_text(out, ", \"payment_method\": ", payment->method);
-    put_word(out,
-             ", \"payment_method_details\": {" CARD ", \"type\": \"card\"}, "
-             "\"receipt_email\": null, \"refunded\": false, \"review\": null, \"shipping\": null, "
-             "\"statement_descriptor\": null, \"status\": ",
-             statuses[payment->state]);
-    g_string_append(out, ", \"transfer_data\": null, \"transfer_group\": null}");
-}
-
 void render_payment(GString *out, const struct payment *payment, enum endpoint endpoint)
 {
     if (endpoint == ENDPOINT_INTENTS)
-        render_intent(out, payment);
+        render_intent(out, payment, CHARGE_AS_ID);
     else
         render_charge(out, payment);
+}
+
+json_t *render_follower(const char *prefix, const char *kind, const struct object *object,
+                        const struct payment *payment)
+{
+    char id[STRIPE_ID_SIZE];
+    char charge[STRIPE_ID_SIZE];
+    char intent[STRIPE_ID_SIZE];
+    /* clang-format off */
+    return json_pack("{s:s, s:s, s:s, s:I, s:s, s:s?}",
+        "id", stripe_id_write(prefix, object->serial, id),
+        "object", kind,
+        "charge", payment_stripe_id(payment, ENDPOINT_CHARGES, charge),
+        "created", (json_int_t)object->created,
+        "currency", payment->currency,
+        "payment_intent", payment->endpoint == ENDPOINT_INTENTS
+                              ? payment_stripe_id(payment, ENDPOINT_INTENTS, intent) : NULL);
+    /* clang-format on */
 }
 
 void render_decline(GString *out, const struct payment *payment)
@@ -238,7 +286,7 @@ void render_decline(GString *out, const struct payment *payment)
     put_card_error_members(out, payment);
     if (payment->endpoint == ENDPOINT_INTENTS) {
         g_string_append(out, ", \"payment_intent\": ");
-        render_intent(out, payment);
+        render_intent(out, payment, CHARGE_AS_ID);
     }
     put_card_error_end(out, payment);
     g_string_append_c(out, '}');
@@ -250,7 +298,7 @@ void render_intent_error(GString *out, const struct payment *payment, const char
     put_word(out, "{\"error\": {\"code\": ", code);
     put_word(out, ", \"message\": ", message);
     g_string_append(out, ", \"payment_intent\": ");
-    render_intent(out, payment);
+    render_intent(out, payment, CHARGE_AS_ID);
     g_string_append(out, ", \"type\": \"invalid_request_error\"}}");
 }
 

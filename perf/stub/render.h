@@ -16,6 +16,18 @@ const char *render_lasting(struct store *store, json_t *value);
 /* The payment as `endpoint` shows it. */
 void render_payment(GString *out, const struct payment *payment, enum endpoint endpoint);
 
+enum charge_view {
+    CHARGE_AS_ID,
+    CHARGE_EXPANDED,
+    CHARGE_IN_LIST, /* `charges`, in the place of `latest_charge`, as old API versions have it */
+};
+
+void render_intent(GString *out, const struct payment *payment, enum charge_view view);
+
+/* The members that a refund and a dispute of this payment share. */
+json_t *render_follower(const char *prefix, const char *kind, const struct object *object,
+                        const struct payment *payment);
+
 /* The 402 body of a declined payment. */
 void render_decline(GString *out, const struct payment *payment);
 

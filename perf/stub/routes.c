@@ -5,14 +5,21 @@
 #include "perf/stub/read.h"
 
 static const struct route routes[] = {
-    {"POST /v1/payment_intents", SCOPE_CREATES, ENDPOINT_INTENTS, create_handle},
+    {"POST /v1/payment_intents", SCOPE_CREATES, ENDPOINT_INTENTS, create_payment},
     {"GET /v1/customers/ID", SCOPE_CUSTOMERS, ENDPOINT_COUNT, read_customer},
     {"GET /v1/payment_intents", SCOPE_LISTS, ENDPOINT_INTENTS, read_payments},
-    {"GET /v1/payment_intents/ID", SCOPE_OTHER_READS, ENDPOINT_INTENTS, read_payment},
+    {"GET /v1/payment_intents/ID", SCOPE_OTHER_READS, ENDPOINT_INTENTS, read_payments},
     {"POST /v1/payment_intents/ID/cancel", SCOPE_CANCELS, ENDPOINT_INTENTS, cancel_handle},
-    {"POST /v1/charges", SCOPE_CREATES, ENDPOINT_CHARGES, create_handle},
+    {"POST /v1/charges", SCOPE_CREATES, ENDPOINT_CHARGES, create_payment},
     {"GET /v1/charges", SCOPE_LISTS, ENDPOINT_CHARGES, read_payments},
-    {"GET /v1/charges/ID", SCOPE_OTHER_READS, ENDPOINT_CHARGES, read_payment},
+    {"GET /v1/charges/ID", SCOPE_OTHER_READS, ENDPOINT_CHARGES, read_payments},
+    {"POST /v1/refunds", SCOPE_REFUNDS, ENDPOINT_COUNT, create_refund},
+    {"GET /v1/refunds", SCOPE_REFUND_READS | SCOPE_LISTS, ENDPOINT_COUNT, read_refunds},
+    {"GET /v1/refunds/ID", SCOPE_REFUND_READS, ENDPOINT_COUNT, read_refunds},
+    {"GET /v1/disputes", SCOPE_DISPUTES | SCOPE_LISTS, ENDPOINT_COUNT, read_disputes},
+    {"GET /v1/disputes/ID", SCOPE_DISPUTES, ENDPOINT_COUNT, read_disputes},
+    {"GET /v1/events", SCOPE_EVENTS, ENDPOINT_COUNT, read_events},
+    {"GET /v1/events/ID", SCOPE_EVENTS, ENDPOINT_COUNT, read_events},
     {"GET /v1/account", SCOPE_ACCOUNT, ENDPOINT_COUNT, read_account},
 };
 

@@ -1,5 +1,7 @@
 #include "perf/stub/scripts.h"
 
+#include "perf/stub/record.h"
+
 struct script {
     size_t next;
     size_t count;
@@ -55,6 +57,13 @@ bool scripts_add(struct scripts *scripts, json_t *body, struct call *call)
     if (script)
         g_hash_table_insert(scripts->by_match[match], g_strdup(values[match]), script);
     return script != NULL;
+}
+
+void scripts_values_of(const struct payment *payment, const char *values[MATCH_COUNT])
+{
+    values[MATCH_ID] = payment_id_of(payment);
+    values[MATCH_CUSTOMER] = payment->customer ? payment->customer->id : NULL;
+    values[MATCH_METHOD] = payment->method;
 }
 
 bool scripts_take(struct scripts *scripts, const char *const values[MATCH_COUNT], struct step *step)

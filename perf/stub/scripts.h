@@ -20,6 +20,9 @@ void scripts_init(struct scripts *scripts);
 /* Adds the script in `body`, in place of an earlier one. On failure, sets the call's error. */
 bool scripts_add(struct scripts *scripts, json_t *body, struct call *call);
 
+/* The values by which scripts match a request about this payment. */
+void scripts_values_of(const struct payment *payment, const char *values[MATCH_COUNT]);
+
 /* Takes the next step for a request with these values (NULL where absent). False if none. */
 bool scripts_take(struct scripts *scripts, const char *const values[MATCH_COUNT],
                   struct step *step);

@@ -14,6 +14,7 @@ const struct step_kind step_kinds[STEP_KIND_COUNT] = {
     {.name = "reject", .error = {REJECTION}},
     {.name = "reject_stored", .outcome = OUTCOME_FAILS, .error = {REJECTION}},
     {.name = "unconfirmed", .outcome = OUTCOME_STAYS_UNCONFIRMED},
+    {.name = "uncaptured", .outcome = OUTCOME_STAYS_UNCAPTURED},
     {.name = "429",
      .error = {429, INVALID, "rate_limit", "Too many requests.", NULL, "global-rate"}},
     {.name = "lock_timeout",

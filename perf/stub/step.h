@@ -1,4 +1,4 @@
-/* The things that can happen to one create or cancel request. */
+/* The things that can happen to one request that creates, cancels or refunds. */
 #pragma once
 
 #include "perf/stub/call.h"
@@ -11,6 +11,7 @@ enum outcome {
     OUTCOME_DECLINES,
     OUTCOME_PROCESSES,
     OUTCOME_STAYS_UNCONFIRMED,
+    OUTCOME_STAYS_UNCAPTURED,
     OUTCOME_FAILS,
     OUTCOME_FAILS_THEN_CHARGES,
 };
@@ -34,7 +35,7 @@ struct step {
 };
 
 enum {
-    STEP_KIND_COUNT = 22
+    STEP_KIND_COUNT = 23
 };
 
 extern const struct step_kind step_kinds[STEP_KIND_COUNT];

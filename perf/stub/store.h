@@ -1,11 +1,8 @@
 /* The account's payments and customers. Nothing is ever removed, so pointers stay valid. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "perf/stub/timeline.h"
 
-#define STRIPE_ID_SIZE sizeof "pi_000000000000000000000001"
 #define AMOUNT_MAX INT64_C(999999999999)
 #define DEFAULT_METHOD "pm_card_visa"
 #define DEFAULT_SOURCE "card_visa"
@@ -20,6 +17,7 @@ enum payment_state {
     PAYMENT_SUCCEEDED,
     PAYMENT_DECLINED,
     PAYMENT_PROCESSING,
+    PAYMENT_UNCAPTURED,
     PAYMENT_UNCONFIRMED,
     PAYMENT_CANCELED,
 };
@@ -30,12 +28,6 @@ enum customer_state {
     CUSTOMER_SOURCE_ONLY,
     CUSTOMER_DELETED,
     CUSTOMER_MISSING,
-};
-
-/* Payments by creation time. Backdated ones put off the sorting until the next list. */
-struct timeline {
-    GPtrArray *payments;
-    bool unsorted;
 };
 
 struct customer {
@@ -55,8 +47,9 @@ struct decline {
 
 /* Bodies are rendered from this on demand: it is a tenth of their size. */
 struct payment {
+    struct object object;
     int64_t amount;
-    int64_t created;
+    int64_t amount_refunded;
     struct customer *customer; /* may be NULL, as may the pointers below but `metadata` */
     struct tally *tally;
     const char *method;
@@ -65,28 +58,21 @@ struct payment {
     const char *key;
     const char *processing_status;
     const struct decline *decline;
-    uint32_t serial;
+    const struct payment *original; /* as it was created, once it has changed */
+    int32_t chargebacks;            /* disputes that hold its money */
     enum payment_state state;
     enum endpoint endpoint;
     char currency[4];
     bool livemode;
     bool inserted;
+    bool disputed;
     bool has_no_charge; /* a PaymentIntent that was never confirmed */
 };
 
 struct store {
-    GPtrArray *payments; /* by serial, from 1 */
-    struct timeline timelines[ENDPOINT_COUNT];
+    struct collection payments;
     GHashTable *customers;
     GStringChunk *text;
-};
-
-struct list_query {
-    enum endpoint endpoint;
-    struct customer *customer;   /* NULL for the whole account */
-    const struct payment *after; /* NULL for the first page */
-    int64_t created_min;
-    int64_t created_max;
 };
 
 void store_init(struct store *store);
@@ -106,16 +92,25 @@ struct payment *store_add(struct store *store, const struct payment *draft);
 /* The payment that `endpoint` shows under this id, or NULL. */
 struct payment *store_find(const struct store *store, enum endpoint endpoint, const char *id);
 
-/* Fills `page` with up to `capacity` payments, newest first. Returns how many. */
-size_t store_list(struct store *store, const struct list_query *query, const struct payment **page,
-                  size_t capacity);
+bool customer_exists(const struct customer *customer);
+
+/* Every confirmed PaymentIntent has a Charge; a legacy Charge has no PaymentIntent. */
+bool payment_shows_at(const struct payment *payment, enum endpoint endpoint);
+
+/* Comes before each change, so that replays and events can show the payment as it was created. */
+void payment_prepare_change(struct payment *payment);
+const struct payment *payment_as_created(const struct payment *payment);
+
+bool payment_requires_action(const struct payment *payment);
+
+/* Whether it started as `processing`, as a bank debit does. */
+bool payment_is_debit(const struct payment *payment);
 
 /* Writes the id that `endpoint` shows for the payment, and returns it. */
 const char *payment_stripe_id(const struct payment *payment, enum endpoint endpoint,
                               char id[STRIPE_ID_SIZE]);
 
-/* Whether it is a PaymentIntent that waits for its customer, who can pay it until it is canceled.
- */
+/* Whether it is a PaymentIntent that can still be paid or captured, until it is canceled. */
 bool payment_is_payable(const struct payment *payment);
 
 /* False unless `text` is three letters. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "perf/stub/config.h"
+#include "perf/stub/events.h"
 #include "perf/stub/keys.h"
 #include "perf/stub/limits.h"
 #include "perf/stub/record.h"
@@ -15,15 +16,19 @@ enum scope {
     SCOPE_ACCOUNT = 1 << 3,
     SCOPE_OTHER_READS = 1 << 4,
     SCOPE_CANCELS = 1 << 5,
-    SCOPE_READS = SCOPE_LISTS | SCOPE_CUSTOMERS | SCOPE_ACCOUNT | SCOPE_OTHER_READS,
-    SCOPE_ALL = SCOPE_CREATES | SCOPE_CANCELS | SCOPE_READS,
+    SCOPE_REFUNDS = 1 << 6,
+    SCOPE_REFUND_READS = 1 << 7,
+    SCOPE_DISPUTES = 1 << 8,
+    SCOPE_EVENTS = 1 << 9,
+    SCOPE_WRITES = SCOPE_CREATES | SCOPE_CANCELS | SCOPE_REFUNDS,
+    SCOPE_READS = SCOPE_LISTS | SCOPE_CUSTOMERS | SCOPE_ACCOUNT | SCOPE_OTHER_READS |
+                  SCOPE_REFUND_READS | SCOPE_DISPUTES | SCOPE_EVENTS,
+    SCOPE_ALL = SCOPE_WRITES | SCOPE_READS,
 };
 
-enum access {
-    ACCESS_FULL,
-    ACCESS_INVALID,
-    ACCESS_READ_ONLY,
-    ACCESS_NO_ACCOUNT,
+struct access {
+    bool invalid;
+    enum scope denied;
 };
 
 struct outage {
@@ -35,10 +40,14 @@ struct outage {
 struct stub {
     struct config config;
     struct store store;
+    struct collection refunds;
+    struct collection disputes;
+    struct events events;
     struct keys keys;
     struct record record;
     struct scripts scripts;
     struct scripts cancel_scripts;
+    struct scripts refund_scripts;
     struct waits waits;
     struct outage outage;
     struct limits limits;

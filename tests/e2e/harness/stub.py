@@ -56,6 +56,10 @@ class Stub:
         """The same for the requests that cancel the payment's PaymentIntents."""
         self._post("cancel_scripts", id=payment_id, steps=steps, repeat=repeat)
 
+    def script_refund(self, payment_id, *steps, repeat=False):
+        """The same for its refunds: "processing" leaves one pending, and "decline" fails it."""
+        self._post("refund_scripts", id=payment_id, steps=steps, repeat=repeat)
+
     def outage(self, mode, scope="all", after=0):
         self._post("outage", mode=str(mode), scope=scope, after=after)
 
@@ -66,12 +70,50 @@ class Stub:
         """Ends hangs and completes late charges. Returns how many."""
         return self._post("release", id=payment_id)["released"]
 
-    def settle(self, payment_id, succeed=True, **codes):
+    def settle(self, payment_id=None, succeed=True, **codes):
+        """Ends a debit that is processing, or all of them."""
         self._post("settle", id=payment_id, succeed=succeed, **codes)
 
-    def complete(self, stripe_id):
-        """The customer pays a PaymentIntent that failed. False when it cannot be paid."""
-        return self._post("complete", id=stripe_id)["completed"]
+    def complete(self, payment_id, payment_method=None):
+        """The customer pays a PaymentIntent that failed, or it is captured. False if it cannot."""
+        return self._post("complete", id=payment_id, payment_method=payment_method)["completed"]
+
+    def cancel(self, payment_id):
+        """Somebody else cancels an open PaymentIntent. False when there is none."""
+        return self._post("cancel", id=payment_id)["canceled"]
+
+    def refund(self, payment_id, amount=None, status=None):
+        """A refund in the dashboard, by default of all that is left. Returns its id."""
+        return self._post("refunds", id=payment_id, amount=amount, status=status)["id"]
+
+    def refund_status(self, refund_id, status, failure_reason=None):
+        self._post("refund_status", id=refund_id, status=status, failure_reason=failure_reason)
+
+    def dispute(self, payment_id, **fields):
+        """amount, reason, due_by, status ("warning_needs_response": an inquiry). Returns its id."""
+        return self._post("disputes", id=payment_id, **fields)["id"]
+
+    def dispute_status(self, dispute_id, status):
+        self._post("dispute_status", id=dispute_id, status=status)
+
+    def return_debit(self, payment_id, **fields):
+        """The bank takes back a debit that succeeded. Returns the id of that lost dispute."""
+        return self._post("returns", id=payment_id, **fields)["id"]
+
+    def event_style(self, **style):
+        """How events come out from here on: late=True, twice=True, api_version="2019-02-19"."""
+        self._post("event_style", **style)
+
+    def release_events(self, reverse=False):
+        """Shows the late events behind newer ones, or last and in reverse. Returns how many."""
+        return self._post("release_events", reversed=reverse)["released"]
+
+    def age_events(self, seconds):
+        self._post("age_events", seconds=seconds)
+
+    def other_events(self, count=1, **fields):
+        """Events that concern no payment, by default; or of any `type`, with any `object`."""
+        self._post("other_events", count=count, **fields)
 
     def expire_keys(self):
         self._post("expire_keys")
@@ -80,6 +122,7 @@ class Stub:
         self._post("api_keys", key=key, access=access)
 
     def customer(self, customer_id, state="default", payment_method=None):
+        """Sets a customer's default card, with the event of that change."""
         self._post("customers", id=customer_id, state=state, payment_method=payment_method)
 
     def insert(self, customer, amount, **fields):
@@ -99,6 +142,13 @@ class Stub:
     def payments(self, payment_id=None):
         """Every payment, declined, processing and inserted ones included."""
         return self._get("payments", payment_id)
+
+    def refunds(self, payment_id=None):
+        """Stripe's objects, oldest first, with `payment_id`, `key` and `from_dashboard`."""
+        return self._get("refunds", payment_id)
+
+    def disputes(self, payment_id=None):
+        return self._get("disputes", payment_id)
 
     def requests(self, payment_id=None):
         """{"count": N, "keys": [...]} of one payment's create requests, or a dict of all by id."""

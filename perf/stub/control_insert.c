@@ -1,5 +1,4 @@
-#include "perf/stub/insert.h"
-
+/* Payments that somebody else made, one or millions. */
 #include "perf/stub/control.h"
 #include "perf/stub/render.h"
 
@@ -27,13 +26,14 @@ static bool is_text_by_name(json_t *metadata)
 
 static bool parse(struct insertion *insertion, struct call *call, json_t *body)
 {
-    static const char *const statuses[] = {"succeeded", "declined", "processing", NULL};
+    static const char *const statuses[] = {"succeeded", "declined", "processing", "uncaptured",
+                                           NULL};
     static const char *const apis[] = {"payment_intents", "charges", NULL};
     const char *currency = "usd";
     const char *status = statuses[0];
     const char *api = apis[0];
     json_int_t amount = 0;
-    json_int_t created = g_get_real_time() / G_USEC_PER_SEC;
+    json_int_t created = now_seconds();
     unsigned state = 0;
     unsigned endpoint = 0;
     if (!control_unpack(call, body, "{s:s, s:I, s?s, s?I, s?o, s?s, s?s, s?I}", "customer",
@@ -44,8 +44,8 @@ static bool parse(struct insertion *insertion, struct call *call, json_t *body)
         !control_choose(call, api, apis, &endpoint))
         return false;
 
-    insertion->draft = (struct payment){.amount = amount,
-                                        .created = created,
+    insertion->draft = (struct payment){.object.created = created,
+                                        .amount = amount,
                                         .method = DEFAULT_METHOD,
                                         .state = state,
                                         .endpoint = endpoint,
@@ -85,18 +85,18 @@ static void insert_one(struct stub *stub, struct insertion *insertion, json_int_
     store_add(&stub->store, draft);
 }
 
-void insert_payments(struct stub *stub, struct call *call, json_t *body)
+void control_insert(struct stub *stub, struct call *call, json_t *body)
 {
     struct insertion insertion = {.count = 1};
     if (!parse(&insertion, call, body))
         return;
-    unsigned earlier = stub->store.payments->len;
+    unsigned earlier = stub->store.payments.by_serial->len;
     for (json_int_t n = 0; n < insertion.count; n++)
         insert_one(stub, &insertion, n);
 
-    const struct payment *first = stub->store.payments->pdata[earlier];
+    const struct payment *first = collection_get(&stub->store.payments, earlier + 1);
     char id[STRIPE_ID_SIZE];
     call_set_json(call, json_pack("{s:s, s:I}", "stripe_id",
                                   payment_stripe_id(first, first->endpoint, id), "serial",
-                                  (json_int_t)first->serial));
+                                  (json_int_t)first->object.serial));
 }

@@ -1,0 +1,101 @@
+#include "perf/stub/refunds.h"
+
+#include "perf/stub/render.h"
+
+#define INVALID "invalid_request_error"
+
+const char *const refund_statuses[] = {"succeeded", "pending",  "requires_action",
+                                       "failed",    "canceled", NULL};
+
+static int64_t amount_left(const struct payment *payment)
+{
+    return payment->amount - payment->amount_refunded;
+}
+
+const struct api_error *refund_obstacle(const struct refund *draft)
+{
+    static const struct api_error unpaid = {
+        400, INVALID, "charge_not_refundable", "This payment has not succeeded.", NULL, NULL};
+    static const struct api_error disputed = {
+        400, INVALID, "charge_disputed", "This charge has been charged back.", NULL, NULL};
+    static const struct api_error nothing_left = {
+        400,  INVALID, "charge_already_refunded", "This charge has already been refunded.",
+        NULL, NULL};
+    static const struct api_error too_much = {
+        400,      INVALID, NULL, "The refund is greater than what is left of the charge.",
+        "amount", NULL};
+    const struct payment *payment = draft->payment;
+    if (payment->state != PAYMENT_SUCCEEDED)
+        return &unpaid;
+    if (payment->chargebacks > 0)
+        return &disputed;
+    if (amount_left(payment) == 0)
+        return &nothing_left;
+    return draft->amount > amount_left(payment) ? &too_much : NULL;
+}
+
+bool refund_takes_money(const struct refund *refund)
+{
+    return refund->status != REFUND_FAILED && refund->status != REFUND_CANCELED;
+}
+
+static void move_money(struct stub *stub, const struct refund *refund, int64_t amount)
+{
+    struct payment *payment = refund->payment;
+    payment_prepare_change(payment);
+    payment->amount_refunded += amount;
+    if (!(refund->from_dashboard && payment->inserted))
+        record_add_amount(stub->record.refunded, payment->currency, amount);
+}
+
+static void emit_failure(struct stub *stub, const struct refund *refund)
+{
+    if (refund->status == REFUND_FAILED)
+        events_of_object(&stub->events, "refund.failed", refund_describe(refund), NULL, NULL);
+}
+
+struct refund *refund_make(struct stub *stub, const struct refund *draft)
+{
+    struct refund made = *draft;
+    made.object.created = now_seconds();
+    made.amount = draft->amount ? draft->amount : amount_left(draft->payment);
+    struct refund *refund = collection_add(&stub->refunds, &made.object, sizeof made);
+    events_of_object(&stub->events, "refund.created", refund_describe(refund), NULL, refund->key);
+    emit_failure(stub, refund);
+    if (refund_takes_money(refund)) {
+        move_money(stub, refund, refund->amount);
+        events_of_payment(&stub->events, "charge.refunded", refund->payment);
+    }
+    return refund;
+}
+
+void refund_change(struct stub *stub, struct refund *refund, enum refund_status status,
+                   const char *failure_reason)
+{
+    json_t *previous = json_pack("{s:s}", "status", refund_statuses[refund->status]);
+    refund->status = status;
+    refund->failure_reason = failure_reason;
+    if (!refund_takes_money(refund))
+        move_money(stub, refund, -refund->amount);
+    events_of_object(&stub->events, "refund.updated", refund_describe(refund), previous, NULL);
+    emit_failure(stub, refund);
+}
+
+json_t *refund_describe(const struct refund *refund)
+{
+    const char *failure = refund->failure_reason ? refund->failure_reason : "unknown";
+    bool failed = refund->status == REFUND_FAILED;
+    json_t *shown = render_follower(REFUND_PREFIX, "refund", &refund->object, refund->payment);
+    /* clang-format off */
+    json_object_update_new(shown, json_pack("{s:I, s:s, s:s*, s:s*, s:o, s:s*, s:s?, s:s}",
+        "amount", (json_int_t)refund->amount,
+        "balance_transaction", "txn_stub",
+        "failure_balance_transaction", failed ? "txn_stub_reversal" : NULL,
+        "failure_reason", failed ? failure : NULL,
+        "metadata", json_loads(refund->metadata, 0, NULL),
+        "pending_reason", refund->status == REFUND_PENDING ? "processing" : NULL,
+        "reason", refund->reason,
+        "status", refund_statuses[refund->status]));
+    /* clang-format on */
+    return shown;
+}
