@@ -17,6 +17,12 @@ void breaker_init(struct breaker *breaker, int64_t concurrency)
                                 .concurrency = concurrency};
 }
 
+void breaker_set_concurrency(struct breaker *breaker, int64_t concurrency)
+{
+    breaker->concurrency = concurrency;
+    breaker->allowed = min_i64(breaker->allowed, concurrency);
+}
+
 void breaker_note_read(struct breaker *breaker)
 {
     if (breaker->allowed > 0 && !breaker->on_trial)

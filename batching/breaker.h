@@ -17,6 +17,8 @@ struct breaker {
 
 void breaker_init(struct breaker *breaker, int64_t concurrency);
 
+void breaker_set_concurrency(struct breaker *breaker, int64_t concurrency);
+
 /* Stripe ran a charge, whatever its outcome. True when that ends an outage. */
 bool breaker_note_charge(struct breaker *breaker);
 

@@ -10,6 +10,7 @@ enum {
 
 struct claim {
     const struct pipeline_config *config;
+    struct lines *lines;
     struct slot_queue to_store; /* dead letters, and rows that are not to be sent */
     struct slot_queue to_send;  /* new payments, which wait for room */
     struct slot_queue to_begin;
@@ -17,10 +18,11 @@ struct claim {
     int64_t started;
 };
 
-struct claim *claim_create(const struct pipeline_config *config)
+struct claim *claim_create(const struct pipeline_config *config, struct lines *lines)
 {
     struct claim *claim = must_alloc(1, sizeof *claim);
     claim->config = config;
+    claim->lines = lines;
     slot_queue_init(&claim->to_store);
     slot_queue_init(&claim->to_send);
     slot_queue_init(&claim->to_begin);
@@ -35,7 +37,7 @@ void claim_destroy(struct claim *claim)
 
 static bool is_to_send(const struct entry *entry)
 {
-    return entry->step == STEP_CLAIM &&
+    return entry->step == STEP_CLAIM && !entry->is_parked &&
            (entry->state == STATE_QUEUED || entry->state == STATE_SENDING);
 }
 
@@ -77,42 +79,53 @@ static void fix_request(const struct claim *claim, struct payment *payment)
                             payment->attempt, claim->config->ledger_name);
 }
 
+bool claim_has_new(const struct claim *claim)
+{
+    return claim->to_send.count > 0;
+}
+
 bool claim_is_due(const struct claim *claim, int64_t room)
 {
     return claim->to_store.count > 0 || (claim->to_send.count > 0 && room > 0);
 }
 
+/* Adds until `room` of them are to be sent. Those that are parked take none. */
 static void add_claims(struct claim *claim, struct ledger_op *op, struct slot_queue *queue,
-                       int64_t most, struct slot_queue *repeats)
+                       int64_t room, struct slot_queue *repeats)
 {
-    for (struct slot *slot; (int64_t)op->count < most && (slot = slot_queue_pop(queue));) {
+    for (struct slot *slot; room > 0 && (int64_t)op->count < claim->config->batch_size &&
+                            (slot = slot_queue_pop(queue));) {
         struct entry *entry = &slot->entry;
         if (!entry->refusal && text_table_add_hashed(&claim->ids, slot->id, slot)) {
             slot_queue_push(repeats, slot, op->started_at_ms);
             continue;
         }
+        if (is_to_send(entry) && !lines_join(claim->lines, slot, LINE_NEW)) {
+            entry->is_parked = true;
+            entry->state = STATE_QUEUED;
+        }
         entry->payment.attempt = 1;
         payment_set(&entry->payment.request, NULL);
         if (is_to_send(entry) && entry->state == STATE_SENDING)
             fix_request(claim, &entry->payment);
+        room -= is_to_send(entry);
         op->entries[op->count++] = entry;
     }
 }
 
 void claim_fill(struct claim *claim, struct ledger_op *op, int64_t room, struct slot_queue *repeats)
 {
-    int64_t batch_size = claim->config->batch_size;
     op->claim = ++claim->started;
-    add_claims(claim, op, &claim->to_store, batch_size, repeats);
-    add_claims(claim, op, &claim->to_send, min_i64((int64_t)op->count + room, batch_size), repeats);
+    add_claims(claim, op, &claim->to_store, 1, repeats);
+    add_claims(claim, op, &claim->to_send, room, repeats);
     text_table_clear(&claim->ids);
 }
 
-/* Due rows and new payments share the room. */
-void claim_fill_take(struct claim *claim, struct ledger_op *op, int64_t room)
+void claim_fill_take(struct claim *claim, struct ledger_op *op)
 {
     op->claim = ++claim->started;
-    op->limit = claim->to_send.count > 0 ? (room + 1) / 2 : room;
+    op->key_window_ms = claim->config->key_window_ms;
+    lines_list_full(claim->lines, op);
 }
 
 int64_t claim_begin_due_at(const struct claim *claim)
@@ -129,11 +142,25 @@ void claim_fill_begin(struct claim *claim, struct ledger_op *op)
     }
 }
 
-struct step claim_taken(struct slot *slot, const struct ledger_op *op, const struct facts *facts)
+static struct step own(struct slot *slot, const struct ledger_op *op, const struct facts *facts)
 {
     slot->claim = op->claim;
     slot->entry.payment.facts_version = op->facts_version;
     return rules_next(&slot->entry.payment, facts);
+}
+
+struct step claim_taken(struct claim *claim, struct slot *slot, const struct ledger_row *row,
+                        const struct ledger_op *op, const struct facts *facts)
+{
+    struct step step = own(slot, op, facts);
+    bool leads_to_charge =
+        step.kind == STEP_BEGIN || (step.kind == STEP_CALL && step.call == CALL_CUSTOMER);
+    enum line_entry entry = row->state != STATE_QUEUED ? LINE_RESEND
+                            : row->was_parked          ? LINE_UNPARKED
+                                                       : LINE_NEW;
+    if (!leads_to_charge || lines_join(claim->lines, slot, entry))
+        return step;
+    return (struct step){STEP_RECORD, .state = STATE_QUEUED, .due = DUE_PARKED};
 }
 
 struct step claim_inserted(struct slot *slot, const struct ledger_op *op, const struct facts *facts)
@@ -147,7 +174,7 @@ struct step claim_inserted(struct slot *slot, const struct ledger_op *op, const 
     entry->payment.state = entry->state;
     if (entry->state == STATE_SENDING)
         payment_note_leave(&entry->payment, op->started_at_ms, facts);
-    return claim_taken(slot, op, facts);
+    return own(slot, op, facts);
 }
 
 struct step claim_begun(struct slot *slot, const struct ledger_op *op, const struct facts *facts)

@@ -1,11 +1,11 @@
 /* Making payments ours and `sending`, durably, before any of their bytes leave. */
 #pragma once
 
+#include "batching/line.h"
 #include "batching/pipeline.h"
-#include "batching/slot.h"
 
 struct claim;
-struct claim *claim_create(const struct pipeline_config *config);
+struct claim *claim_create(const struct pipeline_config *config, struct lines *lines);
 void claim_destroy(struct claim *claim);
 
 /* A slot whose step is STEP_DEAD_LETTER, STEP_FILL, STEP_CLAIM or STEP_BEGIN. */
@@ -19,12 +19,13 @@ int64_t claim_count_owned(const struct claim *claim);
 /* The claims that were started so far, and the number of the last. */
 int64_t claim_count_started(const struct claim *claim);
 
+bool claim_has_new(const struct claim *claim);
 /* Whether an OP_CLAIM has anything to do, with `room` for that many more sends. */
 bool claim_is_due(const struct claim *claim, int64_t room);
 /* A second record of one payment goes to `repeats`, to be compared with the row of the first. */
 void claim_fill(struct claim *claim, struct ledger_op *op, int64_t room,
                 struct slot_queue *repeats);
-void claim_fill_take(struct claim *claim, struct ledger_op *op, int64_t room);
+void claim_fill_take(struct claim *claim, struct ledger_op *op);
 
 /* When the next OP_BEGIN should start; INT64_MAX while nothing waits for one. */
 int64_t claim_begin_due_at(const struct claim *claim);
@@ -33,5 +34,6 @@ void claim_fill_begin(struct claim *claim, struct ledger_op *op);
 /* The op has changed the slot's row. Each returns the next step. */
 struct step claim_inserted(struct slot *slot, const struct ledger_op *op,
                            const struct facts *facts);
-struct step claim_taken(struct slot *slot, const struct ledger_op *op, const struct facts *facts);
+struct step claim_taken(struct claim *claim, struct slot *slot, const struct ledger_row *row,
+                        const struct ledger_op *op, const struct facts *facts);
 struct step claim_begun(struct slot *slot, const struct ledger_op *op, const struct facts *facts);

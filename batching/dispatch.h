@@ -1,12 +1,13 @@
-/* Whose call starts when: the breaker, the rate, waits between tries, and one charge at a time for
- * each customer. Whether a call may go at all is for rules_gate to say. */
+/* Whose call starts when: the breaker, the rates, waits between tries, and one charge at a time for
+ * each customer. Resends go first, then charges and their customer reads, and then follow-ups,
+ * which get a small part while others wait. Whether a call may go at all is for rules_gate. */
 #pragma once
 
+#include "batching/line.h"
 #include "batching/pipeline.h"
-#include "batching/slot.h"
 
 struct dispatch;
-struct dispatch *dispatch_create(const struct pipeline_config *config);
+struct dispatch *dispatch_create(const struct pipeline_config *config, struct lines *lines);
 /* Withdraw what waits, first. */
 void dispatch_destroy(struct dispatch *dispatch);
 
@@ -15,9 +16,8 @@ void dispatch_add(struct dispatch *dispatch, struct slot *slot, int64_t now_ms);
 void dispatch_withdraw(struct dispatch *dispatch, struct slot *next);
 void dispatch_withdraw_all(struct dispatch *dispatch, struct slot_queue *to, int64_t now_ms);
 
-/* The slot whose turn it is, or NULL. Start it, withdraw it, or leave it for later. */
+/* The slot whose call could start now, or NULL. Start it, withdraw it, or leave it for later. */
 struct slot *dispatch_next(struct dispatch *dispatch, int64_t now_ms);
-/* NULL when it must wait. */
 struct call *dispatch_start(struct dispatch *dispatch, struct slot *next, int64_t now_ms);
 /* During an outage, a harmless read when its time has come; else NULL. */
 struct call *dispatch_probe(struct dispatch *dispatch, int64_t now_ms);
@@ -40,9 +40,14 @@ void dispatch_done(struct dispatch *dispatch, struct slot *slot, const struct st
                    int64_t now_ms, struct call_result *result);
 
 /* How many more payments may be made ours now, beside those that are `coming` already. */
-int64_t dispatch_room(const struct dispatch *dispatch, int64_t coming, int64_t calls_per_s);
+int64_t dispatch_room(const struct dispatch *dispatch, int64_t coming);
+int64_t dispatch_follow_up_room(const struct dispatch *dispatch);
 
 bool dispatch_is_down(const struct dispatch *dispatch);
-void dispatch_set_share(struct dispatch *dispatch, double calls_per_s);
-/* Whether a call has waited for the rate limit since this was last asked. */
-bool dispatch_waited_for_rate(struct dispatch *dispatch);
+int64_t dispatch_latency_ms(const struct dispatch *dispatch);
+
+/* Fills a heartbeat's use of the rates. True when a call has waited for one. */
+bool dispatch_report(struct dispatch *dispatch, struct beat *beat, int64_t now_ms);
+/* Takes the shares that a heartbeat brought, and sizes itself to them. */
+void dispatch_adjust(struct dispatch *dispatch, const struct facts *facts,
+                     const double shares[BUDGET_COUNT], int64_t calls_per_s);

@@ -118,15 +118,13 @@ void heartbeat_fill(struct heartbeat *heartbeat, struct ledger_op *op,
 {
     struct beat *beat = &op->beat;
     int64_t elapsed_ms = max_i64(op->started_at_ms - heartbeat->started_at_ms, HURRY_MS);
-    beat->waits_for_rate = status->rate_bound;
-    beat->rate_used = (double)(status->calls - heartbeat->counts.calls) * 1000 / (double)elapsed_ms;
     beat->duplicates = status->duplicates - heartbeat->counts.duplicates;
     beat->tombstones = status->tombstones - heartbeat->counts.tombstones;
     beat->pause_cause = heartbeat->pause_cause;
     beat->pause_detail = heartbeat->pause_detail.message;
     list_slots(heartbeat, op, in_hand, status->in_hand);
 
-    heartbeat->calls_per_s = (int64_t)beat->rate_used;
+    heartbeat->calls_per_s = (status->calls - heartbeat->counts.calls) * 1000 / elapsed_ms;
     heartbeat->counts = *status;
     heartbeat->started_at_ms = op->started_at_ms;
     heartbeat->is_first = false;

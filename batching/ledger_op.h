@@ -15,8 +15,9 @@ enum op_kind {
      * changed.
      */
     OP_CLAIM,
-    /* Takes up to `limit` rows that are due, under `claim`, raising their versions. Returns them
-     * whole; one that was `sending` comes back as `unknown`. */
+    /* Takes due rows under `claim`, raising their versions, and returns them whole; one that was
+     * `sending` comes back as `unknown`. `limit` goes first to resends; half of the rest to lines
+     * that are not full, each of which gives `unpark_limit` rows; and the rest to queued rows. */
     OP_TAKE,
     /* Stamps the send time of rows still at their version, and makes the queued ones `sending` with
      * their request, unless a cap holds them. Returns the ids that may be sent. */
@@ -46,6 +47,7 @@ struct entry {
     enum step_kind step;    /* what the op is to do with it */
     enum state state;       /* to write */
     int64_t due_in_ms;      /* negative: never */
+    bool is_parked;         /* queued, in its customer's line */
 
     /* Of a record. With a refusal, it is a dead letter. */
     struct refusal *refusal;
@@ -65,10 +67,21 @@ struct checkpoint {
     struct mark mark;
 };
 
+/* Stripe's limits: one for each enum call_kind, and then the account's. */
+enum {
+    BUDGET_ACCOUNT = CALL_KIND_COUNT,
+    BUDGET_COUNT
+};
+
+struct budget_use {
+    bool is_limited;
+    bool waits;
+    double used; /* as a part of the limit */
+};
+
 /* What a heartbeat writes. It also retires dead workers. */
 struct beat {
-    bool waits_for_rate;
-    double rate_used;
+    struct budget_use budgets[BUDGET_COUNT];
     struct checkpoint *checkpoints;
     size_t checkpoint_count;
     /* Claims numbered below `claims_below` that are not in `open_claims` are over. */
@@ -92,7 +105,13 @@ struct ledger_op {
     size_t count;
     bool with_event_ids;
     int64_t claim;
+    /* OP_TAKE */
     int64_t limit;
+    int64_t follow_up_limit; /* polls, and doubts that may not be resent */
+    int64_t key_window_ms;
+    int64_t unpark_limit;
+    const char **full_lines; /* valid only while the op is being started */
+    size_t full_line_count;
     struct beat beat;
 };
 
@@ -103,13 +122,15 @@ struct op_result {
     size_t row_count;
 
     /* OP_BEAT only. */
-    int64_t now_unix_ms; /* the ledger's clock */
-    bool alive;          /* false: this worker was given up for dead */
-    bool is_outdated;    /* the ledger's schema is newer than this program */
-    double rate_share;
+    int64_t now_unix_ms;         /* the ledger's clock */
+    bool alive;                  /* false: this worker was given up for dead */
+    bool is_outdated;            /* the ledger's schema is newer than this program */
+    double shares[BUDGET_COUNT]; /* this worker's part of each limit */
     struct facts facts; /* those that the ledger holds; the run pauses only if the version is new */
     const char *pause;  /* why all workers are paused, or NULL */
-    bool has_due;       /* OP_TAKE would find a row */
-    /* When asked: no other worker has a claim, and no row waits that is queued or has checks 0. */
+    bool has_due_sends; /* OP_TAKE may find rows for its `limit` */
+    bool has_due_follow_ups;
+    /* When asked: no other worker has a claim, and no row waits that is queued, has checks 0, or
+     * was due when this worker came. */
     bool drained;
 };

@@ -27,6 +27,7 @@ struct pipeline {
     struct facts facts;
     int64_t wake_at_ms;
 
+    struct lines lines;
     struct intake *intake;
     struct hash *hash;
     struct filter *filter;
@@ -42,7 +43,9 @@ struct pipeline {
     bool is_connected;
     bool is_recovering; /* outcomes from an earlier connection come first */
     bool is_stopping;
-    bool has_due;
+    bool takes_odd_place; /* turns, so that a room of one serves both too */
+    bool has_due_sends;
+    bool has_due_follow_ups;
 };
 
 static const struct step to_filter = {.kind = STEP_FILTER};
@@ -59,8 +62,8 @@ struct pipeline *pipeline_create(const struct pipeline_config *config,
     pipeline->intake = intake_create(&pipeline->config);
     pipeline->hash = hash_create(stripe_kind(config->api));
     pipeline->filter = filter_create(config->batch_size);
-    pipeline->claim = claim_create(&pipeline->config);
-    pipeline->dispatch = dispatch_create(&pipeline->config);
+    pipeline->claim = claim_create(&pipeline->config, &pipeline->lines);
+    pipeline->dispatch = dispatch_create(&pipeline->config, &pipeline->lines);
     pipeline->recorder = record_create(config);
     pipeline->offsets = offsets_create();
     pipeline->heartbeat = heartbeat_create();
@@ -76,6 +79,7 @@ void pipeline_destroy(struct pipeline *pipeline)
     offsets_destroy(pipeline->offsets);
     dispatch_withdraw_all(pipeline->dispatch, &pipeline->withdrawn, 0);
     intake_destroy(pipeline->intake);
+    lines_free(&pipeline->lines);
     hash_destroy(pipeline->hash);
     filter_destroy(pipeline->filter);
     claim_destroy(pipeline->claim);
@@ -84,6 +88,7 @@ void pipeline_destroy(struct pipeline *pipeline)
     heartbeat_destroy(pipeline->heartbeat);
     for (int i = 0; i < LANE_COUNT; i++) {
         free(pipeline->lanes[i].op.entries);
+        free(pipeline->lanes[i].op.full_lines);
         free(pipeline->lanes[i].op.beat.checkpoints);
         free(pipeline->lanes[i].op.beat.open_claims);
     }
@@ -121,6 +126,8 @@ static void release(struct pipeline *pipeline, struct slot *slot)
 static void route(struct pipeline *pipeline, struct slot *slot, struct step step)
 {
     int64_t now_ms = pipeline->facts.now_ms;
+    if (step.kind != STEP_BEGIN && step.kind != STEP_CALL && step.kind != STEP_RETRY)
+        pipeline->has_due_sends |= lines_leave(&pipeline->lines, slot);
     if (step.kind == STEP_FINISH || (slot->claim == 0 && !slot->partition)) {
         release(pipeline, slot);
         return;
@@ -128,6 +135,7 @@ static void route(struct pipeline *pipeline, struct slot *slot, struct step step
     step_apply(&step, &slot->entry.payment);
     slot->entry.step = step.kind;
     slot->entry.state = step.state;
+    slot->entry.is_parked = step.due == DUE_PARKED;
     if (slot->claim == 0 && pipeline->is_stopping)
         slot_queue_push(&pipeline->left, slot, now_ms);
     else if (step.kind == STEP_FILTER)
@@ -275,6 +283,7 @@ static struct ledger_op *open_op(struct pipeline *pipeline, enum op_lane lane, e
 {
     struct ledger_op *op = &pipeline->lanes[lane].op;
     INVARIANT(pipeline->is_connected && !pipeline->lanes[lane].is_busy);
+    free(op->full_lines);
     free(op->beat.checkpoints);
     free(op->beat.open_claims);
     *op = (struct ledger_op){kind, lane, pipeline->facts.version, pipeline->facts.now_ms,
@@ -316,12 +325,9 @@ static bool serve(struct pipeline *pipeline, struct slot *next)
         route(pipeline, next, step);
         return true;
     }
-    struct call *call = step.kind == STEP_CALL
-                            ? dispatch_start(pipeline->dispatch, next, pipeline->facts.now_ms)
-                            : NULL;
-    if (call)
-        start_call(pipeline, call);
-    return call != NULL;
+    if (step.kind == STEP_CALL)
+        start_call(pipeline, dispatch_start(pipeline->dispatch, next, pipeline->facts.now_ms));
+    return step.kind == STEP_CALL;
 }
 
 static void run_dispatch(struct pipeline *pipeline)
@@ -347,30 +353,41 @@ static int64_t room_to_claim(const struct pipeline *pipeline)
     int64_t coming = claim_count_owned(pipeline->claim) +
                      (claiming->is_busy ? (int64_t)claiming->op.count : 0) +
                      (reading->is_busy ? reading->op.limit : 0);
-    return dispatch_room(pipeline->dispatch, coming, heartbeat_calls_per_s(pipeline->heartbeat));
+    return dispatch_room(pipeline->dispatch, coming);
 }
 
-static void run_take(struct pipeline *pipeline)
+/* Returns how much of the room it has used. Due rows and new payments get half each. */
+static int64_t run_take(struct pipeline *pipeline, int64_t room)
 {
-    if (!pipeline->has_due || pipeline->lanes[LANE_READ].is_busy ||
-        !intake_has_row_room(pipeline->intake) || room_to_claim(pipeline) <= 0)
-        return;
+    int64_t share = claim_has_new(pipeline->claim) ? (room + pipeline->takes_odd_place) / 2 : room;
+    int64_t limit = pipeline->has_due_sends ? share : 0;
+    int64_t follow_ups =
+        pipeline->has_due_follow_ups ? dispatch_follow_up_room(pipeline->dispatch) : 0;
+    pipeline->takes_odd_place ^= room > 0;
+    if (limit + follow_ups == 0 || pipeline->lanes[LANE_READ].is_busy ||
+        !intake_has_row_room(pipeline->intake))
+        return 0;
     struct ledger_op *op = open_op(pipeline, LANE_READ, OP_TAKE);
-    claim_fill_take(pipeline->claim, op, room_to_claim(pipeline));
+    op->limit = limit;
+    op->follow_up_limit = follow_ups;
+    pipeline->has_due_sends &= limit == 0;
+    pipeline->has_due_follow_ups &= follow_ups == 0;
+    claim_fill_take(pipeline->claim, op);
     start_op(pipeline, op);
+    return limit;
 }
 
-static void run_claim(struct pipeline *pipeline)
+static void run_claims(struct pipeline *pipeline)
 {
     if (is_due(pipeline, LANE_CLAIM, claim_begin_due_at(pipeline->claim))) {
         struct ledger_op *op = open_op(pipeline, LANE_CLAIM, OP_BEGIN);
         claim_fill_begin(pipeline->claim, op);
         start_op(pipeline, op);
     }
-    if (pipeline->lanes[LANE_CLAIM].is_busy)
-        return;
-    int64_t room = room_to_claim(pipeline);
-    if (!claim_is_due(pipeline->claim, room))
+    bool may_claim = !pipeline->lanes[LANE_CLAIM].is_busy;
+    int64_t room = may_claim || !claim_has_new(pipeline->claim) ? room_to_claim(pipeline) : 0;
+    room -= run_take(pipeline, room);
+    if (!may_claim || !claim_is_due(pipeline->claim, room))
         return;
     struct ledger_op *op = open_op(pipeline, LANE_CLAIM, OP_CLAIM);
     claim_fill(pipeline->claim, op, room, &pipeline->withdrawn);
@@ -429,7 +446,8 @@ static void run_heartbeat(struct pipeline *pipeline)
     op->beat.ask_drained = may_be_drained(pipeline);
     op->beat.claims_below = first_unanswered_claim(pipeline);
     offsets_list_checkpoints(pipeline->offsets, &op->beat);
-    pipeline->status.rate_bound = dispatch_waited_for_rate(pipeline->dispatch);
+    pipeline->status.rate_bound = dispatch_report(pipeline->dispatch, &op->beat, op->started_at_ms);
+    pipeline->status.latency_ms = dispatch_latency_ms(pipeline->dispatch);
     heartbeat_fill(pipeline->heartbeat, op, &pipeline->status, intake_first(pipeline->intake));
     start_op(pipeline, op);
 }
@@ -451,10 +469,11 @@ int64_t pipeline_step(struct pipeline *pipeline, int64_t now_ms)
     if (pipeline->is_connected)
         run_record(pipeline);
     bool has_facts = pipeline->facts.version > 0 && !heartbeat_is_stale(pipeline->heartbeat);
-    if (has_facts && is_working(pipeline)) {
-        run_take(pipeline);
-        run_claim(pipeline);
-    }
+    /* Lookups and takes share a lane, by turns. */
+    if (has_facts && pipeline->lanes[LANE_READ].op.kind == OP_TAKE)
+        run_filter(pipeline);
+    if (has_facts && is_working(pipeline))
+        run_claims(pipeline);
     if (has_facts)
         run_filter(pipeline);
     pipeline->status.settled = is_settled(pipeline);
@@ -608,13 +627,19 @@ static struct step after_record(struct pipeline *pipeline, struct slot *slot,
 static void take_done(struct pipeline *pipeline, const struct ledger_op *op,
                       const struct op_result *result)
 {
-    pipeline->has_due = (int64_t)result->row_count == op->limit;
+    int64_t follow_ups = 0;
     for (size_t i = 0; i < result->row_count; i++) {
-        struct slot *slot = intake_add_row(pipeline->intake, &result->rows[i], op);
+        const struct ledger_row *row = &result->rows[i];
+        struct slot *slot = intake_add_row(pipeline->intake, row, op);
         pipeline->status.in_hand++;
         hash_slot(pipeline->hash, slot);
-        route(pipeline, slot, claim_taken(slot, op, facts_of(pipeline)));
+        struct step step = claim_taken(pipeline->claim, slot, row, op, facts_of(pipeline));
+        follow_ups += row->state != STATE_QUEUED && step.kind != STEP_BEGIN;
+        route(pipeline, slot, step);
     }
+    /* Where it found any, there may be more. */
+    pipeline->has_due_sends |= (int64_t)result->row_count > follow_ups;
+    pipeline->has_due_follow_ups |= follow_ups > 0;
 }
 
 static void follow_pause(struct pipeline *pipeline, const char *pause)
@@ -647,8 +672,10 @@ static void beat_done(struct pipeline *pipeline, const struct ledger_op *op,
     status->outdated = result->is_outdated;
     if (result->is_outdated)
         pipeline_stop(pipeline);
-    pipeline->has_due |= result->has_due;
-    dispatch_set_share(pipeline->dispatch, result->rate_share);
+    pipeline->has_due_sends |= result->has_due_sends;
+    pipeline->has_due_follow_ups |= result->has_due_follow_ups;
+    dispatch_adjust(pipeline->dispatch, &pipeline->facts, result->shares,
+                    heartbeat_calls_per_s(pipeline->heartbeat));
     for (size_t i = 0; i < op->beat.checkpoint_count; i++) {
         if (offsets_note_stored(pipeline->offsets, &op->beat.checkpoints[i]))
             pipeline->effects.store_offset(pipeline->effects.context, &op->beat.checkpoints[i]);
@@ -700,6 +727,7 @@ void pipeline_op_done(struct pipeline *pipeline, struct ledger_op *op,
         const struct text_table *rows = hash_rows(pipeline->hash, result);
         for (size_t i = 0; i < op->count; i++) {
             struct slot *slot = slot_of(op->entries[i]);
+            pipeline->has_due_sends |= slot->entry.is_parked;
             route(pipeline, slot, after[op->kind](pipeline, slot, op, rows));
         }
     }

@@ -47,7 +47,7 @@ struct pipeline_config {
     enum stripe_api api;
     int64_t batch_size;
     int64_t concurrency;
-    bool rate_limited;
+    int64_t concurrency_max; /* it may rise to this as the rate needs; 0: it does not */
     int64_t key_window_ms;
     bool drain;
     uint64_t seed;
@@ -64,10 +64,11 @@ struct pipeline_status {
     int64_t throttled;
     int64_t mismatches;
 
-    int64_t in_flight; /* calls */
-    int64_t in_hand;   /* records and payments, at any stage */
-    bool stripe_down;  /* the breaker is open */
-    bool rate_bound;   /* calls waited for the rate limit before the last heartbeat */
+    int64_t latency_ms; /* of Stripe's recent answers; 0 before the first */
+    int64_t in_flight;  /* calls */
+    int64_t in_hand;    /* records and payments, at any stage */
+    bool stripe_down;   /* the breaker is open */
+    bool rate_bound;    /* calls waited for the rate limit before the last heartbeat */
     /* An op has had no answer for as long as a lease. If it records outcomes, nothing is sent. */
     bool ledger_stalled;
 

@@ -33,14 +33,6 @@ void slot_queue_push(struct slot_queue *queue, struct slot *slot, int64_t now_ms
     TAILQ_INSERT_TAIL(&queue->slots, slot, link);
 }
 
-void slot_queue_push_front(struct slot_queue *queue, struct slot *slot)
-{
-    INVARIANT(!slot->queue);
-    queue->count++;
-    slot->queue = queue;
-    TAILQ_INSERT_HEAD(&queue->slots, slot, link);
-}
-
 struct slot *slot_queue_pop(struct slot_queue *queue)
 {
     struct slot *slot = TAILQ_FIRST(&queue->slots);

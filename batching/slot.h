@@ -30,13 +30,14 @@ struct slot {
     /* Claim: */
     int64_t
         claim; /* 0: the row is not ours, so the slot can be dropped and its record read again */
+    struct line *line; /* while it may be charged in this turn */
     /* Dispatch: */
     struct call call;
     char *call_text; /* the key of a charge; the path of a read */
     struct look_up *look_up;
-    struct slot_queue *behind; /* those that wait for its lock; may be NULL */
     bool is_calling;
     bool was_stopped; /* the gate kept its bytes from leaving */
+    int64_t since_ms; /* when it got ready, or its call started */
     int64_t wake_at_ms;
     int64_t not_due_before_ms; /* once it has opened the breaker */
 };
@@ -52,7 +53,6 @@ void slot_free(struct slot *slot);
 
 void slot_queue_init(struct slot_queue *queue);
 void slot_queue_push(struct slot_queue *queue, struct slot *slot, int64_t now_ms);
-void slot_queue_push_front(struct slot_queue *queue, struct slot *slot);
 /* NULL when it is empty. */
 struct slot *slot_queue_pop(struct slot_queue *queue);
 void slot_queue_move(struct slot_queue *from, struct slot_queue *to, int64_t now_ms);

@@ -28,13 +28,18 @@ struct ledger_row {
     int64_t first_sent_unix_ms;
     int64_t released_unix_ms; /* 0: never */
     bool has_mismatch;
+    bool was_parked;
 };
 
+/* Each has an endpoint of its own. The last two are the follow-ups. */
 enum call_kind {
     CALL_CHARGE,
     CALL_CUSTOMER, /* reads the default payment method */
     CALL_POLL,     /* reads a payment that is processing */
     CALL_LOOK_UP,  /* lists the customer's payments, to end a doubt */
+};
+enum {
+    CALL_KIND_COUNT = CALL_LOOK_UP + 1
 };
 
 /* Starts as {0}, and owns its strings. One that is not known is NULL. */

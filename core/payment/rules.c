@@ -110,6 +110,9 @@ struct step rules_next(const struct payment *payment, const struct facts *facts)
         return call(CALL_CHARGE);
     if (payment->state == STATE_PROCESSING)
         return call(payment->stripe_id ? CALL_POLL : CALL_LOOK_UP);
+    /* An earlier system's charge bears no mark of ours, so no look-up could find it. */
+    if (!is_unsent && !payment->request && text_equal(payment->reason, "imported"))
+        return leave_open(payment, facts, DUE_LATER);
     bool may_resend =
         !is_held(payment, facts) && facts->now_ms + RESEND_MARGIN_MS < payment->resend_by_ms;
     return is_unsent || may_resend ? (struct step){.kind = STEP_BEGIN} : call(CALL_LOOK_UP);

@@ -26,7 +26,8 @@ enum step_kind {
 enum due {
     DUE_NEVER,
     DUE_NOW,
-    DUE_LATER, /* after a wait that widens with each turn */
+    DUE_PARKED, /* when its customer's line has room */
+    DUE_LATER,  /* after a wait that widens with each turn */
 };
 
 /* The strings are static, or borrowed from the rule's arguments. */

@@ -13,6 +13,13 @@ static bool is_among(const char *word, const char *const *words)
 }
 #define IS_AMONG(word, ...) is_among(word, (const char *const[]){__VA_ARGS__, NULL})
 
+enum stripe_limit stripe_limit_named(const char *reason)
+{
+    if (reason && IS_AMONG(reason, "endpoint-rate", "endpoint-concurrency"))
+        return STRIPE_LIMIT_ENDPOINT;
+    return text_equal(reason, "resource-specific") ? STRIPE_LIMIT_OBJECT : STRIPE_LIMIT_ACCOUNT;
+}
+
 static bool is_success(const struct stripe_reply *reply)
 {
     return reply->status >= 200 && reply->status < 300;

@@ -11,14 +11,24 @@ enum delivery {
     DELIVERY_ANSWERED, /* a whole reply */
 };
 
+/* What a 429 says is over its limit. One that says nothing counts as the account. */
+enum stripe_limit {
+    STRIPE_LIMIT_ACCOUNT,
+    STRIPE_LIMIT_ENDPOINT,
+    STRIPE_LIMIT_OBJECT,
+};
+/* From the header Stripe-Rate-Limited-Reason, which may be NULL. */
+enum stripe_limit stripe_limit_named(const char *reason);
+
 /* One HTTP exchange, as the transport saw it. The pointers are borrowed. */
 struct stripe_reply {
     enum delivery delivery;
     bool resent;   /* the transport sent it more than once, and this answers only the last */
     int status;    /* HTTP */
     bool replayed; /* Idempotent-Replayed: true */
-    const char *request_id; /* Request-Id; may be NULL */
-    const char *failure;    /* the transport's words when not answered; may be NULL */
+    enum stripe_limit limit; /* of a 429 */
+    const char *request_id;  /* Request-Id; may be NULL */
+    const char *failure;     /* the transport's words when not answered; may be NULL */
     const char *body;
     size_t body_length;
 };

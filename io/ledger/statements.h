@@ -6,7 +6,7 @@
 #include "io/ledger/workers.h"
 
 enum {
-    COLUMNS_MAX = 13
+    COLUMNS_MAX = 14
 };
 
 /* What the statements need to know of their worker. The strings are borrowed. */

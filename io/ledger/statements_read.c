@@ -49,6 +49,7 @@ static const struct column {
     {"first_sent_ms", INT64, AT(first_sent_unix_ms)},
     {"released_ms", INT64, AT(released_unix_ms)},
     {"has_mismatch", FLAG, AT(has_mismatch)},
+    {"was_parked", FLAG, AT(was_parked)},
 };
 
 static void read_cell(const struct column *column, const PGresult *result, int i, int place,
@@ -139,16 +140,19 @@ static struct op_result read_beat(struct statements *statements, const struct li
     facts_from_result(facts, &statements->facts);
     const char *bad_policy =
         read_policy(statements, link_result(link, statements->main_place + 4), user);
-    return (struct op_result){
-        .alive = db_text(share, 0, 0) != NULL,
-        .rate_share = strtod(PQgetvalue(share, 0, 0), NULL),
+    struct op_result result = {
+        .alive = PQntuples(share) > 0,
         .facts = statements->facts,
         .pause = bad_policy ? bad_policy : db_text(facts, 0, 1),
         .now_unix_ms = db_integer(news, 0, 0),
         .is_outdated = db_integer(news, 0, 1) > ledger_schema_version(),
-        .has_due = db_boolean(news, 0, 2),
+        .has_due_sends = db_boolean(news, 0, 2),
         .drained = db_boolean(news, 0, 3),
+        .has_due_follow_ups = db_boolean(news, 0, 4),
     };
+    for (int i = 0; i < PQntuples(share); i++)
+        result.shares[i] = strtod(PQgetvalue(share, i, 0), NULL);
+    return result;
 }
 
 struct op_result statements_read(struct statements *statements, const struct link *link,

@@ -1,5 +1,7 @@
 /* The sending half of io/ledger/statements.h. */
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "core/payment/timing.h"
@@ -63,6 +65,21 @@ static int send_lookup(struct statements *statements, struct link *link, const s
     return send_columns(statements, link, sql_op_lookup, 1, DB_NO_PARAMS);
 }
 
+/* Its place among the parked, or NULL. */
+#define PLACE(op, i) ((op)->entries[i]->is_parked ? db_number((int64_t)(i) + 1).text : NULL)
+
+/* The last statement of its op, so that a line is locked briefly, and after the payments. */
+static void send_lines(struct statements *statements, struct link *link,
+                       const struct ledger_user *user, const struct ledger_op *op)
+{
+    clear_columns(statements);
+    for (size_t i = 0; i < op->count; i++) {
+        if (op->entries[i]->is_parked)
+            ADD_ROW(statements, op->entries[i]->payment.command->customer_id);
+    }
+    send_columns(statements, link, sql_op_park, 1, DB_PARAMS(user->identity.id));
+}
+
 static void list_payments(struct statements *statements, const struct ledger_op *op,
                           enum step_kind step)
 {
@@ -75,7 +92,7 @@ static void list_payments(struct statements *statements, const struct ledger_op 
                     command->customer_id, db_number(command->amount).text, command->currency,
                     command->run_id, command->event_id, command->payment_method,
                     command->description, command->metadata, payment->key, payment->request,
-                    payment->reason);
+                    payment->reason, PLACE(op, i));
     }
 }
 
@@ -108,7 +125,7 @@ static int send_claim(struct statements *statements, struct link *link,
     list_payments(statements, op, STEP_FILL);
     statements->fill_place = send_columns(statements, link, sql_op_fill, 11, DB_NO_PARAMS);
     list_payments(statements, op, STEP_CLAIM);
-    return send_columns(statements, link, sql_op_claim, 13,
+    return send_columns(statements, link, sql_op_claim, 14,
                         DB_PARAMS(user->identity.id, db_number(op->claim).text,
                                   fixed->request ? fixed->kind->name : NULL, fixed->api_version));
 }
@@ -150,9 +167,39 @@ static int send_record(struct statements *statements, struct link *link, const s
                     payment->reason, payment->detail,
                     payment->checks ? db_number(payment->checks).text : NULL,
                     entry->due_in_ms < 0 ? NULL : db_number(entry->due_in_ms).text,
-                    payment->forbids_resend ? "t" : NULL, payment->advice);
+                    payment->forbids_resend ? "t" : NULL, payment->advice, PLACE(op, i));
     }
-    return send_columns(statements, link, sql_op_record, 11, DB_NO_PARAMS);
+    return send_columns(statements, link, sql_op_record, 12, DB_NO_PARAMS);
+}
+
+static int send_take(struct statements *statements, struct link *link,
+                     const struct ledger_user *user, const struct ledger_op *op)
+{
+    struct buffer *full = &statements->columns[0];
+    for (size_t i = 0; i < op->full_line_count; i++)
+        db_array_add(full, op->full_lines[i]);
+    int place =
+        link_add(link, sql_op_take,
+                 DB_PARAMS(user->identity.id, db_number(op->claim).text, db_number(op->limit).text,
+                           db_number(op->follow_up_limit).text, db_number(op->key_window_ms).text,
+                           db_number(op->unpark_limit).text, db_array_text(full)));
+    link_add(link, sql_op_close_lines, DB_PARAMS(user->identity.id));
+    return place;
+}
+
+static int send_budgets(struct statements *statements, struct link *link,
+                        const struct ledger_user *user, const struct beat *beat)
+{
+    clear_columns(statements);
+    for (const struct budget_use *use = beat->budgets; use < beat->budgets + BUDGET_COUNT; use++) {
+        char used[32];
+        snprintf(used, sizeof used, "%" PRId64 "e-6", (int64_t)(use->used * 1e6));
+        db_array_add(&statements->columns[0], db_flag(use->waits));
+        db_array_add(&statements->columns[1], use->is_limited ? used : NULL);
+    }
+    return link_add(
+        link, sql_op_share_rate,
+        DB_PARAMS(user->identity.id, statements->columns[0].data, statements->columns[1].data));
 }
 
 static void send_checkpoints(struct statements *statements, struct link *link,
@@ -185,10 +232,7 @@ static int send_beat(struct statements *statements, struct link *link,
              DB_PARAMS(me, db_number(beat->duplicates).text, db_number(beat->tombstones).text,
                        db_number(beat->claims_below).text, db_array_text(open_claims),
                        beat->pause_cause, beat->pause_detail));
-    int place = link_add(link, sql_op_share_rate,
-                         DB_PARAMS(me, db_number(user->in_force.stripe_rate).text,
-                                   db_flag(beat->waits_for_rate),
-                                   db_number((int64_t)(beat->rate_used + 0.5)).text));
+    int place = send_budgets(statements, link, user, beat);
     link_add(link, sql_op_retire, DB_PARAMS(me, db_number(WORKER_DEAD_MS).text));
     link_add(link, sql_facts_read, DB_PARAMS(db_number(op->facts_version).text));
     link_add(link, sql_op_beat_read,
@@ -208,9 +252,7 @@ static int send_main(struct statements *statements, struct link *link,
     case OP_CLAIM:
         return send_claim(statements, link, user, op);
     case OP_TAKE:
-        return link_add(
-            link, sql_op_take,
-            DB_PARAMS(user->identity.id, db_number(op->claim).text, db_number(op->limit).text));
+        return send_take(statements, link, user, op);
     case OP_BEGIN:
         return send_begin(statements, link, user, op);
     case OP_RECORD:
@@ -233,5 +275,6 @@ void statements_send(struct statements *statements, struct link *link,
                  DB_PARAMS(user->identity.id, user->identity.server, db_number(user->beats).text,
                            db_number(op->facts_version).text));
     statements->main_place = send_main(statements, link, user, op);
+    send_lines(statements, link, user, op);
     link_commit(link);
 }

@@ -76,6 +76,9 @@ static void finish(struct transfer *transfer, CURLcode code)
         reply.delivery = DELIVERY_ANSWERED;
         reply.status = (int)status;
         reply.replayed = text_equal(reply_header(transfer->easy, "Idempotent-Replayed"), "true");
+        if (status == 429)
+            reply.limit =
+                stripe_limit_named(reply_header(transfer->easy, "Stripe-Rate-Limited-Reason"));
         reply.request_id = request_id;
         reply.body = transfer->body.data;
         reply.body_length = transfer->body.length;

@@ -131,7 +131,8 @@ static void meet_others(struct world *world, const struct session *me, struct op
     }
     /* Shares are equal here, and none at first, while the others still hold theirs. */
     bool is_new = workers > 1 && world->now_ms - me->started_at_ms < BEAT_INTERVAL_MS;
-    result->rate_share = is_new ? 0 : world->rate / workers;
+    result->facts.stripe_rate = (int64_t)world->rate;
+    result->shares[BUDGET_ACCOUNT] = is_new ? 0 : 1.0 / workers;
 }
 
 void ledger_beat(struct world *world, struct session *session, const struct beat *beat,
@@ -160,7 +161,7 @@ void ledger_beat(struct world *world, struct session *session, const struct beat
             promise_check_no_orphan(world, &world->payments[i]);
         if (!row->due_at_ms)
             continue;
-        result->has_due |= row->due_at_ms <= world->now_ms;
+        result->has_due_sends |= row->due_at_ms <= world->now_ms;
         result->drained &= row->state != STATE_QUEUED && row->checks > 0;
     }
 }

@@ -11,6 +11,7 @@ struct change {
     struct message *letter;
     bool is_new_letter;
     bool is_fill;
+    bool is_parked;
     bool has_mismatch;
     bool forbid_resend;
     int64_t due_in_ms;
@@ -41,6 +42,7 @@ static struct change copy_entry(struct world *world, const struct entry *entry)
     struct change change = {
         .payment = workload_find(world, held->command->id),
         .is_fill = entry->step == STEP_FILL,
+        .is_parked = entry->is_parked,
         .has_mismatch = held->mismatch_id != NULL,
         .forbid_resend = held->forbids_resend,
         .due_in_ms = entry->due_in_ms,
@@ -146,7 +148,9 @@ static void claim(struct world *world, struct statement *statement, struct chang
         row.key_sent_at_ms = world->now_ms;
         stamp(world, statement, payment, &row);
     }
-    if (row.state == STATE_QUEUED || row.state == STATE_SENDING)
+    if (change->is_parked)
+        row.due_at_ms = world->now_ms;
+    else if (row.state == STATE_QUEUED || row.state == STATE_SENDING)
         own(statement, &row);
     ledger_write(world, payment, row, statement->session);
     give_id(statement, payment->id, row.state);

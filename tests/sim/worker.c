@@ -32,7 +32,6 @@ struct worker *worker_add(struct world *world, struct pipeline_config config)
 {
     config.rules.currency = "usd";
     config.ledger_name = LEDGER_NAME;
-    config.rate_limited = world->rate > 0;
     struct worker *worker = &world->workers[world->worker_count];
     *worker = (struct worker){.number = world->worker_count++, .world = world, .config = config};
     worker_start(worker);

@@ -1,7 +1,7 @@
 /* What a job works with while it holds its lease. */
 #pragma once
 
-#include "io/app/reconcile/rate_share.h"
+#include "io/app/recovery/rate_share.h"
 
 /* Starts with the first four fields set and the rest zero, and serves one job after another. */
 struct turn {

@@ -6,7 +6,7 @@
 
 #include "core/stripe/match.h"
 #include "generated/sql.h"
-#include "io/app/reconcile/rate_share.h"
+#include "io/app/recovery/rate_share.h"
 #include "io/app/recovery/witness.h"
 #include "io/ledger/policy.h"
 #include "io/sys/clock.h"
@@ -175,7 +175,10 @@ struct sides *sides_read(PGconn *db, struct stripe_client *stripe, const struct 
         return NULL;
     struct sides *sides = must_alloc(1, sizeof *sides);
     *sides = (struct sides){.scope = scope, .ledger_name = settings->ledger_name};
-    struct rate_share share = {.db = db, .stripe = stripe, .rate = in_force.stripe_rate};
+    struct rate_share share = {.db = db,
+                               .stripe = stripe,
+                               .rate = in_force.stripe_rate,
+                               .endpoint_rate = in_force.endpoint_rate};
     int64_t from_s = 0;
     if (spool_open(&sides->recorded, error) && spool_open(&sides->listed, error) &&
         spool_open(&sides->intents, error) && read_recorded(sides, db, false, error) &&

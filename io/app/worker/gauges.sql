@@ -2,7 +2,7 @@
 -- or are in a worker's claim.
 WITH doubted AS (
     SELECT coalesce(key_sent_at, last_sent_at, created_at) AS since FROM chargeonce.payments
-    WHERE (first_sent_at IS NULL) = false AND due_at IS NOT NULL AND state = 'unknown'
+    WHERE need IN ('resend', 'follow_up') AND due_at IS NOT NULL AND state = 'unknown'
     UNION ALL
     SELECT coalesce(key_sent_at, last_sent_at, created_at) FROM chargeonce.payments
     WHERE id = ANY (ARRAY(SELECT unnest(ids) FROM chargeonce.claims))

@@ -12,6 +12,8 @@
 
 enum {
     SPARE_FILES = 128,
+    /* Of a worker that follows the rate. */
+    CONCURRENCY_MAX = 1024,
     /* How long a worker with nothing in hand waits for its background task before it exits. */
     TASK_PATIENCE_MS = 3000,
 };
@@ -162,17 +164,24 @@ static void loop(struct worker *worker)
     log_progress(NULL);
 }
 
-static bool allow_connections(int64_t concurrency, struct error *error)
+/* Raises the limit on open files, and says how many calls fit. Each multi handle has a socket pair
+ * of its own. */
+static int64_t count_connections(void)
 {
     struct rlimit files;
     INVARIANT(getrlimit(RLIMIT_NOFILE, &files) == 0);
-    files.rlim_cur = files.rlim_max;
-    /* Each multi handle has a socket pair of its own. */
-    rlim_t needed = (rlim_t)(concurrency + concurrency / 8 + SPARE_FILES);
-    if (setrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur >= needed)
-        return true;
-    return error_set(error, "--concurrency %" PRId64 " needs %ju open files; raise `ulimit -n`",
-                     concurrency, (uintmax_t)needed);
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) == 0)
+        files.rlim_cur = files.rlim_max;
+    int64_t most = files.rlim_cur < INT32_MAX ? (int64_t)files.rlim_cur : INT32_MAX;
+    return (most - SPARE_FILES) * 8 / 9;
+}
+
+static bool allow_connections(int64_t concurrency, struct error *error)
+{
+    return concurrency <= count_connections() ||
+           error_set(error,
+                     "--concurrency %" PRId64 " needs %" PRId64 " open files; raise `ulimit -n`",
+                     concurrency, (concurrency * 9 + 7) / 8 + SPARE_FILES);
 }
 
 static struct pipeline *create_pipeline(struct worker *worker)
@@ -184,7 +193,8 @@ static struct pipeline *create_pipeline(struct worker *worker)
         .api = (enum stripe_api)settings->stripe_api,
         .batch_size = settings->batch_size,
         .concurrency = settings->concurrency,
-        .rate_limited = settings->stripe_rate > 0,
+        .concurrency_max =
+            settings->has_concurrency ? 0 : min_i64(CONCURRENCY_MAX, count_connections()),
         .key_window_ms = settings->key_window_ms,
         .drain = worker->drain,
         .seed = (uint64_t)clock_unix_ms() * (uint64_t)getpid(),

@@ -5,8 +5,12 @@ WITH me AS (
 )
 SELECT floor(extract(epoch FROM clock_timestamp()) * 1000),
        (SELECT max(version) FROM chargeonce.migrations),
-       EXISTS (SELECT FROM chargeonce.payments
-               WHERE (first_sent_at IS NULL) = ANY ('{f,t}'::boolean[]) AND due_at <= now()),
+       EXISTS (SELECT FROM chargeonce.payments WHERE need IN ('resend', 'send') AND due_at <= now())
+           OR EXISTS (SELECT FROM chargeonce.lines
+                      WHERE worker = $1 OR worker NOT IN (SELECT id FROM chargeonce.workers)),
        $4 AND NOT EXISTS (SELECT FROM chargeonce.claims WHERE worker <> $1)
           AND NOT EXISTS (SELECT FROM chargeonce.payments
-                          WHERE due_at IS NOT NULL AND (state = 'queued' OR checks = 0))
+                          WHERE due_at IS NOT NULL AND (state = 'queued' OR checks = 0 OR due_at <=
+                              (SELECT started_at FROM chargeonce.workers WHERE id = $1))),
+       EXISTS (SELECT FROM chargeonce.payments
+               WHERE need IN ('resend', 'follow_up') AND due_at <= now())

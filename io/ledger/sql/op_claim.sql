@@ -1,23 +1,28 @@
 -- The primary key is the guard. Key order keeps two workers' claims from deadlocking.
+-- A payment with a place is parked, and comes due in that order.
 WITH inserted AS (
     INSERT INTO chargeonce.payments (
         id, state, customer_id, amount, currency, run_id, event_id, payment_method, description,
-        metadata, idempotency_key, request, reason, endpoint, api_version,
-        first_sent_at, last_sent_at, key_sent_at, owner)
-    SELECT c.*, s.endpoint, s.api_version, s.at, s.at, s.at,
-           CASE WHEN c.state IN ('queued', 'sending') THEN $14::bigint END
+        metadata, idempotency_key, request, reason, need, endpoint, api_version,
+        first_sent_at, last_sent_at, key_sent_at, due_at, owner)
+    SELECT id, state, customer_id, amount, currency, run_id, event_id, payment_method, description,
+           metadata, key, request, reason, CASE WHEN place > 0 THEN 'parked'::chargeonce.need END,
+           s.endpoint, s.api_version, s.at, s.at, s.at, now() + place * interval '1 microsecond',
+           CASE WHEN state IN ('queued', 'sending') AND place IS NULL THEN $15::bigint END
     FROM ROWS FROM (unnest($1::text[]), unnest($2::chargeonce.state[]), unnest($3::text[]),
                     unnest($4::bigint[]), unnest($5::text[]), unnest($6::text[]),
                     unnest($7::text[]), unnest($8::text[]), unnest($9::text[]),
                     unnest($10::text[]), unnest($11::text[]), unnest($12::text[]),
-                    unnest($13::text[])) c (id, state)
-    LEFT JOIN (VALUES ($16::text, $17::text, now())) s (endpoint, api_version, at)
+                    unnest($13::text[]), unnest($14::integer[]))
+         c (id, state, customer_id, amount, currency, run_id, event_id, payment_method, description,
+            metadata, key, request, reason, place)
+    LEFT JOIN (VALUES ($17::text, $18::text, now())) s (endpoint, api_version, at)
            ON c.state = 'sending'
     WHERE chargeonce.is_current()
     ORDER BY c.id COLLATE "C"
     ON CONFLICT (id) DO NOTHING
     RETURNING id
 ), claim AS (
-    INSERT INTO chargeonce.claims SELECT $14, $15, array_agg(id) FROM inserted HAVING count(*) > 0
+    INSERT INTO chargeonce.claims SELECT $15, $16, array_agg(id) FROM inserted HAVING count(*) > 0
 )
 SELECT id FROM inserted

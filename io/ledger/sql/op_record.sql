@@ -8,14 +8,17 @@ UPDATE chargeonce.payments p
 SET version = p.version + 1, state = r.state, owner = NULL, updated_at = now(),
     stripe_id = r.stripe_id, request_id = coalesce(r.request_id, p.request_id),
     reason = r.reason, detail = r.detail, advice = r.advice, checks = coalesce(r.checks, 0),
-    due_at = now() + r.due_in_ms * interval '1 millisecond',
+    due_at = now() + r.due_in_ms * interval '1 millisecond'
+                   + coalesce(r.place, 0) * interval '1 microsecond',
+    need = CASE WHEN r.place > 0 THEN 'parked'::chargeonce.need END,
     request = CASE WHEN r.state <> 'succeeded' THEN p.request END,
     key_sent_at = CASE WHEN r.forbid_resend IS NULL THEN p.key_sent_at END,
     actor = CASE WHEN r.state = p.state THEN p.actor END,
     note = CASE WHEN r.state = p.state THEN p.note END
 FROM unnest($1::text[], $2::integer[], $3::chargeonce.state[], $4::text[], $5::text[], $6::text[],
-            $7::text[], $8::integer[], $9::bigint[], $10::boolean[], $11::text[])
+            $7::text[], $8::integer[], $9::bigint[], $10::boolean[], $11::text[],
+            $12::integer[])
      r (id, version, state, stripe_id, request_id, reason, detail, checks, due_in_ms, forbid_resend,
-        advice)
+        advice, place)
 WHERE p.id = r.id AND p.version = r.version
 RETURNING p.id

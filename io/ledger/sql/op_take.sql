@@ -1,17 +1,43 @@
--- Rows that were sent go first: their key window runs while a released backlog is worked off.
-WITH sent AS (
-    SELECT id FROM chargeonce.payments WHERE (first_sent_at IS NULL) = false AND due_at <= now()
-    ORDER BY (first_sent_at IS NULL), due_at LIMIT $3 FOR UPDATE SKIP LOCKED
-), unsent AS (
-    SELECT id FROM chargeonce.payments WHERE (first_sent_at IS NULL) = true AND due_at <= now()
-    ORDER BY (first_sent_at IS NULL), due_at LIMIT $3 - (SELECT count(*) FROM sent)
+-- $1 worker, $2 its claim, $3 how many to take for sending, $4 how many to follow up, $5 the key
+-- window in milliseconds, $6 how many to unpark of a line, $7 the lines that are full.
+-- Resends go first: their key window runs while a released backlog is worked off.
+WITH resends AS (
+    SELECT id, need, due_at FROM chargeonce.payments
+    WHERE need = 'resend' AND due_at <= now() AND key_sent_at > now() - $5 * interval '1 millisecond'
+    ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED
+), served AS (
+    UPDATE chargeonce.lines SET worker = $1, served_at = now()
+    WHERE chargeonce.is_current() AND customer_id = ANY (ARRAY(
+        SELECT customer_id FROM chargeonce.lines
+        WHERE customer_id <> ALL ($7::text[])
+          AND (worker = $1 OR worker NOT IN (SELECT id FROM chargeonce.workers))
+        ORDER BY served_at LIMIT ($3 - (SELECT count(*) FROM resends) + 1) / 2
+        FOR UPDATE SKIP LOCKED))
+    RETURNING customer_id
+), unparked AS (
+    SELECT p.* FROM served, LATERAL (
+        SELECT id, need, due_at FROM chargeonce.payments
+        WHERE need = 'parked' AND customer_id = served.customer_id
+        ORDER BY due_at LIMIT $6 FOR UPDATE SKIP LOCKED) p
+), sends AS (
+    SELECT id, need, due_at FROM chargeonce.payments WHERE need = 'send' AND due_at <= now()
+    ORDER BY due_at LIMIT $3 - (SELECT count(*) FROM resends) - (SELECT count(*) FROM served)
     FOR UPDATE SKIP LOCKED
+), expired AS (
+    SELECT id, need, due_at FROM chargeonce.payments
+    WHERE need = 'resend' AND due_at <= now() AND key_sent_at <= now() - $5 * interval '1 millisecond'
+    ORDER BY due_at LIMIT $4 FOR UPDATE SKIP LOCKED
+), follow_ups AS (
+    SELECT id, need, due_at FROM chargeonce.payments WHERE need = 'follow_up' AND due_at <= now()
+    ORDER BY due_at LIMIT $4 - (SELECT count(*) FROM expired) FOR UPDATE SKIP LOCKED
 ), taken AS (
-    UPDATE chargeonce.payments
+    UPDATE chargeonce.payments p
     SET owner = $1, due_at = NULL, version = version + 1,
         state = CASE state WHEN 'sending' THEN 'unknown' ELSE state END
-    WHERE id = ANY (ARRAY(TABLE sent UNION ALL TABLE unsent)) AND chargeonce.is_current()
-    RETURNING *
+    FROM (TABLE resends UNION ALL TABLE unparked UNION ALL TABLE sends
+          UNION ALL TABLE expired UNION ALL TABLE follow_ups) due
+    WHERE p.id = due.id AND chargeonce.is_current()
+    RETURNING p.*, due.need AS had_need, due.due_at AS was_due_at
 ), claim AS (
     INSERT INTO chargeonce.claims SELECT $1, $2, array_agg(id) FROM taken HAVING count(*) > 0
 )
@@ -24,5 +50,6 @@ SELECT id, customer_id, amount, currency, state, version, attempt, stripe_id, ru
        floor(extract(epoch FROM first_sent_at) * 1000) AS first_sent_ms,
        floor(extract(epoch FROM released_at) * 1000) AS released_ms,
        EXISTS (SELECT FROM chargeonce.mismatches m
-               WHERE m.payment_id = taken.id AND m.closed_at IS NULL) AS has_mismatch
-FROM taken
+               WHERE m.payment_id = taken.id AND m.closed_at IS NULL) AS has_mismatch,
+       had_need = 'parked' AS was_parked
+FROM taken ORDER BY had_need, was_due_at, id

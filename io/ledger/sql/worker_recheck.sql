@@ -1,3 +1,7 @@
-UPDATE chargeonce.payments SET due_at = now(), checks = 0, version = version + 1
+-- Brings forward the next check of what is unknown or would come due within a minute or so. Every
+-- row keeps the width of its waits.
+UPDATE chargeonce.payments SET due_at = now(), version = version + 1
 WHERE id = ANY (ARRAY(SELECT id FROM chargeonce.payments
-                      WHERE due_at IS NOT NULL AND checks > 0 FOR UPDATE SKIP LOCKED))
+                      WHERE due_at > now()
+                        AND (state = 'unknown' OR due_at < now() + interval '70 seconds')
+                      FOR UPDATE SKIP LOCKED))

@@ -1,15 +1,17 @@
-/* Takes a part of --stripe-rate as a worker does, so that a long listing and the running workers
+/* Takes a part of the rates as a worker does, so that a long listing and the running workers
  * together stay under the limit. */
 #pragma once
 
 #include "io/ledger/db.h"
 #include "io/stripe/client.h"
 
-/* Starts with the first three fields set and the rest zero. */
+/* Starts with the fields up to `most` set and the rest zero. */
 struct rate_share {
     PGconn *db;
     struct stripe_client *stripe;
     int64_t rate;
+    int64_t endpoint_rate;
+    double most;     /* the part that it takes while workers wait for the rate; 0: an even one */
     char worker[24]; /* the id in chargeonce.workers; "" without one */
     int64_t renewed_ms;
 };

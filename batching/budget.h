@@ -1,0 +1,33 @@
+/* Stripe limits the account and each endpoint, so a call needs leave from two rates. */
+#pragma once
+
+#include "batching/ledger_op.h"
+#include "batching/rate.h"
+#include "core/stripe/reply.h"
+
+/* Starts with budgets_init. */
+struct budgets {
+    struct rate rates[BUDGET_COUNT];
+    double limits[BUDGET_COUNT]; /* of the fleet, a second; 0: none */
+    int64_t spent[BUDGET_COUNT]; /* since the last report */
+    bool waited[BUDGET_COUNT];
+    int64_t reported_at_ms;
+};
+
+void budgets_init(struct budgets *budgets);
+void budgets_set(struct budgets *budgets, const struct facts *facts,
+                 const double shares[BUDGET_COUNT]);
+
+/* When a call may start: `now_ms`, or later. One that must wait makes this worker ask for more. */
+int64_t budgets_ready_at(struct budgets *budgets, enum call_kind call, int64_t now_ms);
+void budgets_spend(struct budgets *budgets, enum call_kind call);
+
+/* A 429 slows the rate that it names. */
+void budgets_note_answer(struct budgets *budgets, enum call_kind call, bool is_throttled,
+                         enum stripe_limit limit, int64_t now_ms);
+
+/* Calls of that kind a second; may be 0 or infinite. */
+double budgets_rate(const struct budgets *budgets, enum call_kind call);
+
+/* Fills what a heartbeat says of the use since the last one. True when any call had to wait. */
+bool budgets_report(struct budgets *budgets, struct beat *beat, int64_t now_ms);

@@ -1,0 +1,117 @@
+"""Nobody starves: a busy customer, debits and doubts leave room for the other payments."""
+
+from harness import command, commands, wait_until
+
+
+def of_customer(customer, count):
+    return [command(f"{customer}_{n}", 100 + n, customer) for n in range(count)]
+
+
+def charged_ids(world):
+    return [charge["id"] for charge in world.stub.charges()]
+
+
+def test_others_pass_a_customer_whose_call_hangs_and_the_rest_of_it_is_parked(make_world):
+    world = make_world(partitions=1)
+    busy, others = of_customer("cus_busy", 300), commands(200)
+    world.stub.configure(fault_delay_ms=600_000)
+    world.stub.script("cus_busy_0", "hang")
+    world.publish(busy + others)
+
+    world.start_worker("--batch-size", "20", "--concurrency", "4", "--stripe-timeout", "10m")
+
+    world.wait_for_charges(len(others))
+    world.assert_charged(others)
+    wait_until(lambda: world.states().get("succeeded") == len(others), "their outcomes")
+    assert world.states() == {"succeeded": 200, "sending": 8, "queued": 292}
+
+
+def test_a_parked_line_outlasts_its_worker_and_goes_in_order_one_at_a_time(make_world):
+    world = make_world(partitions=1)
+    sent = of_customer("cus_busy", 150)
+    world.stub.configure(latency_ms=15)
+    world.publish(sent)
+    first = world.start_worker()
+    world.wait_for_charges(30)
+    assert charged_ids(world)[:30] == [each["orderId"] for each in sent[:30]]
+    first.stop()
+
+    for drain in [world.start_worker("--drain") for _ in range(2)]:
+        drain.wait(0)
+
+    world.assert_charged(sent)
+    assert world.lag() == 0
+    assert world.stub.summary()["peak_customer_creates"] == 1
+
+
+def test_a_pause_holds_the_parked_payments_of_its_run(world):
+    sent = [each | {"runId": "r"} for each in of_customer("cus_busy", 100)]
+    world.stub.configure(latency_ms=200)
+    world.publish(sent)
+    worker = world.start_worker()
+    world.wait_for_charges(1)
+
+    world.run("pause", "--run", "r")
+    wait_until(lambda: set(world.states()) == {"succeeded", "held"}, "the rest to be held")
+    worker.stop()
+    assert 0 < world.states()["succeeded"] == len(world.stub.charges()) < 100
+
+    world.stub.configure(latency_ms=0)
+    world.run("resume", "--run", "r", "--yes")
+    world.drain()
+    world.assert_charged(sent)
+
+
+def open_debits(world, count, due, checks):
+    world.run("migrate")
+    world.sql(
+        "INSERT INTO chargeonce.payments (id, state, customer_id, amount, currency, endpoint,"
+        " stripe_id, idempotency_key, first_sent_at, due_at, checks)"
+        " SELECT 'debit_' || n, 'processing', 'cus_d' || n, 100, 'usd', 'payment_intents',"
+        " 'pi_' || n, 'k' || n, now(), now() + %s::interval, %s FROM generate_series(1, %s) n",
+        due,
+        checks,
+        count,
+    )
+
+
+def test_open_debits_get_a_small_part_of_the_rate_while_charges_wait(world):
+    open_debits(world, 5000, "0", 3)
+    sent = commands(900)
+    world.publish(sent)
+    world.start_worker("--stripe-rate", "200")
+    world.wait_for_charges(100)
+    before = world.stub.summary()
+
+    world.wait_for_charges(600)
+
+    after = world.stub.summary()
+    requests = after["requests"] - before["requests"]
+    polls = requests - (after["charges"] - before["charges"])
+    assert 0 < polls <= requests * 0.12
+    world.wait_for_charges(len(sent))
+    world.assert_charged(sent)
+
+
+def test_a_drain_leaves_the_schedule_of_old_debits_alone(world):
+    open_debits(world, 50, "3 hours", 14)
+    schedule = "SELECT id, due_at, checks FROM chargeonce.payments WHERE checks > 0 ORDER BY id"
+    before = world.sql(schedule)
+    sent = commands(3)
+    world.publish(sent)
+
+    world.drain()
+
+    world.assert_charged(sent)
+    assert world.sql(schedule) == before
+
+
+def test_a_worker_keeps_as_many_calls_in_flight_as_its_rate_needs(world):
+    sent = commands(1200)
+    world.stub.configure(latency_ms=700)
+    world.publish(sent)
+
+    world.drain("--stripe-rate", "400")
+
+    world.assert_charged(sent)
+    assert world.stub.summary()["peak_in_flight"] > 100
