@@ -23,8 +23,9 @@ enum op_kind {
      * their request, unless a cap holds them. Returns the ids that may be sent. */
     OP_BEGIN,
 
-    /* Writes the state of rows still at their version and ends their ownership; stores mismatches
-     * whatever the version. Returns the ids it wrote. */
+    /* Writes the state of rows still at their version and ends their ownership, unless
+     * somebody has locked them; stores mismatches whatever the version. Returns the ids it wrote.
+     */
     OP_RECORD,
     /* The heartbeat: see struct beat. */
     OP_BEAT,

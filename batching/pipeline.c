@@ -108,8 +108,17 @@ static bool is_working(const struct pipeline *pipeline)
            !heartbeat_asks_pause(pipeline->heartbeat);
 }
 
+static bool is_stalled(const struct pipeline *pipeline, enum op_lane lane)
+{
+    return pipeline->lanes[lane].is_busy &&
+           pipeline->facts.now_ms - pipeline->lanes[lane].op.started_at_ms >= LEASE_MS;
+}
+
 static const struct facts *facts_of(struct pipeline *pipeline)
 {
+    /* Nothing is sent while outcomes cannot be recorded. */
+    if (is_stalled(pipeline, LANE_RECORD))
+        pipeline->facts.lease_until_ms = 0;
     pipeline->facts.is_stopped = !is_working(pipeline);
     return &pipeline->facts;
 }
@@ -460,6 +469,17 @@ static bool is_settled(const struct pipeline *pipeline)
              !heartbeat_asks_pause(pipeline->heartbeat)));
 }
 
+static void watch_lanes(struct pipeline *pipeline)
+{
+    bool any = false;
+    for (int i = 0; i < LANE_COUNT; i++)
+        any = any || is_stalled(pipeline, (enum op_lane)i);
+    if (any && !pipeline->status.ledger_stalled)
+        notice(&pipeline->effects, NOTICE_WARN, "database_stalled",
+               "PostgreSQL is slow to answer, and charging waits for it");
+    pipeline->status.ledger_stalled = any;
+}
+
 int64_t pipeline_step(struct pipeline *pipeline, int64_t now_ms)
 {
     pipeline->facts.now_ms = now_ms;
@@ -481,6 +501,7 @@ int64_t pipeline_step(struct pipeline *pipeline, int64_t now_ms)
         run_heartbeat(pipeline);
     pipeline->status.ready = is_working(pipeline);
     pipeline->status.stripe_down = dispatch_is_down(pipeline->dispatch);
+    watch_lanes(pipeline);
     return pipeline->wake_at_ms;
 }
 
@@ -552,6 +573,21 @@ static struct step after_lost_write(struct pipeline *pipeline, struct payment *p
         payment->state = row->state;
     }
     return step;
+}
+
+/* A write that did nothing, though its row is still at its version, has met a lock. */
+static bool wait_if_locked(struct pipeline *pipeline, struct slot *slot,
+                           const struct text_table *rows)
+{
+    const struct ledger_row *row = slot->claim > 0 ? text_table_get_hashed(rows, slot->id) : NULL;
+    if (!row || row->version != slot->entry.payment.version)
+        return false;
+    if (record_add_locked(pipeline->recorder, slot, pipeline->facts.now_ms))
+        notice(
+            &pipeline->effects, NOTICE_WARN, "row_locked",
+            "payment %s is locked by another transaction; its outcome is recorded when that ends",
+            row->command.id);
+    return true;
 }
 
 static struct step after_lookup(struct pipeline *pipeline, struct slot *slot,
@@ -728,7 +764,8 @@ void pipeline_op_done(struct pipeline *pipeline, struct ledger_op *op,
         for (size_t i = 0; i < op->count; i++) {
             struct slot *slot = slot_of(op->entries[i]);
             pipeline->has_due_sends |= slot->entry.is_parked;
-            route(pipeline, slot, after[op->kind](pipeline, slot, op, rows));
+            if (op->kind != OP_LOOKUP || !wait_if_locked(pipeline, slot, rows))
+                route(pipeline, slot, after[op->kind](pipeline, slot, op, rows));
         }
     }
 }

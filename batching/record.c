@@ -10,6 +10,7 @@ enum {
     LINGER_MS = 2,
     BUSY_LINGER_MS = 25,
     BUSY_CALLS_PER_S = 1000,
+    LOCKED_RETRY_MS = 500,
     CHECK_FIRST_MS = 1000,
     QUEUED_CHECK_MAX_MS = 30 * 1000,
     CHECK_MAX_MS = 4 * 60 * 60 * 1000,
@@ -20,6 +21,7 @@ struct recorder {
     int64_t limit; /* of the next statement */
     uint64_t random;
     struct slot_queue waiting;
+    struct slot_queue locked;
     struct text_table ids;
     struct streak rejections;
 };
@@ -30,6 +32,7 @@ struct recorder *record_create(const struct pipeline_config *config)
     recorder->batch_size = recorder->limit = config->batch_size;
     recorder->random = ~config->seed;
     slot_queue_init(&recorder->waiting);
+    slot_queue_init(&recorder->locked);
     return recorder;
 }
 
@@ -57,17 +60,36 @@ void record_add(struct recorder *recorder, struct slot *slot, enum due due, int6
         entry->payment.checks = 0;
     int64_t wait_ms = due == DUE_LATER ? widen_wait(recorder, entry) : 0;
     entry->due_in_ms = due == DUE_NEVER ? -1 : max_i64(wait_ms, slot->not_due_before_ms - now_ms);
+    slot->to_record = entry->state;
     slot_queue_push(&recorder->waiting, slot, now_ms);
+}
+
+bool record_add_locked(struct recorder *recorder, struct slot *slot, int64_t now_ms)
+{
+    slot->entry.step = STEP_RECORD;
+    slot->entry.state = slot->to_record;
+    slot_queue_push(&recorder->locked, slot, now_ms);
+    bool is_news = !slot->was_locked;
+    slot->was_locked = true;
+    return is_news;
+}
+
+static int64_t locked_due_at(const struct recorder *recorder)
+{
+    return slot_queue_due_at(&recorder->locked, INT64_MAX, LOCKED_RETRY_MS);
 }
 
 int64_t record_due_at(const struct recorder *recorder, int64_t calls_per_s)
 {
-    return slot_queue_due_at(&recorder->waiting, recorder->batch_size,
-                             calls_per_s > BUSY_CALLS_PER_S ? BUSY_LINGER_MS : LINGER_MS);
+    int64_t linger_ms = calls_per_s > BUSY_CALLS_PER_S ? BUSY_LINGER_MS : LINGER_MS;
+    return min_i64(slot_queue_due_at(&recorder->waiting, recorder->batch_size, linger_ms),
+                   locked_due_at(recorder));
 }
 
 void record_fill(struct recorder *recorder, struct ledger_op *op)
 {
+    if (locked_due_at(recorder) <= op->started_at_ms)
+        slot_queue_move(&recorder->locked, &recorder->waiting, op->started_at_ms);
     slot_queue_fill_op(&recorder->waiting, op, recorder->limit, &recorder->ids);
 }
 

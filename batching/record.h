@@ -10,6 +10,8 @@ void record_destroy(struct recorder *recorder);
 
 /* A slot whose step is STEP_RECORD or STEP_MISMATCH. */
 void record_add(struct recorder *recorder, struct slot *slot, enum due due, int64_t now_ms);
+/* Its write was passed over, and is tried again in a while. True the first time. */
+bool record_add_locked(struct recorder *recorder, struct slot *slot, int64_t now_ms);
 
 /* When the next statement should start; INT64_MAX while nothing waits. */
 int64_t record_due_at(const struct recorder *recorder, int64_t calls_per_s);

@@ -40,6 +40,9 @@ struct slot {
     int64_t since_ms; /* when it got ready, or its call started */
     int64_t wake_at_ms;
     int64_t not_due_before_ms; /* once it has opened the breaker */
+    /* Record: */
+    enum state to_record;
+    bool was_locked;
 };
 
 struct slot_queue {

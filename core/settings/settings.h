@@ -24,6 +24,7 @@ struct settings {
     int id_scope; /* enum id_scope */
 
     const char *database;
+    int64_t database_timeout_ms;
     const char *ledger_name;
     const char *source_database;
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/ledger/wire.h"
 #include "io/sys/log.h"
 
 static void log_notice(void *context, const char *message)
@@ -48,8 +49,18 @@ PGconn *db_connect(const char *database, struct error *error)
     return db;
 }
 
+PGconn *db_connect_with_timeout(const char *database, int64_t timeout_ms, struct error *error)
+{
+    PGconn *db = db_connect(database, error);
+    if (db)
+        wire_set_timeout(db, timeout_ms);
+    return db;
+}
+
 bool db_explain(const PGconn *db, const PGresult *result, struct error *error)
 {
+    if (wire_has_timed_out(db))
+        return wire_explain_timeout(db, error);
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
     message = message ? message : PQerrorMessage(db);
     return error_set(error, "PostgreSQL: %.*s", (int)strcspn(message, "\n"), message);
@@ -80,8 +91,7 @@ static PGresult *checked(PGconn *db, PGresult *result, struct error *error)
 
 PGresult *db_query(PGconn *db, const char *sql, struct db_params params, struct error *error)
 {
-    return checked(db, PQexecParams(db, sql, params.count, NULL, params.values, NULL, NULL, 0),
-                   error);
+    return checked(db, wire_query(db, sql, params.count, params.values), error);
 }
 
 static bool discard(PGresult *result)
@@ -114,7 +124,7 @@ bool db_read_exists(PGconn *db, const char *sql, struct db_params params, bool *
 
 bool db_script(PGconn *db, const char *sql, struct error *error)
 {
-    return discard(checked(db, PQexec(db, sql), error));
+    return discard(checked(db, wire_script(db, sql), error));
 }
 
 bool db_begin(PGconn *db, struct error *error)
@@ -129,7 +139,7 @@ bool db_commit(PGconn *db, struct error *error)
 
 void db_rollback(PGconn *db)
 {
-    PQclear(PQexec(db, "ROLLBACK"));
+    PQclear(wire_script(db, "ROLLBACK"));
 }
 
 bool db_stream(PGconn *db, const char *sql, struct db_params params,

@@ -11,6 +11,9 @@
  * The error never shows a password. */
 PGconn *db_connect(const char *database, struct error *error);
 
+/* For work that nobody watches: see wire_set_timeout. */
+PGconn *db_connect_with_timeout(const char *database, int64_t timeout_ms, struct error *error);
+
 /* Text parameters for the calls below: db_query(db, sql, DB_PARAMS(id, reason), error).
  * A NULL parameter is SQL's NULL. */
 struct db_params {

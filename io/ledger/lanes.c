@@ -4,11 +4,6 @@
 
 #include "io/sys/clock.h"
 
-/* A server that hangs closes no connection. */
-enum {
-    OP_TIMEOUT_MS = 30000
-};
-
 struct lane_link {
     struct lanes *lanes;
     struct link *link;
@@ -70,14 +65,7 @@ void lanes_start(struct lanes *lanes, struct ledger_op *op)
     statements_send(&lane->statements, lane->link, lanes->user, op);
 }
 
-const char *lanes_failure(struct lanes *lanes)
+const char *lanes_failure(const struct lanes *lanes)
 {
-    int64_t now_ms = clock_steady_ms();
-    for (int i = 0; i < LANE_COUNT; i++) {
-        const struct ledger_op *op = lanes->each[i].op;
-        if (op && now_ms - op->started_at_ms > OP_TIMEOUT_MS)
-            error_format(&lanes->failure, "PostgreSQL has not answered for %d s",
-                         OP_TIMEOUT_MS / 1000);
-    }
     return lanes->failure.message[0] ? lanes->failure.message : NULL;
 }

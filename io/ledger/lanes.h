@@ -15,4 +15,4 @@ void lanes_destroy(struct lanes *lanes);
 void lanes_start(struct lanes *lanes, struct ledger_op *op);
 
 /* Why the lanes are of no more use, or NULL. */
-const char *lanes_failure(struct lanes *lanes);
+const char *lanes_failure(const struct lanes *lanes);

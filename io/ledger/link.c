@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "io/ledger/wire.h"
+
 enum {
     STATEMENTS_MAX = 16
 };
@@ -10,6 +12,7 @@ struct link {
     PGconn *db;
     struct event *readable;
     struct event *writable;
+    struct event *overdue;
     link_done *done;
     void *context;
     bool broken;
@@ -25,6 +28,14 @@ static void clear_results(struct link *link)
     link->sent = 0;
 }
 
+static void give_up(struct link *link, const struct error *error)
+{
+    event_del(link->readable);
+    event_del(link->writable);
+    event_del(link->overdue);
+    link->done(link->context, error);
+}
+
 static void fail(struct link *link, const PGresult *result)
 {
     struct error error;
@@ -32,9 +43,16 @@ static void fail(struct link *link, const PGresult *result)
     /* The only foreign key is that of a claim to its worker. */
     if (text_equal(PQresultErrorField(result, PG_DIAG_SQLSTATE), "23503"))
         error_format(&error, "this worker was silent for too long and was given up for dead");
-    event_del(link->readable);
-    event_del(link->writable);
-    link->done(link->context, &error);
+    give_up(link, &error);
+}
+
+static void on_overdue(evutil_socket_t socket, short events, void *context)
+{
+    (void)socket, (void)events;
+    struct link *link = context;
+    struct error error;
+    wire_explain_timeout(link->db, &error);
+    give_up(link, &error);
 }
 
 static void flush(struct link *link)
@@ -57,7 +75,7 @@ static void on_readable(evutil_socket_t socket, short events, void *context)
 {
     (void)socket, (void)events;
     struct link *link = context;
-    if (link->broken || !PQconsumeInput(link->db)) {
+    if (link->broken || !wire_read(link->db)) {
         fail(link, NULL);
         return;
     }
@@ -71,6 +89,7 @@ static void on_readable(evutil_socket_t socket, short events, void *context)
         link->results[link->received++] = result;
         ExecStatusType status = PQresultStatus(result);
         if (status == PGRES_PIPELINE_SYNC) {
+            event_del(link->overdue);
             link->done(link->context, NULL);
             clear_results(link);
         } else if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK) {
@@ -86,7 +105,8 @@ struct link *link_create(struct event_base *base, PGconn *db, link_done *done, v
     *link = (struct link){.db = db, .done = done, .context = context};
     link->readable = event_new(base, PQsocket(db), EV_READ | EV_PERSIST, on_readable, link);
     link->writable = event_new(base, PQsocket(db), EV_WRITE, on_writable, link);
-    INVARIANT(link->readable && link->writable);
+    link->overdue = evtimer_new(base, on_overdue, link);
+    INVARIANT(link->readable && link->writable && link->overdue && wire_timeout_ms(db) > 0);
     link->broken = PQsetnonblocking(db, 1) != 0 || !PQenterPipelineMode(db);
     event_add(link->readable, NULL);
     return link;
@@ -97,8 +117,14 @@ void link_destroy(struct link *link)
     clear_results(link);
     event_free(link->readable);
     event_free(link->writable);
+    event_free(link->overdue);
     PQfinish(link->db);
     free(link);
+}
+
+int64_t link_server_timeout_ms(const struct link *link)
+{
+    return wire_timeout_ms(link->db) + WIRE_SERVER_GRACE_MS;
 }
 
 int link_add(struct link *link, const char *sql, struct db_params params)
@@ -117,6 +143,8 @@ void link_commit(struct link *link)
 {
     link_add(link, "COMMIT", DB_NO_PARAMS);
     link->broken = link->broken || !PQpipelineSync(link->db);
+    int64_t timeout_ms = wire_timeout_ms(link->db);
+    event_add(link->overdue, &(struct timeval){timeout_ms / 1000, timeout_ms % 1000 * 1000});
     flush(link);
 }
 

@@ -12,9 +12,12 @@ struct link;
  * may not have committed. Never called from within a link_ function. */
 typedef void link_done(void *context, const struct error *error);
 
-/* Takes the connection. */
+/* Takes the connection, whose timeout holds for each transaction. */
 struct link *link_create(struct event_base *base, PGconn *db, link_done *done, void *context);
 void link_destroy(struct link *link);
+
+/* How long the server should let a statement wait. */
+int64_t link_server_timeout_ms(const struct link *link);
 
 void link_begin(struct link *link);
 

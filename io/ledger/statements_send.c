@@ -270,10 +270,10 @@ void statements_send(struct statements *statements, struct link *link,
     statements->fill_place = -1;
     statements->letters_place = -1;
     link_begin(link);
-    statements->open_place =
-        link_add(link, sql_op_open,
-                 DB_PARAMS(user->identity.id, user->identity.server, db_number(user->beats).text,
-                           db_number(op->facts_version).text));
+    statements->open_place = link_add(
+        link, sql_op_open,
+        DB_PARAMS(user->identity.id, user->identity.server, db_number(user->beats).text,
+                  db_number(op->facts_version).text, db_number(link_server_timeout_ms(link)).text));
     statements->main_place = send_main(statements, link, user, op);
     send_lines(statements, link, user, op);
     link_commit(link);

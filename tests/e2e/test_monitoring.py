@@ -11,6 +11,7 @@ import pytest
 
 from harness import command, commands, wait_until
 from harness.faults import set_read_only, wait_for_states
+from harness.monitoring import get, watched_worker
 from harness.paths import ROOT
 from harness.tls import free_port
 
@@ -18,29 +19,9 @@ RULES = ROOT / "deploy/monitoring/alerts.yaml"
 DASHBOARD = ROOT / "deploy/monitoring/dashboard.json"
 
 
-def get(address, path):
-    """The status and the body; (None, "") while nothing listens."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        with opener.open(f"http://{address}{path}", timeout=30) as reply:
-            return reply.status, reply.read().decode()
-    except urllib.error.HTTPError as error:
-        with error:
-            return error.code, error.read().decode()
-    except urllib.error.URLError:
-        return None, ""
-
-
 def samples(address):
     lines = [line for line in get(address, "/metrics")[1].splitlines() if line[0] != "#"]
     return {name.removeprefix("chargeonce_"): float(v) for name, v in map(str.split, lines)}
-
-
-def watched_worker(world, *flags):
-    address = f"127.0.0.1:{free_port()}"
-    worker = world.start_worker("--metrics-listen", address, *flags)
-    worker.wait_for_log("assigned")
-    return worker, address
 
 
 def test_metrics_tell_what_happened(world):

@@ -6,6 +6,7 @@
 #include "core/base/backoff.h"
 #include "generated/sql.h"
 #include "io/kafka/producer.h"
+#include "io/ledger/wire.h"
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
 
@@ -61,7 +62,8 @@ void pump_destroy(struct pump *pump)
 bool pump_connect(struct pump *pump, struct error *error)
 {
     const struct pump_source *source = pump->source;
-    pump->db = db_connect(source->database, error);
+    pump->db =
+        db_connect_with_timeout(source->database, pump->settings->database_timeout_ms, error);
     if (pump->db && (!source->listen_sql || db_script(pump->db, source->listen_sql, error)))
         pump->producer = producer_open(pump->settings, error);
     if (pump->producer && producer_check_topic(pump->producer, source->topic, error))
@@ -193,7 +195,7 @@ bool pump_wait(struct pump *pump, int64_t timeout_ms)
         timeout_ms = 0;
     struct pollfd watched[] = {{pump->stop_fd, POLLIN, 0}, {PQsocket(pump->db), POLLIN, 0}};
     if (poll(watched, COUNT_OF(watched), (int)timeout_ms) > 0 && watched[1].revents &&
-        PQconsumeInput(pump->db))
+        wire_read(pump->db))
         take_notifications(pump->db);
     return !watched[0].revents;
 }

@@ -13,7 +13,7 @@ enum {
     CONNECT_FIRST_MS = 50,
     CONNECT_MAX_MS = 2000,
     LEAVE_TIMEOUT_MS = 5000,
-    /* How long a drain that has not started waits for Stripe. */
+    /* How long a drain that has not started waits for Stripe, or for a stalled database. */
     DRAIN_PATIENCE_MS = 30000,
 };
 
@@ -71,8 +71,10 @@ static void session_failed(struct worker *worker)
 {
     bool is_patient =
         !worker->drain || clock_steady_ms() - worker->started_at_ms < DRAIN_PATIENCE_MS;
+    bool is_outage =
+        worker->session_result == SESSION_STRIPE_DOWN || worker->session_result == SESSION_STALLED;
     if (worker->session_result != SESSION_OUTDATED &&
-        (worker->has_run || (worker->session_result == SESSION_STRIPE_DOWN && is_patient)))
+        (worker->has_run || (is_outage && is_patient)))
         complain(worker, worker->task_error.message);
     else
         worker_stop(worker, WORKER_FAILED, worker->task_error.message);
@@ -220,7 +222,9 @@ void connections_close(struct worker *worker)
     bool was_connected = worker->lanes != NULL;
     end_session(worker);
     struct error error;
-    PGconn *db = was_connected ? db_connect(worker->settings->database, &error) : NULL;
+    PGconn *db = was_connected
+                     ? db_connect_with_timeout(worker->settings->database, LEAVE_TIMEOUT_MS, &error)
+                     : NULL;
     if (was_connected && !(db && workers_retire(db, worker->user.identity.id, &error)))
         log_line(LEVEL_WARN, "not_retired", "%s; other workers will find this one gone",
                  error.message);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "generated/sql.h"
+#include "io/ledger/wire.h"
 #include "io/sys/log.h"
 #include "io/sys/task.h"
 
@@ -42,12 +43,14 @@ static void read_gauges(void *context)
     struct metrics *metrics = context;
     struct error error;
     if (!metrics->db)
-        metrics->db = db_connect(metrics->settings->database, &error);
+        metrics->db = db_connect_with_timeout(metrics->settings->database,
+                                              metrics->settings->database_timeout_ms, &error);
     metrics->fresh_gauges =
         metrics->db ? db_query(metrics->db, sql_gauges, DB_NO_PARAMS, &error) : NULL;
     if (metrics->fresh_gauges)
         return;
-    log_line(LEVEL_DEBUG, "gauges_failed", "%s", error.message);
+    log_line(wire_has_timed_out(metrics->db) ? LEVEL_WARN : LEVEL_DEBUG, "gauges_failed", "%s",
+             error.message);
     PQfinish(metrics->db);
     metrics->db = NULL;
 }
@@ -123,11 +126,12 @@ static void serve_health(struct evhttp_request *request, void *context)
 static void serve_readiness(struct evhttp_request *request, void *context)
 {
     const struct vitals *vitals = &((const struct metrics *)context)->vitals;
-    const char *text = !vitals->connected           ? "not connected\n"
-                       : vitals->status.paused      ? "paused\n"
-                       : vitals->status.stripe_down ? "waiting for Stripe\n"
-                       : !vitals->status.ready      ? "starting or stopping\n"
-                                                    : NULL;
+    const char *text = !vitals->connected              ? "not connected\n"
+                       : vitals->status.ledger_stalled ? "waiting for the database\n"
+                       : vitals->status.paused         ? "paused\n"
+                       : vitals->status.stripe_down    ? "waiting for Stripe\n"
+                       : !vitals->status.ready         ? "starting or stopping\n"
+                                                       : NULL;
     answer(request, !text, text ? text : "ok\n");
 }
 

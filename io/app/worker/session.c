@@ -7,10 +7,30 @@
 #include "io/ledger/caps.h"
 #include "io/ledger/ledger.h"
 #include "io/ledger/policy.h"
+#include "io/ledger/wire.h"
 
 enum {
     CLOSE_TIMEOUT_MS = 2000
 };
+
+static PGconn *open_connection(const struct session_plan *plan, struct error *error)
+{
+    const struct settings *settings = plan->settings;
+    return db_connect_with_timeout(settings->database, settings->database_timeout_ms, error);
+}
+
+/* A migration takes as long as the ledger is large. */
+static bool migrate(PGconn *db, const struct settings *settings, struct error *error)
+{
+    int version = 0;
+    if (!ledger_read_version(db, &version, error))
+        return false;
+    if (version < ledger_schema_version())
+        wire_set_timeout(db, 0);
+    bool ok = ledger_migrate(db, settings, error);
+    wire_set_timeout(db, settings->database_timeout_ms);
+    return ok;
+}
 
 /* A ledger that has met Stripe before shows that the URL is right. */
 static enum session_result blame_stripe(PGconn *db, struct stripe_client *stripe)
@@ -48,7 +68,7 @@ static bool prepare(const struct session_plan *plan, struct session *session, st
 {
     PGconn *db = session->connections[0];
     for (int i = 1; i < LANE_COUNT; i++) {
-        session->connections[i] = db_connect(plan->settings->database, error);
+        session->connections[i] = open_connection(plan, error);
         if (!session->connections[i])
             return false;
     }
@@ -74,7 +94,7 @@ static enum session_result check_ledger(const struct session_plan *plan, struct 
 {
     PGconn *db = session->connections[0];
     int version = 0;
-    if (!ledger_migrate(db, plan->settings, error) || !ledger_read_version(db, &version, error))
+    if (!migrate(db, plan->settings, error) || !ledger_read_version(db, &version, error))
         return SESSION_FAILED;
     if (!ledger_check(db, plan->settings, error))
         return version > ledger_schema_version() ? SESSION_OUTDATED : SESSION_FAILED;
@@ -86,11 +106,13 @@ static enum session_result check_ledger(const struct session_plan *plan, struct 
 enum session_result session_open(const struct session_plan *plan, struct session *session,
                                  struct error *error)
 {
-    *session = (struct session){.connections[0] = db_connect(plan->settings->database, error)};
+    *session = (struct session){.connections[0] = open_connection(plan, error)};
     enum session_result result =
         session->connections[0] ? check_ledger(plan, session, error) : SESSION_FAILED;
     if (result == SESSION_OPEN && !prepare(plan, session, error))
         result = SESSION_FAILED;
+    if (wire_has_timed_out(session->connections[0]))
+        result = SESSION_STALLED;
     if (result != SESSION_OPEN)
         session_free(session);
     return result;

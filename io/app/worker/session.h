@@ -27,6 +27,7 @@ enum session_result {
     SESSION_OPEN,
     SESSION_FAILED,
     SESSION_STRIPE_DOWN, /* an outage, which no setting would cure */
+    SESSION_STALLED,     /* the ledger has stopped answering, likewise */
     SESSION_OUTDATED,    /* the ledger has a newer schema */
 };
 

@@ -51,7 +51,7 @@ static bool read_pause(PGconn *db, bool *is_paused, struct error *error)
 enum check start_find(struct start *start, struct consumer *consumer,
                       const struct settings *settings, struct error *error)
 {
-    PGconn *db = db_connect(settings->database, error);
+    PGconn *db = db_connect_with_timeout(settings->database, settings->database_timeout_ms, error);
     rd_kafka_t *kafka = consumer_client(consumer);
     *start = (struct start){.partitions = {.db = db, .kafka = kafka, .group = settings->group}};
     struct partitions *partitions = &start->partitions;

@@ -74,6 +74,42 @@ EXCEPTION WHEN insufficient_privilege THEN
 END $$;
 
 -- Without the old form, the heartbeat of a worker from before this migration fails, and it stops.
+CREATE FUNCTION chargeonce.is_orphan(state chargeonce.state, owner bigint) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT owner IS NOT NULL AND state IN ('queued', 'sending', 'unknown', 'processing')
+           AND NOT EXISTS (SELECT FROM chargeonce.workers WHERE id = owner)
+$$;
+
+-- Removes a worker and hands its open rows to the resolver. Rows that somebody has locked stay
+-- behind in the claim of a stand-in, which is as silent and so is retired in its turn. The caller
+-- holds the lock on the worker's row.
+CREATE OR REPLACE FUNCTION chargeonce.retire_worker(gone bigint) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    claimed text[] := ARRAY(SELECT unnest(ids) FROM chargeonce.claims WHERE worker = gone);
+    was chargeonce.workers;
+    freed bigint;
+BEGIN
+    DELETE FROM chargeonce.workers WHERE id = gone RETURNING * INTO was;
+    UPDATE chargeonce.payments
+    SET state = CASE state WHEN 'sending' THEN 'unknown' ELSE state END,
+        reason = CASE state WHEN 'sending' THEN 'worker_died' ELSE reason END,
+        owner = NULL, due_at = now(), version = version + 1
+    WHERE id = ANY (ARRAY(SELECT id FROM chargeonce.payments p
+                          WHERE id = ANY (claimed) AND chargeonce.is_orphan(p.state, p.owner)
+                          FOR NO KEY UPDATE SKIP LOCKED));
+    GET DIAGNOSTICS freed = ROW_COUNT;
+    claimed := ARRAY(SELECT id FROM chargeonce.payments p
+                     WHERE id = ANY (claimed) AND chargeonce.is_orphan(p.state, p.owner));
+    IF cardinality(claimed) > 0 THEN
+        WITH stand_in AS (
+            INSERT INTO chargeonce.workers (name, started_at, seen_at)
+            VALUES (was.name, was.started_at, was.seen_at) RETURNING id)
+        INSERT INTO chargeonce.claims SELECT id, 1, claimed FROM stand_in;
+    END IF;
+    RETURN freed;
+END $$;
+
 DROP FUNCTION chargeonce.retire_dead_workers(bigint);
 
 -- Retires the workers whose heartbeat has stopped. One that has only just connected waits, so that

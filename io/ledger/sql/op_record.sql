@@ -21,4 +21,8 @@ FROM unnest($1::text[], $2::integer[], $3::chargeonce.state[], $4::text[], $5::t
      r (id, version, state, stripe_id, request_id, reason, detail, checks, due_in_ms, forbid_resend,
         advice, place)
 WHERE p.id = r.id AND p.version = r.version
+  -- A row that somebody has locked is passed over. Most were never locked, and need no asking.
+  AND CASE WHEN p.xmax = 0 THEN true
+           ELSE EXISTS (SELECT FROM chargeonce.payments WHERE id = p.id
+                        FOR NO KEY UPDATE SKIP LOCKED) END
 RETURNING p.id
