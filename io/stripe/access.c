@@ -12,7 +12,6 @@
 
 enum {
     KEY_FILE_SIZE = 1024,
-    REPLY_BYTES_MAX = 16 * 1024 * 1024,
     CONNECT_TIMEOUT_MS = 10000,
 };
 
@@ -136,7 +135,7 @@ void stripe_access_free(struct stripe_access *access)
 static size_t keep_reply(char *bytes, size_t size, size_t count, void *context)
 {
     struct buffer *body = context;
-    if (size * count > REPLY_BYTES_MAX - body->length)
+    if (size * count > STRIPE_REPLY_BYTES_MAX - body->length)
         return 0;
     buffer_add(body, bytes, size * count);
     return size * count;

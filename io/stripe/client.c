@@ -73,6 +73,15 @@ static void wait_for_turn(struct stripe_client *client)
     client->next_turn_ms += 1000 / client->rate;
 }
 
+/* libcurl would go on using an HTTP/2 connection that has died in silence. */
+static void drop_connections(struct stripe_client *client)
+{
+    CURL *fresh = curl_easy_duphandle(client->handle);
+    INVARIANT(fresh);
+    curl_easy_cleanup(client->handle);
+    client->handle = fresh;
+}
+
 static struct stripe_reply exchange(struct stripe_client *client)
 {
     wait_for_turn(client);
@@ -81,6 +90,8 @@ static struct stripe_reply exchange(struct stripe_client *client)
     if (code != CURLE_OK) {
         long sent = 0;
         curl_easy_getinfo(client->handle, CURLINFO_REQUEST_SIZE, &sent);
+        if (code == CURLE_OPERATION_TIMEDOUT)
+            drop_connections(client);
         return (struct stripe_reply){
             .delivery = sent > 0 ? DELIVERY_LOST : DELIVERY_UNSENT,
             .failure = *client->failure ? client->failure : curl_easy_strerror(code),

@@ -7,6 +7,11 @@
 #include "core/settings/settings.h"
 #include "core/stripe/reply.h"
 
+/* Room for a page of 100 payments with all the metadata that Stripe allows. */
+enum {
+    STRIPE_REPLY_BYTES_MAX = 16 * 1024 * 1024
+};
+
 struct stripe_access {
     char *url;           /* no slash at the end */
     char *authorization; /* the whole header; secret */

@@ -9,6 +9,15 @@ enum {
     GROUP_SIZE = 32
 };
 
+/* Every reply may have the first of these. What is more comes out of an amount that all share, of
+ * which pages leave some to the charges. */
+enum {
+    OWN_BYTES = 16 * 1024,
+    CHARGE_BYTES_MAX = 1024 * 1024,
+    SHARED_BYTES_MAX = 32 * 1024 * 1024,
+    READS_SHARED_BYTES_MAX = 24 * 1024 * 1024,
+};
+
 enum {
     HEADER_AUTHORIZATION,
     HEADER_VERSION,
@@ -38,6 +47,8 @@ struct group {
     struct event *timer;
     struct transfer transfers[GROUP_SIZE];
     int transfer_count;
+    int busy_count;
+    bool is_retired; /* it takes no more calls, and goes with its last */
 };
 
 struct fanout {
@@ -46,6 +57,8 @@ struct fanout {
     struct fanout_listener listener;
     struct group *groups;  /* the newest first */
     struct transfer *free; /* the last used first, so that warm connections do the work */
+    size_t shared_bytes;
+    bool speaks_http1;
 };
 
 static const char *reply_header(CURL *easy, const char *name)
@@ -64,6 +77,49 @@ static void copy_request_id(const char *header, char id[64])
     id[length] = '\0';
 }
 
+static size_t shared_part(size_t length)
+{
+    return length > OWN_BYTES ? length - OWN_BYTES : 0;
+}
+
+/* A reply that is refused here counts as lost. */
+static size_t keep_reply(char *bytes, size_t size, size_t count, void *context)
+{
+    struct transfer *transfer = context;
+    struct fanout *fanout = transfer->group->fanout;
+    bool is_charge = transfer->call->body != NULL;
+    size_t length = transfer->body.length + size * count;
+    size_t shared = fanout->shared_bytes - shared_part(transfer->body.length) + shared_part(length);
+    if (length > (is_charge ? CHARGE_BYTES_MAX : STRIPE_REPLY_BYTES_MAX) ||
+        (length > OWN_BYTES && shared > (is_charge ? SHARED_BYTES_MAX : READS_SHARED_BYTES_MAX)))
+        return 0;
+    fanout->shared_bytes = shared;
+    buffer_add(&transfer->body, bytes, size * count);
+    return size * count;
+}
+
+/* libcurl goes on using an HTTP/2 connection that has died in silence, and what ended one has
+ * likely ended all. They are not cut, as other calls on them may yet be answered. */
+static void retire_groups(struct fanout *fanout)
+{
+    for (struct group *group = fanout->groups; group; group = group->next)
+        group->is_retired = true;
+    fanout->free = NULL;
+}
+
+static void put_away(struct transfer *transfer)
+{
+    struct fanout *fanout = transfer->group->fanout;
+    fanout->shared_bytes -= shared_part(transfer->body.length);
+    if (transfer->body.capacity > OWN_BYTES)
+        buffer_free(&transfer->body);
+    transfer->group->busy_count--;
+    if (transfer->group->is_retired)
+        return;
+    transfer->next_free = fanout->free;
+    fanout->free = transfer;
+}
+
 static void finish(struct transfer *transfer, CURLcode code)
 {
     struct fanout *fanout = transfer->group->fanout;
@@ -71,6 +127,9 @@ static void finish(struct transfer *transfer, CURLcode code)
     char request_id[64];
     if (code == CURLE_OK) {
         long status = 0;
+        long version = 0;
+        curl_easy_getinfo(transfer->easy, CURLINFO_HTTP_VERSION, &version);
+        fanout->speaks_http1 = version < CURL_HTTP_VERSION_2_0;
         curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
         copy_request_id(reply_header(transfer->easy, "Request-Id"), request_id);
         reply.delivery = DELIVERY_ANSWERED;
@@ -84,16 +143,45 @@ static void finish(struct transfer *transfer, CURLcode code)
         reply.body_length = transfer->body.length;
     } else {
         reply.delivery = transfer->sends > 0 ? DELIVERY_LOST : DELIVERY_UNSENT;
-        reply.failure = transfer->failure[0] ? transfer->failure : curl_easy_strerror(code);
+        reply.failure = code == CURLE_WRITE_ERROR ? "the reply is too large"
+                        : transfer->failure[0]    ? transfer->failure
+                                                  : curl_easy_strerror(code);
+        if (code == CURLE_OPERATION_TIMEDOUT && !fanout->speaks_http1 &&
+            !transfer->group->is_retired)
+            retire_groups(fanout);
     }
     curl_multi_remove_handle(transfer->group->multi, transfer->easy);
     fanout->listener.done(fanout->listener.context, transfer->call, &reply,
                           clock_steady_ms() - transfer->started_at_ms);
-    /* A page of a listing is hundreds of times larger than a charge's reply. */
-    if (transfer->body.capacity > 16 * 1024)
+    put_away(transfer);
+}
+
+static void destroy_group(struct group *group)
+{
+    for (int i = 0; i < group->transfer_count; i++) {
+        struct transfer *transfer = &group->transfers[i];
+        curl_multi_remove_handle(group->multi, transfer->easy);
+        curl_easy_cleanup(transfer->easy);
+        buffer_free(&transfer->url);
+        buffer_free(&transfer->version);
+        buffer_free(&transfer->key);
         buffer_free(&transfer->body);
-    transfer->next_free = fanout->free;
-    fanout->free = transfer;
+    }
+    curl_multi_cleanup(group->multi);
+    event_free(group->timer);
+    free(group);
+}
+
+static void sweep_groups(struct fanout *fanout)
+{
+    for (struct group **place = &fanout->groups, *group; (group = *place);) {
+        if (group->is_retired && group->busy_count == 0) {
+            *place = group->next;
+            destroy_group(group);
+        } else {
+            place = &group->next;
+        }
+    }
 }
 
 static void act(struct group *group, curl_socket_t socket, int flags)
@@ -105,6 +193,8 @@ static void act(struct group *group, curl_socket_t socket, int flags)
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
         finish((struct transfer *)transfer, message->data.result);
     }
+    if (group->is_retired)
+        sweep_groups(group->fanout);
 }
 
 static void on_event(evutil_socket_t socket, short events, void *group)
@@ -172,11 +262,14 @@ static void add_group(struct fanout *fanout)
 
 static struct transfer *add_transfer(struct fanout *fanout)
 {
-    if (!fanout->groups || fanout->groups->transfer_count == GROUP_SIZE)
+    if (!fanout->groups || fanout->groups->is_retired ||
+        fanout->groups->transfer_count == GROUP_SIZE)
         add_group(fanout);
     struct transfer *transfer = &fanout->groups->transfers[fanout->groups->transfer_count++];
     transfer->group = fanout->groups;
     transfer->easy = stripe_access_handle(fanout->access, &transfer->body);
+    curl_easy_setopt(transfer->easy, CURLOPT_WRITEFUNCTION, keep_reply);
+    curl_easy_setopt(transfer->easy, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(transfer->easy, CURLOPT_PRIVATE, transfer);
     curl_easy_setopt(transfer->easy, CURLOPT_ERRORBUFFER, transfer->failure);
     curl_easy_setopt(transfer->easy, CURLOPT_PREREQFUNCTION, before_send);
@@ -200,6 +293,7 @@ void fanout_start(struct fanout *fanout, struct call *call)
 {
     struct transfer *transfer = fanout->free ? fanout->free : add_transfer(fanout);
     fanout->free = transfer->next_free;
+    transfer->group->busy_count++;
     transfer->call = call;
     transfer->sends = 0;
     transfer->started_at_ms = clock_steady_ms();
@@ -228,22 +322,6 @@ struct fanout *fanout_create(struct event_base *base, const struct stripe_access
     struct fanout *fanout = must_alloc(1, sizeof *fanout);
     *fanout = (struct fanout){.base = base, .access = access, .listener = *listener};
     return fanout;
-}
-
-static void destroy_group(struct group *group)
-{
-    for (int i = 0; i < group->transfer_count; i++) {
-        struct transfer *transfer = &group->transfers[i];
-        curl_multi_remove_handle(group->multi, transfer->easy);
-        curl_easy_cleanup(transfer->easy);
-        buffer_free(&transfer->url);
-        buffer_free(&transfer->version);
-        buffer_free(&transfer->key);
-        buffer_free(&transfer->body);
-    }
-    curl_multi_cleanup(group->multi);
-    event_free(group->timer);
-    free(group);
 }
 
 void fanout_destroy(struct fanout *fanout)
