@@ -11,7 +11,7 @@ enum {
 struct listing {
     const struct dead_letters_call *call;
     struct table table;
-    json_t *letters;
+    struct json_list letters;
     int64_t shown;
 };
 
@@ -64,7 +64,7 @@ static bool show(void *context, const struct dead_letter *letter, struct error *
                                letter->closed_as ? ": " : "", letter->reason);
     listing->shown++;
     if (listing->call->options->json)
-        json_array_append_new(listing->letters, letter_to_json(letter));
+        json_list_add(&listing->letters, letter_to_json(letter));
     else if (listing->call->id_count > 0)
         print_whole(letter, place);
     else
@@ -82,14 +82,13 @@ static int64_t sum_of(const PGresult *counts, int column)
     return sum;
 }
 
-static void print_json(const struct listing *listing, const PGresult *counts)
+static json_t *counts_to_json(const PGresult *counts)
 {
     json_t *codes = json_object();
     for (int row = 0; row < PQntuples(counts); row++)
         json_object_set_new(codes, db_text(counts, row, 0),
                             json_integer(db_integer(counts, row, 1)));
-    output_json(json_pack("{s:I, s:o, s:O}", "count", (json_int_t)sum_of(counts, 1), "codes", codes,
-                          "dead_letters", listing->letters));
+    return json_pack("{s:I, s:o}", "count", (json_int_t)sum_of(counts, 1), "codes", codes);
 }
 
 static void print_tables(const struct listing *listing, const PGresult *counts)
@@ -117,21 +116,23 @@ enum exit_status dead_letters_list(const struct dead_letters_call *call)
     filter.closed_too = call->options->closed || call->id_count > 0;
     if (filter.limit == 0 && call->id_count == 0 && !call->options->all)
         filter.limit = DEFAULT_LIMIT;
-    struct listing listing = {call, {.align = "rlll"}, json_array(), 0};
+    struct listing listing = {.call = call, .table.align = "rlll"};
     TABLE_ROW(&listing.table, "Id", "Since", "Record", "Reason");
     struct error error;
-    PGresult *counts = dead_letters_visit(call->db, &filter, show, &listing, &error)
+    PGresult *counts = dead_letters_begin_reading(call->db, &error)
                            ? dead_letters_count(call->db, &filter, &error)
                            : NULL;
     if (counts && call->options->json)
-        print_json(&listing, counts);
-    else if (counts && call->id_count == 0)
+        listing.letters = json_list_begin(counts_to_json(counts), "dead_letters");
+    bool ok = counts && dead_letters_visit(call->db, &filter, show, &listing, &error);
+    if (ok && call->options->json)
+        json_list_end(&listing.letters);
+    else if (ok && call->id_count == 0)
         print_tables(&listing, counts);
-    enum exit_status status = !counts                 ? cli_fail(&error)
+    enum exit_status status = !ok                     ? cli_fail(&error)
                               : sum_of(counts, 2) > 0 ? EXIT_ATTENTION
                                                       : EXIT_DONE;
     PQclear(counts);
     table_free(&listing.table);
-    json_decref(listing.letters);
     return status;
 }

@@ -50,6 +50,11 @@ PGresult *dead_letters_count(PGconn *db, const struct dead_letter_filter *filter
         DB_PARAMS(filter->ids, filter->code, filter->run_id, db_flag(filter->closed_too)), error);
 }
 
+bool dead_letters_begin_reading(PGconn *db, struct error *error)
+{
+    return db_script(db, sql_dead_letters_begin_reading, error);
+}
+
 bool dead_letters_begin(PGconn *db, struct error *error)
 {
     return db_script(db, sql_dead_letters_begin, error);

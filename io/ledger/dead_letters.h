@@ -41,6 +41,9 @@ MUST_USE bool dead_letters_visit(PGconn *db, const struct dead_letter_filter *fi
 PGresult *dead_letters_count(PGconn *db, const struct dead_letter_filter *filter,
                              struct error *error);
 
+/* Starts a transaction in which counts and visits agree. It ends with the connection. */
+MUST_USE bool dead_letters_begin_reading(PGconn *db, struct error *error);
+
 /* Starts a transaction in which no one else closes a dead letter. */
 MUST_USE bool dead_letters_begin(PGconn *db, struct error *error);
 

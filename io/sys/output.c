@@ -160,15 +160,21 @@ void output_line(const char *format, ...)
     free(raw);
 }
 
-/* A failed write shows in ferror(stdout), which main() checks. */
-static void print_json(json_t *value, size_t flags)
+static char *take_as_text(json_t *value, size_t flags)
 {
     INVARIANT(value);
     char *text = json_dumps(value, flags | JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
     INVARIANT(text);
+    json_decref(value);
+    return text;
+}
+
+/* A failed write shows in ferror(stdout), which main() checks. */
+static void print_json(json_t *value, size_t flags)
+{
+    char *text = take_as_text(value, flags);
     puts(text);
     free(text);
-    json_decref(value);
 }
 
 void output_json(json_t *value)
@@ -179,4 +185,28 @@ void output_json(json_t *value)
 void output_json_line(json_t *value)
 {
     print_json(value, JSON_COMPACT);
+}
+
+struct json_list json_list_begin(json_t *head, const char *name)
+{
+    char *text = take_as_text(head, JSON_INDENT(2));
+    printf("%.*s,\n  \"%s\": [", (int)(strlen(text) - strlen("\n}")), text, name);
+    free(text);
+    return (struct json_list){0};
+}
+
+void json_list_add(struct json_list *list, json_t *item)
+{
+    char *text = take_as_text(item, JSON_INDENT(2));
+    if (list->has_items)
+        putchar(',');
+    for (char *rest = text; rest;)
+        printf("\n    %s", strsep(&rest, "\n"));
+    list->has_items = true;
+    free(text);
+}
+
+void json_list_end(const struct json_list *list)
+{
+    puts(list->has_items ? "\n  ]\n}" : "]\n}");
 }

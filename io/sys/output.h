@@ -52,3 +52,12 @@ void output_line(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Each prints the value on standard output and releases it: indented, or as one line. */
 void output_json(json_t *value);
 void output_json_line(json_t *value);
+
+/* Prints as output_json would an object whose last member is an array too large to hold. `head` has
+ * the members before it, one at least. Each call takes its value. */
+struct json_list {
+    bool has_items;
+};
+struct json_list json_list_begin(json_t *head, const char *name);
+void json_list_add(struct json_list *list, json_t *item);
+void json_list_end(const struct json_list *list);

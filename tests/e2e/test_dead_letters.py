@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from harness import command, commands
 
 
@@ -90,3 +92,13 @@ def test_any_bytes_are_shown_safely_and_stay_dismissed_through_a_replay(make_wor
     assert letters(world, expect=0) == []
     assert decisions(world) == [("dismiss", 60, None)]
     world.assert_nothing_charged()
+
+
+@pytest.mark.parametrize("count", [0, 3])
+def test_a_listing_that_is_streamed_is_laid_out_like_any_other_json(world, count):
+    world.publish(['{"é\n', b"\xff\x00", "[]"][:count])
+    expect = 3 if count else 0
+    world.drain(expect=expect)
+    listing = world.run("dead-letters", "list", "--all", "--json", expect=expect)
+    assert len(listing.json()["dead_letters"]) == listing.json()["count"] == count
+    assert listing.stdout == json.dumps(listing.json(), indent=2, ensure_ascii=False) + "\n"
