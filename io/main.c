@@ -30,5 +30,6 @@ static enum exit_status start(struct invocation *invocation, char **words)
 
 int main(int count, char **words)
 {
+    program_reserve_streams();
     return invocation_main(count, words, start);
 }

@@ -11,6 +11,7 @@
 #include "io/app/relay/pump.h"
 #include "io/sys/log.h"
 #include "io/sys/output.h"
+#include "io/sys/program.h"
 
 enum {
     OTHER_RELAY_WAIT_MS = 50
@@ -80,13 +81,15 @@ static bool has_pending(PGconn *db, bool *pending, struct error *error)
                           DB_NO_PARAMS, pending, error);
 }
 
-/* Readable after SIGTERM or SIGINT, which thus wait for the batch under way. */
+/* Readable after a signal to stop, which thus waits for the batch under way. */
 static int watch_signals(void)
 {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
+    if (program_heeds_hangup())
+        sigaddset(&signals, SIGHUP);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     int fd = signalfd(-1, &signals, SFD_CLOEXEC);
     INVARIANT(fd >= 0);

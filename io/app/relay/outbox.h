@@ -15,6 +15,6 @@ struct outbox_relay {
     int64_t set_aside; /* out, after a drain: all that the table holds */
 };
 
-/* Publishes the outbox to the first topic, until SIGTERM or SIGINT. */
+/* Publishes the outbox to the first topic, until SIGTERM, SIGINT or SIGHUP. */
 MUST_USE bool outbox_relay(struct outbox_relay *relay, const struct settings *settings,
                            struct error *error);

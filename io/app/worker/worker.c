@@ -9,6 +9,7 @@
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
 #include "io/sys/output.h"
+#include "io/sys/program.h"
 
 enum {
     SPARE_FILES = 128,
@@ -72,10 +73,12 @@ void worker_stop(struct worker *worker, enum worker_end end, const char *failure
 
 static void on_signal(evutil_socket_t number, short events, void *context)
 {
-    (void)number, (void)events;
+    (void)events;
     struct worker *worker = context;
     if (worker->stopping) {
-        worker->stop_by_ms = 0;
+        /* One closed terminal sends several hang-ups. */
+        if (number != SIGHUP)
+            worker->stop_by_ms = 0;
         return;
     }
     log_line(LEVEL_INFO, "stopping", "finishing %s in flight; a second signal stops at once",
@@ -146,10 +149,13 @@ static void loop(struct worker *worker)
         evtimer_new(worker->base, on_timer, NULL),
         evsignal_new(worker->base, SIGTERM, on_signal, worker),
         evsignal_new(worker->base, SIGINT, on_signal, worker),
+        evsignal_new(worker->base, SIGHUP, on_signal, worker),
     };
-    INVARIANT(events[0] && events[1] && events[2]);
+    INVARIANT(events[0] && events[1] && events[2] && events[3]);
     event_add(events[1], NULL);
     event_add(events[2], NULL);
+    if (program_heeds_hangup())
+        event_add(events[3], NULL);
     for (;;) {
         int64_t wake_at_ms = turn(worker);
         int64_t now_ms = clock_steady_ms();

@@ -17,6 +17,6 @@ struct worker_report {
     bool left_threads; /* something blocks still, so exit without the libraries' clean-up */
 };
 
-/* Runs until SIGTERM or SIGINT, a failure that it cannot outlast, or the end of a drain. */
+/* Runs until a signal to stop, a failure that it cannot outlast, or the end of a drain. */
 enum worker_end worker_run(const struct settings *settings, bool drain,
                            struct worker_report *report, struct error *error);
