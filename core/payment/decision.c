@@ -211,7 +211,7 @@ static enum attempts_step step_for(enum verb verb, const struct attempt *attempt
 {
     if (attempt->state == STATE_SUCCEEDED)
         return verb == VERB_RETRY && attempt->is_recorded ? ATTEMPTS_PAID : ATTEMPTS_MISMATCH;
-    if (attempt->is_payable && verb == VERB_RETRY)
+    if (attempt->is_payable && verb != VERB_NOT_PAID)
         return ATTEMPTS_CANCEL;
     return attempt->state == STATE_PROCESSING ? ATTEMPTS_WAIT : ATTEMPTS_GO_ON;
 }

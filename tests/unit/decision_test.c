@@ -184,6 +184,7 @@ Test(decision, a_new_attempt_waits_until_no_earlier_one_can_succeed)
         {VERB_RETRY, {stray, completed}, ATTEMPTS_PAID},
         {VERB_RETRY, {debit, stray}, ATTEMPTS_MISMATCH},
         {VERB_NOT_PAID, {dead, payable}, ATTEMPTS_GO_ON},
+        {VERB_RESEND, {dead, payable}, ATTEMPTS_CANCEL},
         {VERB_RESEND, {dead, debit}, ATTEMPTS_WAIT},
         {VERB_NOT_PAID, {dead, completed}, ATTEMPTS_MISMATCH},
     };
