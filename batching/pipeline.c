@@ -570,17 +570,19 @@ static struct step after_lost_write(struct pipeline *pipeline, struct payment *p
     struct step step = rules_after_lost_write(payment, row);
     if (row && step.kind == STEP_RECORD) {
         payment->version = row->version;
+        payment->former_owner = 0;
         payment->state = row->state;
     }
     return step;
 }
 
-/* A write that did nothing, though its row is still at its version, has met a lock. */
+/* A write that did nothing, though its row is still at its version, has met a lock. A version from
+ * before a reconnect proves nothing. */
 static bool wait_if_locked(struct pipeline *pipeline, struct slot *slot,
                            const struct text_table *rows)
 {
     const struct ledger_row *row = slot->claim > 0 ? text_table_get_hashed(rows, slot->id) : NULL;
-    if (!row || row->version != slot->entry.payment.version)
+    if (!row || row->version != slot->entry.payment.version || slot->entry.payment.former_owner)
         return false;
     if (record_add_locked(pipeline->recorder, slot, pipeline->facts.now_ms))
         notice(
@@ -779,7 +781,7 @@ void pipeline_ledger_up(struct pipeline *pipeline)
     heartbeat_restart(pipeline->heartbeat);
 }
 
-void pipeline_ledger_down(struct pipeline *pipeline)
+void pipeline_ledger_down(struct pipeline *pipeline, int64_t worker_id)
 {
     revoke_all(pipeline);
     for (int i = 0; i < LANE_COUNT; i++) {
@@ -787,10 +789,14 @@ void pipeline_ledger_down(struct pipeline *pipeline)
             undo(pipeline, &pipeline->lanes[i].op);
         pipeline->lanes[i].is_busy = false;
     }
-    /* The ledger that comes back may have other facts under the same version. */
+    /* The ledger that comes back may have other facts, and other rows, under the same versions. */
     for (struct slot *slot = intake_first(pipeline->intake); slot;
-         slot = TAILQ_NEXT(slot, in_hand_link))
-        slot->entry.payment.facts_version = 0;
+         slot = TAILQ_NEXT(slot, in_hand_link)) {
+        struct payment *payment = &slot->entry.payment;
+        payment->facts_version = 0;
+        if (payment->former_owner == 0)
+            payment->former_owner = worker_id;
+    }
     pipeline->facts.version = 0;
     pipeline->facts.lease_until_ms = 0;
     pipeline->is_connected = false;

@@ -99,8 +99,9 @@ void pipeline_stop(struct pipeline *pipeline);
 void pipeline_ledger_up(struct pipeline *pipeline);
 
 /* Every op in flight has failed or lost its reply. All partitions are dropped, as the ledger that
- * comes back may lack what this one held; outcomes in hand are kept. */
-void pipeline_ledger_down(struct pipeline *pipeline);
+ * comes back may lack what this one held; outcomes in hand are kept. `worker_id` is the identity
+ * that ends. */
+void pipeline_ledger_down(struct pipeline *pipeline, int64_t worker_id);
 
 void pipeline_op_done(struct pipeline *pipeline, struct ledger_op *op,
                       const struct op_result *result, int64_t now_ms);

@@ -74,6 +74,7 @@ struct payment {
 
     /* This turn. The times are on the holder's steady clock. */
     int64_t facts_version; /* that the ledger gave it under; 0 once that ledger is lost */
+    int64_t former_owner;  /* the lost identity under which `version` was read, or 0 */
     enum call_kind call;   /* the latest, or the next */
     int tries;             /* of that call, that failed */
     int64_t send_by_ms;

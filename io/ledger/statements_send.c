@@ -167,9 +167,11 @@ static int send_record(struct statements *statements, struct link *link, const s
                     payment->reason, payment->detail,
                     payment->checks ? db_number(payment->checks).text : NULL,
                     entry->due_in_ms < 0 ? NULL : db_number(entry->due_in_ms).text,
-                    payment->forbids_resend ? "t" : NULL, payment->advice, PLACE(op, i));
+                    payment->forbids_resend ? "t" : NULL, payment->advice, PLACE(op, i),
+                    payment->former_owner ? db_number(payment->former_owner).text : NULL);
     }
-    return send_columns(statements, link, sql_op_record, 12, DB_NO_PARAMS);
+    return send_columns(statements, link, sql_op_record, 13,
+                        DB_PARAMS(db_number(WORKER_DEAD_MS).text));
 }
 
 static int send_take(struct statements *statements, struct link *link,

@@ -5,15 +5,14 @@
 
 #include "tests/sim/world.h"
 
-enum {
-    COMMIT_INTERVAL_MS = 700
-};
-
 void kafka_publish(struct world *world, int number, int64_t gap, struct message message)
 {
     struct topic_partition *partition = &world->partitions[number];
     message.offset = partition->end + gap;
     partition->end = message.offset + 1;
+    /* No record of a new topic has the time of an old one. */
+    message.mark = mark_of_record(message.offset, world->now_ms + world->topic, message.value,
+                                  strlen(message.value));
     INVARIANT(partition->count < partition->capacity);
     partition->messages[partition->count++] = message;
     world_trace(world, "kafka: %d@%" PRId64 " is %s", number, message.offset,
@@ -24,74 +23,55 @@ void kafka_publish(struct world *world, int number, int64_t gap, struct message 
         partition->holder->wake_at_ms = world->now_ms;
 }
 
-static void commit(struct worker *worker, int number)
+void kafka_make_topic(struct world *world)
 {
-    struct topic_partition *partition = &worker->world->partitions[number];
-    const struct reader *reader = &worker->readers[number];
-    if (!reader->assigned || partition->holder != worker || reader->stored <= partition->committed)
-        return;
-    partition->committed = reader->stored;
-    world_trace(worker->world, "w%d commits %d@%" PRId64, worker->number, number, reader->stored);
-}
-
-static void auto_commit(struct world *world, void *subject)
-{
-    struct worker *worker = subject;
-    if (world_chance(world, world->weather.lost_commit)) {
-        world_post(world, worker, COMMIT_INTERVAL_MS, auto_commit, worker);
-        return;
+    for (int i = 0; i < world->partition_count; i++) {
+        struct topic_partition *partition = &world->partitions[i];
+        partition->capacity = world->payment_count * MESSAGES_PER_PAYMENT_MAX;
+        partition->messages =
+            world_alloc(world, (size_t)partition->capacity, sizeof *partition->messages);
+        partition->count = 0;
+        partition->end = 0;
+        partition->committed = -1;
     }
-    for (int i = 0; i < world->partition_count; i++)
-        commit(worker, i);
 }
 
-void kafka_store(struct worker *worker, const struct checkpoint *checkpoint)
+int kafka_seek(const struct topic_partition *partition, int64_t offset)
 {
-    struct world *world = worker->world;
-    struct reader *reader = &worker->readers[checkpoint->partition];
-    promise_check_position(world, checkpoint->partition, checkpoint->position);
-    if (!reader->assigned)
-        world_fail(world, "P3", "w%d stores an offset of a partition it lost", worker->number);
-    reader->stored = checkpoint->position;
-    world_post(world, worker, world_between(world, 0, COMMIT_INTERVAL_MS), auto_commit, worker);
+    int index = partition->count;
+    while (index > 0 && partition->messages[index - 1].offset >= offset)
+        index--;
+    return index;
 }
 
-static void revoke(struct worker *worker, int number, bool in_order)
+struct log_sample kafka_sample_log(const struct topic_partition *partition, struct mark mark)
 {
-    if (!worker->readers[number].assigned)
-        return;
-    if (in_order && !world_chance(worker->world, worker->world->weather.lost_commit))
-        commit(worker, number);
-    worker->readers[number].assigned = false;
-    pipeline_revoke(worker->pipeline, TOPIC, number);
-}
-
-static void assign(struct worker *worker, int number)
-{
-    struct topic_partition *partition = &worker->world->partitions[number];
-    struct reader *reader = &worker->readers[number];
-    *reader = (struct reader){.assigned = true};
-    while (reader->next < partition->count &&
-           partition->messages[reader->next].offset < partition->committed)
-        reader->next++;
-    partition->holder = worker;
-    world_trace(worker->world, "w%d reads %d from %" PRId64, worker->number, number,
-                partition->committed);
-    pipeline_assign(worker->pipeline, TOPIC, number, partition->hold_below);
+    struct log_sample sample = {{.kind = MARK_EMPTY}, {0, partition->end}};
+    int index = kafka_seek(partition, mark.kind == MARK_RECORD ? mark.offset : 0);
+    for (; index < partition->count; index++) {
+        if (partition->messages[index].kind == MESSAGE_MARKER)
+            continue;
+        sample.found = partition->messages[index].mark;
+        if (mark.kind != MARK_UNKNOWN)
+            break;
+    }
+    return sample;
 }
 
 static void end_rebalance(struct world *world, void *subject)
 {
     struct worker *worker = subject;
-    if (!worker->subscribed)
+    if (!worker->subscribed || worker->stopping)
         return;
     for (int i = 0; i < world->partition_count; i++) {
-        const struct topic_partition *partition = &world->partitions[i];
-        if (partition->wanted == worker &&
-            !(worker->readers[i].assigned && partition->holder == worker)) {
-            revoke(worker, i, false);
-            assign(worker, i);
-        }
+        struct topic_partition *partition = &world->partitions[i];
+        if (partition->wanted != worker ||
+            (worker->readers[i].assigned && partition->holder == worker))
+            continue;
+        consumer_revoke(worker, i, false);
+        if (!consumer_start(worker, i))
+            return;
+        partition->holder = worker;
     }
     pipeline_set_assigned(worker->pipeline, true);
 }
@@ -104,9 +84,23 @@ static void begin_rebalance(struct world *world, void *subject)
     pipeline_set_assigned(worker->pipeline, false);
     for (int i = 0; i < world->partition_count; i++) {
         if (!world->cooperative || world->partitions[i].wanted != worker)
-            revoke(worker, i, true);
+            consumer_revoke(worker, i, true);
     }
     world_post(world, worker, world_between(world, 0, 200), end_rebalance, worker);
+}
+
+static bool is_member(const struct worker *worker)
+{
+    return worker->subscribed && !worker->evicted;
+}
+
+bool kafka_is_group_empty(const struct world *world)
+{
+    for (int i = 0; i < world->worker_count; i++) {
+        if (is_member(&world->workers[i]))
+            return false;
+    }
+    return true;
 }
 
 void kafka_rebalance(struct world *world)
@@ -114,7 +108,7 @@ void kafka_rebalance(struct world *world)
     struct worker *members[WORKERS_MAX];
     int count = 0;
     for (int i = 0; i < world->worker_count; i++) {
-        if (world->workers[i].subscribed && !world->workers[i].evicted)
+        if (is_member(&world->workers[i]))
             members[count++] = &world->workers[i];
     }
     world_trace(world, "kafka: %s rebalance", world->cooperative ? "cooperative" : "eager");
@@ -128,6 +122,8 @@ void kafka_join(struct worker *worker)
 {
     worker->subscribed = true;
     worker->evicted = false;
+    worker->checked_at_ms = 0;
+    memset(worker->readers, 0, sizeof worker->readers);
     kafka_rebalance(worker->world);
 }
 
@@ -136,9 +132,10 @@ void kafka_leave(struct worker *worker, bool in_order)
     if (!worker->subscribed)
         return;
     for (int i = 0; i < worker->world->partition_count; i++)
-        revoke(worker, i, in_order);
+        consumer_revoke(worker, i, in_order);
     pipeline_set_assigned(worker->pipeline, false);
     worker->subscribed = false;
+    worker->joins++;
     kafka_rebalance(worker->world);
 }
 
@@ -158,52 +155,4 @@ void kafka_evict(struct worker *worker)
     world_post(world, worker,
                max_i64(worker->frozen_until_ms - world->now_ms, 0) + world_between(world, 0, 300),
                learn_of_eviction, worker);
-}
-
-/* False when the pipeline wants no more. */
-static bool deliver(struct worker *worker, int number, const struct message *message)
-{
-    struct record record = {
-        .topic = TOPIC,
-        .partition = number,
-        .offset = message->offset,
-        .age_ms = message->age_ms,
-        .value = message->kind == MESSAGE_TOMBSTONE ? NULL : message->value,
-        .value_length = strlen(message->value),
-    };
-    return message->kind == MESSAGE_MARKER ||
-           pipeline_add_record(worker->pipeline, &record, worker_now(worker));
-}
-
-static bool poll_partition(struct worker *worker, int number)
-{
-    struct world *world = worker->world;
-    const struct topic_partition *partition = &world->partitions[number];
-    struct reader *reader = &worker->readers[number];
-    size_t room = pipeline_room(worker->pipeline);
-    if (!reader->assigned || room == 0 || (reader->at_end && reader->next == partition->count))
-        return false;
-    if (world_chance(world, world->weather.repeat)) {
-        reader->next = (int)max_i64(reader->next - world_between(world, 1, 4), 0);
-        world_trace(world, "w%d is given records of %d again", worker->number, number);
-    }
-    for (; room > 0 && reader->next < partition->count; room--) {
-        if (!deliver(worker, number, &partition->messages[reader->next++]))
-            break;
-    }
-    reader->at_end = reader->next == partition->count;
-    if (reader->at_end)
-        pipeline_partition_end(worker->pipeline, TOPIC, number, partition->end);
-    return true;
-}
-
-bool kafka_poll(struct worker *worker)
-{
-    int count = worker->world->partition_count;
-    int first = (int)world_between(worker->world, 0, count - 1);
-    for (int i = 0; i < count; i++) {
-        if (poll_partition(worker, (first + i) % count))
-            return true;
-    }
-    return false;
 }

@@ -1,167 +1,227 @@
-/* The ledger's tables: what the trigger on payments, the functions on workers and the heartbeat's
- * statements do. */
+/* The one way into the ledger, with the small transactions and what the triggers do. */
 #include "tests/sim/world.h"
 
-enum {
-    DEAD_AFTER_MS = 6000,
-    RETIRES_AFTER_MS = 2000
-};
-
-static bool is_for_workers(enum state state)
+bool texts_have(const struct texts *texts, const char *text)
 {
-    return state_is_open(state) && state != STATE_HELD;
+    while (texts && !text_equal(texts->text, text))
+        texts = texts->older;
+    return texts != NULL;
+}
+
+void texts_add(struct world *world, const struct texts **texts, const char *text)
+{
+    struct texts *added = world_alloc(world, 1, sizeof *added);
+    *added = (struct texts){*texts, text};
+    *texts = added;
+}
+
+/* Any later change takes a payment out of its line. */
+static enum need need_of(const struct row *row, const struct row *old)
+{
+    if (!row->due_at_ms)
+        return NEED_NONE;
+    if (row->state == STATE_QUEUED)
+        return row->need == NEED_PARKED && old->need == NEED_NONE ? NEED_PARKED : NEED_SEND;
+    return row->state != STATE_PROCESSING && row->key_sent_at_ms ? NEED_RESEND : NEED_FOLLOW_UP;
 }
 
 void ledger_write(struct world *world, struct order *payment, struct row row,
                   const struct session *writer)
 {
-    const struct row *old = &payment->row;
-    row.version = old->version + 1;
-    if (old->version > 0 && (!row.owner || row.owner != writer)) {
+    row.version = payment->row.version + 1;
+    if (!row.owner || row.owner != writer) {
         row.owner = NULL;
-        row.due_at_ms = !is_for_workers(row.state) ? 0
-                        : row.due_at_ms            ? row.due_at_ms
-                                                   : world->now_ms;
+        if (!state_is_open(row.state) || row.state == STATE_HELD)
+            row.due_at_ms = 0;
+        else if (!row.due_at_ms)
+            row.due_at_ms = world->now_ms;
     }
+    row.need = need_of(&row, &payment->row);
+    if ((row.state == STATE_DECLINED || row.state == STATE_REJECTED) && row.stripe_id)
+        texts_add(world, &row.failures, row.stripe_id);
     world_trace(world, "ledger: %s v%d is %s (%s), attempt %d, by %s%d", payment->id, row.version,
-                state_name(row.state), row.reason, row.attempt, writer ? "w" : "command ",
-                writer ? writer->worker->number : 0);
+                state_name(row.state), row.reason ? row.reason : "", row.attempt,
+                writer ? "w" : "command ", writer ? writer->worker->number : 0);
     promise_check_write(world, payment, &row, writer != NULL);
-    if (old->version > 0 && !state_may_move(old->state, row.state))
-        world_fail(world, "the table of moves", "%s cannot go from %s to %s", payment->id,
-                   state_name(old->state), state_name(row.state));
     payment->row = row;
     promise_check_no_orphan(world, payment);
 }
 
-struct session *ledger_connect(struct worker *worker)
+const char *ledger_mismatch(const struct row *row)
 {
-    struct world *world = worker->world;
-    struct session *session = world_alloc(world, 1, sizeof *session);
-    *session = (struct session){.older = world->sessions,
-                                .worker = worker,
-                                .started_at_ms = world->now_ms,
-                                .seen_at_ms = world->now_ms};
-    return world->sessions = session;
+    const struct texts *each = row->mismatches;
+    while (each && texts_have(row->closed_mismatches, each->text))
+        each = each->older;
+    return each ? each->text : NULL;
 }
 
-void ledger_add_claim(struct session *session, int64_t claim)
+void ledger_open_mismatch(struct world *world, struct order *payment, const char *stripe_id)
 {
-    if (ledger_lists_claim(session, claim))
+    if (texts_have(payment->row.mismatches, stripe_id))
         return;
-    session->claims = must_resize(session->claims, session->claim_count + 1, sizeof claim);
-    session->claims[session->claim_count++] = claim;
+    world_trace(world, "ledger: %s has a mismatch, %s", payment->id, stripe_id);
+    texts_add(world, &payment->row.mismatches, stripe_id);
+    payment->row.last_mismatch = (struct news){world->tables.facts_version + 1, world->now_ms};
+    world->facts_changed = true;
 }
 
-static bool is_among(int64_t number, const int64_t *numbers, size_t count)
+void ledger_close_mismatch(struct world *world, struct order *payment, const char *stripe_id)
 {
-    while (count > 0 && numbers[count - 1] != number)
-        count--;
-    return count > 0;
+    if (texts_have(payment->row.mismatches, stripe_id))
+        texts_add(world, &payment->row.closed_mismatches, stripe_id);
 }
 
-bool ledger_lists_claim(const struct session *session, int64_t claim)
+void ledger_pause(struct world *world, enum pause_cause cause)
 {
-    return is_among(claim, session->claims, session->claim_count);
+    if (cause == PAUSE_BEHIND && world->server + world->topic == 0)
+        world_fail(world, "progress", "a ledger that has lost nothing is called behind");
+    world->facts_changed |= !(world->tables.pauses & cause);
+    world->tables.pauses |= cause;
 }
 
-void ledger_retire(struct world *world, struct session *session)
+static void end_pauses(struct world *world, unsigned causes)
 {
-    for (int i = 0; i < world->payment_count; i++) {
-        struct order *payment = &world->payments[i];
-        if (payment->row.owner != session || !ledger_lists_claim(session, payment->row.claim))
-            continue;
-        struct row row = payment->row;
-        if (row.state == STATE_SENDING) {
-            row.state = STATE_UNKNOWN;
-            text_copy(row.reason, sizeof row.reason, "worker_died");
-        }
-        ledger_write(world, payment, row, NULL);
-    }
-    session->retired = true;
-    session->claim_count = 0;
+    world->facts_changed = world->tables.pauses & causes;
+    world->tables.pauses &= ~causes;
 }
 
-void ledger_recheck(struct world *world)
+static void set_run(struct world *world, int number, int64_t paused_at_ms, bool canceled)
 {
-    for (int i = 0; i < world->payment_count; i++) {
-        struct row row = world->payments[i].row;
-        if (!row.due_at_ms || row.checks == 0)
-            continue;
-        row.due_at_ms = world->now_ms;
-        row.checks = 0;
-        ledger_write(world, &world->payments[i], row, NULL);
-    }
+    struct run_pause *run = &world->tables.runs[number];
+    world->facts_changed = paused_at_ms || run->paused_unix_ms;
+    *run = (struct run_pause){run->run_id, paused_at_ms, canceled};
 }
 
-static void write_beat(struct world *world, struct session *session, const struct beat *beat)
+struct facts ledger_facts(struct world *world)
 {
-    for (size_t i = 0; i < beat->checkpoint_count; i++) {
-        const struct checkpoint *checkpoint = &beat->checkpoints[i];
-        struct topic_partition *partition = &world->partitions[checkpoint->partition];
-        partition->checkpoint = max_i64(partition->checkpoint, checkpoint->position);
-    }
-    size_t kept = 0;
-    for (size_t i = 0; i < session->claim_count; i++) {
-        int64_t claim = session->claims[i];
-        if (claim >= beat->claims_below ||
-            is_among(claim, beat->open_claims, beat->open_claim_count))
-            session->claims[kept++] = claim;
-    }
-    session->claim_count = kept;
-    if (beat->pause_cause && !world->paused_at_ms) {
-        world->paused_at_ms = world->now_ms;
-        world->facts_version++;
-        world->pause_cause = beat->pause_cause;
-    }
-    session->seen_at_ms = world->now_ms;
-}
-
-static void meet_others(struct world *world, const struct session *me, struct op_result *result)
-{
-    bool may_retire = !me->retired && me->started_at_ms < world->now_ms - RETIRES_AFTER_MS;
-    int workers = 1;
-    for (struct session *other = world->sessions; other; other = other->older) {
-        if (other == me || other->retired)
-            continue;
-        if (may_retire && other->seen_at_ms < world->now_ms - DEAD_AFTER_MS)
-            ledger_retire(world, other);
-        workers += !other->retired;
-        result->drained &= other->claim_count == 0;
-    }
-    /* Shares are equal here, and none at first, while the others still hold theirs. */
-    bool is_new = workers > 1 && world->now_ms - me->started_at_ms < BEAT_INTERVAL_MS;
-    result->facts.stripe_rate = (int64_t)world->rate;
-    result->shares[BUDGET_ACCOUNT] = is_new ? 0 : 1.0 / workers;
-}
-
-void ledger_beat(struct world *world, struct session *session, const struct beat *beat,
-                 struct op_result *result)
-{
-    struct run_pause *pauses = world_alloc(world, RUN_COUNT, sizeof *pauses);
-    write_beat(world, session, beat);
-    *result = (struct op_result){
-        .now_unix_ms = world->now_ms,
-        .alive = !session->retired,
-        .pause = world->paused_at_ms ? world->pause_cause : NULL,
-        .facts = {world->facts_version, world->paused_at_ms != 0, world->has_imports, pauses},
-        .drained = beat->ask_drained,
-    };
-    result->facts.stripe_rate = (int64_t)world->rate;
-    result->facts.has_caps = world->cap > 0;
-    result->facts.max_age_ms = session->worker->max_age_ms;
-    meet_others(world, session, result);
+    const struct tables *tables = &world->tables;
+    struct facts facts = {tables->facts_version, tables->pauses != 0,
+                          .has_imports = world->has_imports};
     for (int i = 0; i < RUN_COUNT; i++) {
-        if (world->runs[i].paused_unix_ms)
-            pauses[result->facts.run_pause_count++] = world->runs[i];
-    }
-    for (int i = 0; i < world->payment_count; i++) {
-        const struct row *row = &world->payments[i].row;
-        if (row->owner)
-            promise_check_no_orphan(world, &world->payments[i]);
-        if (!row->due_at_ms)
+        if (!tables->runs[i].paused_unix_ms)
             continue;
-        result->has_due_sends |= row->due_at_ms <= world->now_ms;
-        result->drained &= row->state != STATE_QUEUED && row->checks > 0;
+        if (!facts.run_pauses)
+            facts.run_pauses = world_alloc(world, RUN_COUNT, sizeof *facts.run_pauses);
+        facts.run_pauses[facts.run_pause_count++] = tables->runs[i];
     }
+    return facts;
+}
+
+static void enrol(struct world *world, struct session *session)
+{
+    session->older = world->sessions;
+    session->id = max_i64(world->now_ms * 1000, world->sessions ? world->sessions->id + 1 : 0);
+    session->server = world->server;
+    session->row =
+        (struct worker_row){true, .started_at_ms = world->now_ms, .seen_at_ms = world->now_ms};
+    world->sessions = session;
+}
+
+static void back_up(struct world *world)
+{
+    world->backup = world->tables;
+    for (int i = 0; i < world->customer_count; i++)
+        world->customers[i].backup = world->customers[i].line;
+    for (int i = 0; i < world->payment_count; i++)
+        world->payments[i].backup = world->payments[i].row;
+    for (struct session *session = world->sessions; session; session = session->older)
+        session->backup = session->row;
+}
+
+static void restore(struct world *world)
+{
+    world->server++;
+    world->tables = world->backup;
+    for (int i = 0; i < world->customer_count; i++)
+        world->customers[i].line = world->customers[i].backup;
+    for (int i = 0; i < world->payment_count; i++)
+        world->payments[i].row = world->payments[i].backup;
+    for (struct session *session = world->sessions; session; session = session->older)
+        session->row = session->backup;
+}
+
+static void cancel_unseen(struct world *world, struct order *payment)
+{
+    struct row row = payment->row;
+    row.state = STATE_CANCELED;
+    row.attempt = 1;
+    if (row.version == 0)
+        ledger_write(world, payment, row, NULL);
+}
+
+static void run(struct world *world, struct transaction *transaction)
+{
+    struct tables *tables = &world->tables;
+    int number = transaction->number;
+    switch (transaction->kind) {
+    case TX_ENROL:
+        enrol(world, transaction->session);
+        break;
+    case TX_RETIRE:
+        ledger_retire(world, transaction->session);
+        break;
+    case TX_RECHECK:
+        ledger_recheck(world);
+        break;
+    case TX_OP:
+        ledger_run_op(world, transaction);
+        ledger_open_lines(world, transaction);
+        break;
+    case TX_CHECKPOINT:
+        tables->has_checkpoint[number] = true;
+        tables->checkpoints[number] = transaction->position;
+        break;
+    case TX_PAUSE:
+        ledger_pause(world, PAUSE_OPERATOR);
+        world->facts_changed = true;
+        break;
+    case TX_RESUME:
+        end_pauses(world, ~(unsigned)PAUSE_BEHIND);
+        break;
+    case TX_PAUSE_RUN:
+    case TX_CANCEL_RUN:
+        set_run(world, number, world->now_ms,
+                tables->runs[number].canceled || transaction->kind == TX_CANCEL_RUN);
+        break;
+    case TX_RESUME_RUN:
+        set_run(world, number, 0, false);
+        break;
+    case TX_CANCEL_UNSEEN:
+        cancel_unseen(world, transaction->payment);
+        break;
+    case TX_CHANGE:
+        ledger_change(world, transaction);
+        break;
+    case TX_OPEN_MISMATCH:
+        ledger_open_mismatch(world, transaction->payment, transaction->stripe_id);
+        break;
+    case TX_CLOSE_MISMATCH:
+        ledger_close_mismatch(world, transaction->payment, transaction->stripe_id);
+        break;
+    case TX_PAUSE_BEHIND:
+        ledger_pause(world, PAUSE_BEHIND);
+        break;
+    case TX_RESUME_BEHIND:
+        end_pauses(world, PAUSE_BEHIND);
+        break;
+    case TX_ADOPT:
+        ledger_adopt(world);
+        break;
+    case TX_BACK_UP:
+        back_up(world);
+        break;
+    case TX_RESTORE:
+        restore(world);
+        break;
+    }
+}
+
+/* The version of the facts rises once in a transaction, as its last step. */
+void ledger_commit(struct world *world, struct transaction *transaction)
+{
+    run(world, transaction);
+    world->tables.facts_version += world->facts_changed;
+    world->facts_changed = false;
+    if (world->observer)
+        world->observer(world, transaction);
 }

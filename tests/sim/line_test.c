@@ -71,7 +71,7 @@ Test(line, a_run_of_rejections_pauses_every_worker)
     script_publish(0, world->payment_count - 1);
     script_add_worker();
     script_run(60 * SECOND_MS);
-    cr_expect(text_equal(world->pause_cause, "rejections"));
+    cr_expect_eq(world->tables.pauses, PAUSE_REJECTIONS);
     cr_expect_geq(script_count(STATE_REJECTED), STREAK_LIMIT);
     cr_expect_eq(script_count(STATE_SUCCEEDED), 0);
     script_end(100);
@@ -85,7 +85,7 @@ Test(line, a_run_of_dead_letters_pauses_every_worker)
     script_publish(0, 4);
     script_add_worker();
     script_run(60 * SECOND_MS);
-    cr_expect(text_equal(world->pause_cause, "dead_letters"));
+    cr_expect_eq(world->tables.pauses, PAUSE_DEAD_LETTERS);
     cr_expect_eq(script_count(STATE_SUCCEEDED), 0);
     script_end(5);
 }
@@ -98,7 +98,7 @@ Test(line, a_run_of_declines_pauses_nothing)
     script_publish(0, STREAK_LIMIT);
     script_add_worker();
     script_run(60 * SECOND_MS);
-    cr_expect_eq(world->paused_at_ms, 0);
+    cr_expect_eq(world->tables.pauses, 0);
     cr_expect_eq(script_count(STATE_DECLINED), STREAK_LIMIT);
     script_end(1);
 }

@@ -1,14 +1,23 @@
 #!/usr/bin/env bash
 # Shows that the simulator can fail. Removes one safeguard at a time from a copy of the sources, and
-# demands that a checker reports the broken promise. The copy has no INVARIANTs to get there first.
+# demands that a checker reports the broken promise or, for SQL, that the differential test sees
+# other rows. The copy has no INVARIANTs to get there first.
 #
 # Usage: tests/sim/mutants.sh
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 copy=$(mktemp -d)
-readonly copy
-trap 'rm -rf "$copy"' EXIT
+services=${CHARGEONCE_TEST_SERVICES:-$(mktemp -d)}
+readonly copy services
+
+clean_up() {
+    rm -rf "$copy"
+    [[ -z ${CHARGEONCE_TEST_SERVICES:-} ]] || return 0
+    deploy/services.sh crash "$services" postgres >/dev/null
+    rm -rf "$services"
+}
+trap clean_up EXIT
 caught=0
 missed=0
 
@@ -28,51 +37,68 @@ storms() {
         CHARGEONCE_TEST_SEEDS=$1 "$copy/build/sim-tests" --filter 'storms/*' 2>&1
 }
 
-# mutant NAME PROMISE FILE OLD NEW: PROMISE is a pattern of the checkers that must notice.
-mutant() {
-    local report
-    replace "${@:3}"
-    report=$(storms 1000 | grep -oE "$2 broken: .*" | sort | sed -n 1p) || true
-    cp "$3" "$copy/$3"
-    printf '%-24s %s\n' "$1" "${report:-NOT CAUGHT}"
-    if [[ $report ]]; then caught=$((caught + 1)); else missed=$((missed + 1)); fi
+# replay SIGHT: the differential test, in a database of its own.
+replay() {
+    ninja -C "$copy/build" --quiet differential >&2
+    local database=mutant_$$_$((caught + missed))
+    psql -qc "CREATE DATABASE $database"
+    PGDATABASE=$database "$copy/build/differential" "$1" 2>&1 || true
+    psql -qc "DROP DATABASE $database"
 }
 
+# judge NAME FILE REPORT
+judge() {
+    cp "$2" "$copy/$2"
+    printf '%-28s %s\n' "$1" "${3:-NOT CAUGHT}"
+    if [[ $3 ]]; then caught=$((caught + 1)); else missed=$((missed + 1)); fi
+}
+
+# mutant NAME PROMISE FILE OLD NEW: PROMISE is a pattern of the checkers that must notice.
+mutant() {
+    replace "${@:3}"
+    judge "$1" "$3" "$(storms 1500 | grep -oE "$2 broken: .*" | sed -n 1p)"
+}
+
+# sql_mutant NAME SIGHT FILE OLD NEW: the rows must differ in a storm that shows SIGHT.
+sql_mutant() {
+    local file=io/ledger/$3
+    replace "$file" "${@:4}"
+    judge "$1" "$file" "$(replay "$2" | grep -oE 'PostgreSQL differ.*' | sed -n 1p)"
+}
+
+[[ ${CHARGEONCE_TEST_SERVICES:-} ]] || deploy/services.sh start "$services" postgres >/dev/null
+eval "$(deploy/services.sh env "$services" postgres)"
 cp -r CMakeLists.txt core batching io deploy docs perf tests README.md "$copy"
 replace core/base/base.h 'invariant_broken(#condition, __FILE__, __LINE__)' '(void)0'
 cmake -S "$copy" -B "$copy/build" -G Ninja -DCHARGEONCE_TESTS=ON -DCMAKE_BUILD_TYPE=Debug \
     -DCMAKE_C_FLAGS_DEBUG=-w >/dev/null
-if ! report=$(storms 50); then
+if ! report=$(storms 50) || ! report=$(replay '(cap_run)') || [[ $report != alike* ]]; then
     printf '%s\nthe simulator fails without a mutant\n' "$report" >&2
     exit 1
 fi
 
-mutant 'no claim before send' P2 batching/claiming.c \
-    'add_claims(pipeline, op, STAGE_CLAIM, room);' \
-    'add_claims(pipeline, op, STAGE_CLAIM, room);
-     pipeline->lanes[LANE_CLAIM].started_at_ms = pipeline->now_ms;
-     claiming_claim_done(pipeline, op);
-     op->count = 0;'
-
-mutant 'a lost claim is sent' 'P[1-4]' batching/claiming.c \
-    'else if (op_row(pipeline, slot->entry.command->id))' 'else if (true)'
-
-# The ledger holds one half of the fence, and the worker the other.
-mutant 'no fence in the ledger' 'P[134]' tests/sim/statements.c \
-    'change->payment->row.version == change->row.version' 'true'
-
-mutant 'no fence in the worker' 'P[1-4]' batching/claiming.c \
-    'if (op_row(pipeline, slot->entry.command->id)) {' 'if (true) {'
-
-mutant 'no sticky doubt' P4 batching/answers.c \
-    $'if (reply->resent)\n        slot->doubt = true;' 'slot->doubt = reply->resent;'
-
-mutant 'no key window' P1 batching/resolver.c \
-    'pipeline->config.key_window_ms - row->key_age_ms' 'pipeline->config.key_window_ms'
-
+rules=core/payment/rules.c
+mutant 'no sticky doubt' P4 core/payment/payment.c 'in_doubt |= answer' 'in_doubt = answer'
+mutant 'no key window' 'P[13]' core/payment/payment.c 'key_window_ms - row->key_age_ms' key_window_ms
+mutant 'no lease' P5 "$rules" 'facts->now_ms < facts->lease_until_ms' true
+mutant 'no pause of a run' P5 "$rules" '} else if (pause) {' '} else if (false) {'
+mutant 'a mismatch holds nothing' P5 "$rules" 'if (payment->has_mismatch)' 'if (false)'
+mutant 'old facts count' P5 "$rules" ' || payment->facts_version != facts->version' ''
 mutant 'no prefix rule' P3 batching/offset_tracker.c 'if (!oldest)' 'if (true)'
+mutant 'no cancel before a retry' P1 core/payment/decision.c 'if (attempt->is_payable &&' 'if (false &&'
+mutant 'any topic is the same' P2 core/payment/position.c \
+    'log.found.offset == mark.offset && log.found.hash == mark.hash' true
 
-mutant 'no lease' 'the pause' batching/heartbeat.c '+ LEASE_MS' '+ 1000 * LEASE_MS'
+sql_mutant 'no version in a record' 'has changed before its record' sql/op_record.sql \
+    'p.version = r.version' true
+sql_mutant 'no version in a begin' 'has changed before its begin' sql/op_begin.sql \
+    'p.version = b.version' true
+sql_mutant 'no fence of the facts' 'claim is stale' sql/op_claim.sql 'chargeonce.is_current()' true
+sql_mutant 'a claim overwrites' 'is claimed already' sql/op_claim.sql 'DO NOTHING' \
+    'DO UPDATE SET owner = excluded.owner, version = payments.version + 1'
+sql_mutant 'no caps' '(cap_run)' sql/op_caps.sql 'chargeonce.is_current()' false
+sql_mutant 'a resend renews its window' 'is taken after a resend' sql/op_take.sql \
+    'clock_timestamp() - key_sent_at' 'clock_timestamp() - last_sent_at'
 
 echo "$caught of $((caught + missed)) mutants caught"
 ((missed == 0))

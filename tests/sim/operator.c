@@ -1,146 +1,216 @@
-/* An operator's commands, each behind its guards. This operator never overrules a payment that
- * Stripe may still complete, which is the one case that the promises leave open. */
-#include <string.h>
-
+/* The operator's commands, as the steps that io/cli/ takes. Time passes between any two. */
 #include "tests/sim/world.h"
 
-static void move(struct world *world, struct order *payment, struct row row, enum state state,
-                 const char *command)
+enum {
+    POLL_MS = 10
+};
+
+/* False while it must wait. */
+typedef bool job_step(struct world *world, struct job *job);
+
+struct job {
+    const char *name;
+    struct instruction instruction;
+    job_step *const *next;
+    enum transaction_kind opening;
+    int run;   /* negative: payments are named, each with the chance `share` */
+    int share; /* in thousandths */
+    struct news news;
+    struct transaction *changes;
+    int change_count;
+};
+
+static bool open_job(struct world *world, struct job *job)
 {
-    world_trace(world, "operator: %s %s", command, payment->id);
-    row.state = state;
-    row.checks = 0;
-    row.due_at_ms = 0;
-    text_copy(row.reason, sizeof row.reason, command);
-    ledger_write(world, payment, row, NULL);
+    if (job->opening == TX_RESUME)
+        world->pause_binds = false;
+    if (job->opening == TX_RESUME_RUN)
+        world->run_bound_at_ms[job->run] = 0;
+    for (int i = job->run; job->opening == TX_CANCEL_RUN && i < world->payment_count;
+         i += RUN_COUNT)
+        world->payments[i].cancel_asked = true;
+    COMMIT(world, job->opening, .number = job->run);
+    job->news = (struct news){world->tables.facts_version, world->now_ms};
+    return true;
 }
 
-static bool is_in(const struct order *payment, enum state state)
+/* From here on P5 holds, which for a run is a step before the command returns. */
+static bool await_workers(struct world *world, struct job *job)
 {
-    return payment->row.version > 0 && payment->row.state == state;
+    if (!ledger_is_obeyed(world, job->news))
+        return false;
+    world_trace(world, "operator: %s binds, %s", job->name,
+                ledger_has_outlasted_leases(world, job->news) ? "by the lease" : "as all obey");
+    world->pause_binds |= job->opening == TX_PAUSE;
+    if (job->opening == TX_PAUSE_RUN || job->opening == TX_CANCEL_RUN)
+        world->run_bound_at_ms[job->run] = job->news.at_ms;
+    return true;
 }
 
-static void release(struct world *world, struct order *payment)
+static bool plan(struct world *world, struct job *job)
 {
-    if (!is_in(payment, STATE_HELD))
-        return;
-    struct row row = payment->row;
-    row.released_at_ms = world->now_ms;
-    row.cap_waived = true;
-    move(world, payment, row, STATE_QUEUED, "release");
-}
-
-static void cancel(struct world *world, struct order *payment)
-{
-    if (payment->row.version > 0 && !is_in(payment, STATE_HELD) && !is_in(payment, STATE_QUEUED))
-        return;
-    payment->cancel_asked = true;
-    move(world, payment, payment->row, STATE_CANCELED, "cancel");
-}
-
-static void retry(struct world *world, struct order *payment)
-{
-    if (!is_in(payment, STATE_DECLINED) && !is_in(payment, STATE_REJECTED))
-        return;
-    struct row row = payment->row;
-    row.attempt++;
-    row.key_sent_at_ms = 0;
-    row.request[0] = '\0';
-    row.stripe_id[0] = '\0';
-    if (world_chance(world, 700))
-        text_copy(row.method, sizeof row.method, card_method(CARD_GOOD));
-    move(world, payment, row, STATE_QUEUED, "retry");
-}
-
-static void resolve_paid(struct world *world, struct order *payment)
-{
-    const struct stripe_object *money = stripe_money(world, payment);
-    if (!is_in(payment, STATE_UNKNOWN) || !money || world->now_ms < money->visible_at_ms ||
-        stripe_state(world, money) != STATE_SUCCEEDED)
-        return;
-    struct row row = payment->row;
-    text_copy(row.stripe_id, sizeof row.stripe_id, money->id);
-    move(world, payment, row, STATE_SUCCEEDED, "resolve --paid");
-}
-
-/* What Stripe has a payment for is left to the resolver. */
-static void resolve_unpaid(struct world *world, struct order *payment)
-{
-    if (!is_in(payment, STATE_UNKNOWN) ||
-        world->now_ms < payment->row.last_sent_at_ms + SETTLE_MS ||
-        stripe_attempt(world, payment, payment->row.attempt))
-        return;
-    struct row row = payment->row;
-    row.key_sent_at_ms = world->now_ms;
-    if (world_chance(world, 250))
-        move(world, payment, row, STATE_UNKNOWN, "resolve --resend");
-    else
-        move(world, payment, payment->row, STATE_REJECTED, "resolve --not-paid");
-}
-
-static void toggle_pause(struct world *world)
-{
-    world_trace(world, "operator: %s", world->paused_at_ms ? "resume" : "pause");
-    world->paused_at_ms = world->paused_at_ms ? 0 : world->now_ms;
-    world->facts_version++;
-    world->pause_cause = "operator";
-}
-
-static void toggle_run(struct world *world, int number)
-{
-    struct run_pause *run = &world->runs[number];
-    bool pausing = run->paused_unix_ms == 0;
-    run->paused_unix_ms = pausing ? world->now_ms : 0;
-    world->facts_version++;
-    run->canceled = pausing && world_chance(world, 200);
-    world_trace(world, "operator: %s --run %s",
-                run->canceled ? "cancel"
-                : pausing     ? "pause"
-                              : "resume",
-                run->run_id);
-    for (int i = number; i < world->payment_count; i += RUN_COUNT) {
+    job->changes = world_alloc(world, (size_t)world->payment_count, sizeof *job->changes);
+    job->change_count = 0;
+    for (int i = 0; i < world->payment_count; i++) {
         struct order *payment = &world->payments[i];
-        payment->cancel_asked |= run->canceled;
-        if (run->canceled && payment->row.version > 0)
-            cancel(world, payment);
-        else if (pausing && is_in(payment, STATE_QUEUED))
-            move(world, payment, payment->row, STATE_HELD, "run_paused");
-        else if (!pausing && strcmp(payment->row.reason, "run_paused") == 0)
-            release(world, payment);
+        bool is_chosen = job->run < 0
+                             ? world_chance(world, job->share)
+                             : text_equal(payment->row.run_id, world->tables.runs[job->run].run_id);
+        job->change_count += is_chosen && decide_plan(world, payment, job->instruction,
+                                                      &job->changes[job->change_count]);
     }
+    return true;
+}
+
+static bool apply(struct world *world, struct job *job)
+{
+    for (int i = 0; i < job->change_count; i++) {
+        struct order *payment = job->changes[i].payment;
+        world_trace(world, "operator: %s %s", job->name, payment->id);
+        payment->cancel_asked |= job->instruction.verb == VERB_CANCEL;
+        payment->forced |= job->instruction.force || job->instruction.verb == VERB_RESEND;
+        ledger_commit(world, &job->changes[i]);
+    }
+    return true;
+}
+
+static job_step *const of_payments[] = {plan, apply, NULL};
+static job_step *const of_ledger[] = {open_job, await_workers, NULL};
+static job_step *const of_run_pause[] = {open_job, await_workers, plan, apply, NULL};
+static job_step *const of_run[] = {open_job, plan, apply, await_workers, plan, apply, NULL};
+
+static const struct job commands[] = {
+    {"pause", {0}, of_ledger, .opening = TX_PAUSE},
+    {"resume", {0}, of_ledger, .opening = TX_RESUME},
+    {"pause --run", {.verb = VERB_PAUSE_RUN}, of_run_pause, .opening = TX_PAUSE_RUN},
+    {"cancel --run", {.verb = VERB_CANCEL}, of_run, .opening = TX_CANCEL_RUN},
+    {"resume --run", {.verb = VERB_RESUME_RUN}, of_run, .opening = TX_RESUME_RUN},
+    {"pause ID", {.verb = VERB_PAUSE}, of_payments, .share = 500},
+    {"resume ID", {.verb = VERB_RESUME}, of_payments, .share = 800},
+    {"cancel", {.verb = VERB_CANCEL}, of_payments, .share = 100},
+    {"release", {.verb = VERB_RELEASE}, of_payments, .share = 500},
+    {"retry", {.verb = VERB_RETRY}, of_payments, .share = 500},
+    {"retry --force", {.verb = VERB_RETRY, .force = true}, of_payments, .share = 100},
+    {"retry --payment-method",
+     {.verb = VERB_RETRY, .payment_method = "pm_good"},
+     of_payments,
+     .share = 500},
+    {"retry --payment-method default",
+     {.verb = VERB_RETRY, .payment_method = "default"},
+     of_payments,
+     .share = 500},
+    {"resolve --paid", {.verb = VERB_PAID}, of_payments, .share = 500},
+    {"resolve --not-paid", {.verb = VERB_NOT_PAID}, of_payments, .share = 500},
+    {"resolve --resend", {.verb = VERB_RESEND}, of_payments, .share = 500},
+};
+
+static void go_on(struct world *world, void *subject)
+{
+    struct job *job = subject;
+    if (world->job != job)
+        return;
+    if (!*job->next) {
+        world->job = NULL;
+        return;
+    }
+    bool is_done = (*job->next)(world, job);
+    job->next += is_done;
+    int64_t most_ms = is_done && world_chance(world, 100) ? SECOND_MS : POLL_MS;
+    world_post(world, NULL, world_between(world, 1, most_ms), go_on, job);
+}
+
+static void start(struct world *world, const struct job *command, int run)
+{
+    world->job = world_alloc(world, 1, sizeof *world->job);
+    *world->job = *command;
+    world->job->run = command->share ? -1 : run;
+    world_post(world, NULL, 1, go_on, world->job);
+}
+
+void operator_start(struct world *world, const char *name, int run)
+{
+    const struct job *command = commands;
+    while (!text_equal(command->name, name))
+        INVARIANT(++command < commands + COUNT_OF(commands));
+    start(world, command, run);
+}
+
+/* An audit finds money that may be the payment's, or a person rules that out. */
+static void toggle_mismatch(struct world *world)
+{
+    struct order *payment = &world->payments[world_between(world, 0, world->payment_count - 1)];
+    const char *stripe_id = ledger_mismatch(&payment->row);
+    if (stripe_id && stripe_id[0] == '?')
+        COMMIT(world, TX_CLOSE_MISMATCH, .payment = payment, .stripe_id = stripe_id);
+    else if (!stripe_id && payment->row.version > 0)
+        COMMIT(world, TX_OPEN_MISMATCH, .payment = payment,
+               .stripe_id = world_format(world, "?%d", ++world->object_count));
+}
+
+/* A ledger that is behind gets its recovery before anything else. */
+static bool is_free(struct world *world)
+{
+    if (!world->job && !world->has_backup && !world->is_recovering &&
+        (world->tables.pauses & PAUSE_BEHIND))
+        recovery_start(world);
+    return !world->job && !world->is_recovering;
 }
 
 void operator_act(struct world *world)
 {
-    static void (*const commands[])(struct world *, struct order *) = {release, retry, resolve_paid,
-                                                                       resolve_unpaid, cancel};
-    int64_t lot = world_between(world, 0, 9);
-    if (lot == 0 || (world->paused_at_ms && lot < 3)) {
-        toggle_pause(world);
-    } else if (lot == 1) {
-        toggle_run(world, (int)world_between(world, 0, RUN_COUNT - 1));
-    } else {
-        int64_t command = world_between(world, 0, COUNT_OF(commands) - 1);
-        for (int i = 0; i < world->payment_count; i++) {
-            if (world_chance(world, commands[command] == cancel ? 100 : 500))
-                commands[command](world, &world->payments[i]);
-        }
-    }
+    if (!is_free(world))
+        return;
+    if (world_chance(world, 150))
+        toggle_mismatch(world);
+    else if (world->tables.pauses && world_chance(world, 300))
+        operator_start(world, "resume", 0);
+    else
+        start(world, &commands[world_between(world, 0, COUNT_OF(commands) - 1)],
+              (int)world_between(world, 0, RUN_COUNT - 1));
+}
+
+static void decide_now(struct world *world, struct order *payment, enum verb verb, const char *name)
+{
+    struct transaction transaction;
+    if (!decide_plan(world, payment, (struct instruction){.verb = verb}, &transaction))
+        return;
+    world_trace(world, "operator: %s %s", name, payment->id);
+    ledger_commit(world, &transaction);
+}
+
+static void tidy_payment(struct world *world, struct order *payment)
+{
+    const struct row *row = &payment->row;
+    const struct stripe_object *money = stripe_money(world, payment);
+    const char *mismatch = ledger_mismatch(row);
+    if (mismatch && money && text_equal(mismatch, money->id) && row->state != STATE_SUCCEEDED)
+        decide_now(world, payment, VERB_PAID, "resolve --paid");
+    else if (mismatch)
+        COMMIT(world, TX_CLOSE_MISMATCH, .payment = payment, .stripe_id = mismatch);
+    if (row->version > 0 && row->state == STATE_HELD)
+        decide_now(world, payment, VERB_RELEASE, "release");
+    if (money && money->is_completed && row->state != STATE_SUCCEEDED)
+        decide_now(world, payment, VERB_RETRY, "retry");
+    /* What may still be resent, or is at Stripe, is the workers' to finish. */
+    if (row->state != STATE_UNKNOWN || stripe_attempt(world, payment, row->attempt) ||
+        world->now_ms <= row->key_sent_at_ms + world->workers[0].config.key_window_ms)
+        return;
+    if (world_chance(world, 250))
+        decide_now(world, payment, VERB_RESEND, "resolve --resend");
+    else
+        decide_now(world, payment, VERB_NOT_PAID, "resolve --not-paid");
 }
 
 void operator_tidy(struct world *world)
 {
-    if (world->paused_at_ms)
-        toggle_pause(world);
-    for (int i = 0; i < RUN_COUNT; i++) {
-        if (world->runs[i].paused_unix_ms)
-            toggle_run(world, i);
-    }
-    for (int i = 0; i < world->payment_count; i++) {
-        struct order *payment = &world->payments[i];
-        release(world, payment);
-        /* What may still be resent is the resolver's to finish. */
-        if (world->now_ms > payment->row.key_sent_at_ms + world->workers[0].config.key_window_ms)
-            resolve_unpaid(world, payment);
+    if (!is_free(world))
+        return;
+    for (int i = 0; i < world->payment_count; i++)
+        tidy_payment(world, &world->payments[i]);
+    if (world->tables.pauses)
+        operator_start(world, "resume", 0);
+    for (int i = 0; i < RUN_COUNT && !world->job; i++) {
+        if (world->tables.runs[i].paused_unix_ms)
+            operator_start(world, "resume --run", i);
     }
 }

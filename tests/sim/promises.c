@@ -1,6 +1,8 @@
 /* The promises, judged by what Stripe, the ledger and Kafka hold, never by what a worker believes.
  *
- *     P1 never twice   P2 never lost   P3 no replay   P4 no guessing
+ *     P1 never twice   P2 never lost   P3 no replay   P4 no guessing   P5 decisions bind
+ *
+ * While the ledger is behind, its rows say nothing about Stripe. P1 holds all the same.
  */
 #include <inttypes.h>
 #include <string.h>
@@ -11,11 +13,6 @@ static bool says_unpaid(const struct row *row)
 {
     return row->state != STATE_SENDING && row->state != STATE_UNKNOWN &&
            row->state != STATE_PROCESSING && row->state != STATE_SUCCEEDED;
-}
-
-static bool is_in_force(const struct world *world, int64_t paused_at_ms)
-{
-    return paused_at_ms > 0 && world->now_ms > paused_at_ms + LEASE_MS;
 }
 
 /* A permit outlives a late answer that settles the row behind its holder's back. The resend that
@@ -29,11 +26,33 @@ static const struct permit *find_permit(const struct worker *worker, const struc
     return permit && worker->world->now_ms <= permit->at_ms + SEND_WITHIN_MS ? permit : NULL;
 }
 
-static bool has_key_of(const struct call *charge, const struct order *payment, int attempt)
+static bool has_key_of(const struct call *charge, const struct permit *permit)
 {
     char key[64];
-    snprintf(key, sizeof key, attempt > 1 ? "%s-%d" : "%s", payment->row.key, attempt);
+    snprintf(key, sizeof key, permit->attempt > 1 ? "%s-%d" : "%s", permit->key, permit->attempt);
     return strcmp(charge->key, key) == 0;
+}
+
+static bool has_obeyed(const struct worker *worker, struct news news)
+{
+    return (worker->session && worker->session->row.facts_obeyed >= news.version) ||
+           ledger_has_outlasted_leases(worker->world, news);
+}
+
+/* The decision that forbids a request of that attempt, or NULL. */
+static const char *find_ban(const struct worker *worker, const struct order *payment, int attempt)
+{
+    const struct world *world = worker->world;
+    const struct row *row = &payment->row;
+    if (world->pause_binds)
+        return "the pause";
+    if (world->run_bound_at_ms[payment->run] > payment->released_at_ms)
+        return "the pause of its run";
+    if (world->is_behind)
+        return NULL;
+    if (row->attempt == attempt && (row->state == STATE_HELD || row->state == STATE_CANCELED))
+        return "its own pause or cancel";
+    return ledger_mismatch(row) && has_obeyed(worker, row->last_mismatch) ? "its mismatch" : NULL;
 }
 
 void promise_check_send(struct worker *worker, const struct call *charge)
@@ -41,28 +60,48 @@ void promise_check_send(struct worker *worker, const struct call *charge)
     struct world *world = worker->world;
     const struct order *payment = stripe_payment_of(world, charge);
     const struct permit *permit = find_permit(worker, payment, charge->body);
-    if (!permit)
+    if (!permit) {
         world_fail(world, "P2", "w%d sends %s, and the ledger has no recent word of that request",
                    worker->number, payment->id);
-    else if (!has_key_of(charge, payment, permit->attempt))
+        return;
+    }
+    if (!has_key_of(charge, permit))
         world_fail(world, "P4", "%s leaves under a new key", payment->id);
-
-    int64_t run_paused_at_ms = world->runs[payment->run].paused_unix_ms;
-    if (is_in_force(world, world->paused_at_ms) ||
-        (is_in_force(world, run_paused_at_ms) && run_paused_at_ms > payment->row.released_at_ms))
-        world_fail(world, "the pause", "w%d sends %s", worker->number, payment->id);
+    const char *ban = find_ban(worker, payment, permit->attempt);
+    if (ban)
+        world_fail(world, "P5", "w%d sends %s after %s", worker->number, payment->id, ban);
 }
 
-void promise_check_object(struct world *world, const struct stripe_object *object)
+/* No witness can see a request that is still on its way, and only its own key stops a second. */
+static bool is_unwitnessed(const struct order *payment, const struct stripe_object *a,
+                           const struct stripe_object *b)
 {
-    const struct order *payment = object->payment;
-    const struct row *row = &payment->row;
+    return payment->is_exposed && (a->attempt != b->attempt || a->amount != b->amount);
+}
+
+void promise_check_money(struct world *world, const struct order *payment)
+{
     const struct stripe_object *money = stripe_money(world, payment);
-    if (money || payment->event_imported)
+    if (payment->event_imported || (money && !payment->overruled))
         world_fail(world, "P1", "%s is charged again, after %s", payment->id,
                    money ? money->id : "an earlier system");
-    if (stripe_attempt(world, payment, object->attempt))
-        world_fail(world, "P3", "attempt %d of %s runs again", object->attempt, payment->id);
+}
+
+void promise_check_object(struct world *world, struct order *payment,
+                          const struct stripe_object *object)
+{
+    const struct row *row = &payment->row;
+    const struct stripe_object *old = stripe_next(world, payment, NULL);
+    payment->overruled |= world->is_behind && old && is_unwitnessed(payment, old, object);
+    promise_check_money(world, payment);
+    for (; old && !payment->overruled; old = stripe_next(world, payment, old)) {
+        if (old->attempt == object->attempt && !payment->forced)
+            world_fail(world, "P3", "attempt %d of %s runs again", object->attempt, payment->id);
+        if (old->card == CARD_STOLEN && object->card == CARD_STOLEN && !payment->forced)
+            world_fail(world, "the bank's ban", "a stolen card is sent again for %s", payment->id);
+    }
+    if (world->is_behind || payment->overruled)
+        return;
     if (row->version == 0 || row->amount != object->amount)
         world_fail(world, "P2", "%s is charged without its row", payment->id);
     if (says_unpaid(row) || row->attempt != object->attempt)
@@ -73,9 +112,9 @@ void promise_check_object(struct world *world, const struct stripe_object *objec
 static bool cannot_be_charged(const struct world *world, const struct order *payment,
                               const struct row *row)
 {
-    enum card card =
-        row->method[0] ? card_of_method(row->method) : world->customers[payment->customer].card;
-    return card >= CARD_INVALID;
+    const char *method = row->method ? row->method : row->used_method;
+    return method ? card_of_method(method) >= CARD_INVALID
+                  : world->customers[payment->customer].card >= CARD_NONE;
 }
 
 /* Whether anything outside the ledger bears out what a worker writes. */
@@ -83,11 +122,11 @@ static bool has_grounds(const struct world *world, const struct order *payment,
                         const struct row *row)
 {
     const struct stripe_object *object = stripe_attempt(world, payment, row->attempt);
-    bool is_named = object && strcmp(object->id, row->stripe_id) == 0;
+    bool is_named = object && text_equal(object->id, row->stripe_id);
     switch (row->state) {
     case STATE_SUCCEEDED:
     case STATE_DECLINED:
-        return is_named && stripe_state(world, object) == row->state;
+        return is_named && (object->is_completed || stripe_state(world, object) == row->state);
     case STATE_PROCESSING:
         return is_named;
     case STATE_REJECTED:
@@ -101,57 +140,97 @@ static bool has_grounds(const struct world *world, const struct order *payment,
     }
 }
 
-void promise_check_write(struct world *world, const struct order *payment, const struct row *row,
-                         bool by_worker)
+/* The ledger cannot know at once that a customer has completed a PaymentIntent. */
+static bool has_our_money(const struct world *world, const struct order *payment)
+{
+    const struct stripe_object *money = stripe_money(world, payment);
+    return money && !money->is_completed;
+}
+
+static void check_workers_write(struct world *world, const struct order *payment,
+                                const struct row *row)
 {
     const struct row *old = &payment->row;
     bool has_ended = old->version > 0 && !state_is_open(old->state);
-    if (by_worker && has_ended && row->state != old->state)
+    if (old->version > 0 &&
+        (has_ended ? row->state != old->state : !state_may_move(old->state, row->state)))
         world_fail(world, "P3", "a worker turns %s from %s into %s", payment->id,
                    state_name(old->state), state_name(row->state));
     if ((has_ended || old->state == STATE_PROCESSING) &&
         row->last_sent_at_ms != old->last_sent_at_ms)
         world_fail(world, "P3", "%s may be sent again, though it is %s", payment->id,
                    state_name(old->state));
-    if (says_unpaid(row) && stripe_money(world, payment) && !payment->overruled)
-        world_fail(world, "P4", "%s is written as %s, and Stripe has its money", payment->id,
-                   state_name(row->state));
-    if (by_worker && !has_grounds(world, payment, row))
+    if (row->state != old->state && !payment->overruled && !has_grounds(world, payment, row))
         world_fail(world, "P4", "%s is written as %s without grounds", payment->id,
                    state_name(row->state));
-    if (old->request[0] && row->attempt == old->attempt && strcmp(old->request, row->request) != 0)
+}
+
+void promise_check_write(struct world *world, const struct order *payment, const struct row *row,
+                         bool by_worker)
+{
+    const struct row *old = &payment->row;
+    if (by_worker)
+        check_workers_write(world, payment, row);
+    if (says_unpaid(row) && has_our_money(world, payment) && !payment->overruled &&
+        !world->is_behind)
+        world_fail(world, "P4", "%s is written as %s, and Stripe has its money", payment->id,
+                   state_name(row->state));
+    if (old->request && row->request && row->attempt == old->attempt &&
+        strcmp(old->request, row->request) != 0)
         world_fail(world, "P4", "the request of %s changes within its attempt", payment->id);
 }
 
-static bool has_its_row(const struct message *message)
+void promise_check_mismatch(struct world *world, const struct order *payment)
 {
-    return message->kind == MESSAGE_COMMAND && message->payment->row.amount == message->amount;
+    const struct stripe_object *money = stripe_money(world, payment);
+    if (!payment->overruled && world->server == 0 && !(money && money->is_completed))
+        world_fail(world, "P1", "a worker finds a mismatch of %s", payment->id);
 }
 
-void promise_check_letter(struct world *world, const struct message *message)
+void promise_check_letter(struct world *world, const struct entry *entry)
 {
-    if (message->kind == MESSAGE_COMMAND && (has_its_row(message) || !message->payment->row.amount))
-        world_fail(world, "P2", "a good command for %s becomes a dead letter",
-                   message->payment->id);
+    const struct command *command = entry->payment.command;
+    int64_t amount = command ? workload_find(world, command->id)->row.amount : 0;
+    if (command ? amount == 0 || amount == command->amount : !text_equal(entry->value, GARBAGE))
+        world_fail(world, "P2", "a good command becomes a dead letter: %s",
+                   (const char *)entry->value);
 }
 
-static bool is_durable(const struct message *message)
-{
-    return message->kind == MESSAGE_TOMBSTONE || message->kind == MESSAGE_MARKER ||
-           message->is_dead_letter || has_its_row(message);
-}
-
-void promise_check_position(struct world *world, int number, int64_t position)
+/* The first offset whose record the ledger lacks, or the log's end. */
+static int64_t durable_below(const struct world *world, int number)
 {
     const struct topic_partition *partition = &world->partitions[number];
-    if (position > partition->checkpoint || position > partition->end)
-        world_fail(world, "P3", "%d@%" PRId64 " is past the ledger's checkpoint or the log's end",
-                   number, position);
-    for (int i = 0; i < partition->count && partition->messages[i].offset < position; i++) {
-        if (!is_durable(&partition->messages[i]))
-            world_fail(world, "P3", "%d@%" PRId64 " passes %" PRId64 ", which the ledger lacks",
-                       number, position, partition->messages[i].offset);
+    for (int i = 0; i < partition->count; i++) {
+        const struct message *message = &partition->messages[i];
+        bool needs_nothing = message->kind == MESSAGE_TOMBSTONE || message->kind == MESSAGE_MARKER;
+        bool has_row = message->payment && message->payment->row.amount == message->amount;
+        if (!needs_nothing && !has_row &&
+            !ledger_has_letter(world, number, message->offset, message->value))
+            return message->offset;
     }
+    return partition->end;
+}
+
+/* False when the topic or the ledger has changed under it, and it has yet to find out. */
+static bool knows_the_world(const struct worker *worker, int number)
+{
+    const struct reader *reader = &worker->readers[number];
+    return reader->assigned && reader->topic == worker->world->topic &&
+           worker->session->server == worker->world->server;
+}
+
+void promise_check_position(struct worker *worker, int number, int64_t position)
+{
+    struct world *world = worker->world;
+    if (!worker->readers[number].assigned)
+        world_fail(world, "P3", "w%d stores an offset of a partition it lost", worker->number);
+    if (!knows_the_world(worker, number))
+        return;
+    if (world->topic + world->server == 0 && position > world->tables.checkpoints[number].offset)
+        world_fail(world, "P3", "%d@%" PRId64 " is past the ledger's checkpoint", number, position);
+    if (position > durable_below(world, number))
+        world_fail(world, "P3", "%d@%" PRId64 " passes %" PRId64 ", which the ledger lacks", number,
+                   position, durable_below(world, number));
 }
 
 void promise_check_no_orphan(struct world *world, const struct order *payment)
@@ -178,7 +257,7 @@ static void check_all_stored(struct worker *worker, const char *status)
 {
     for (int i = 0; i < worker->world->partition_count; i++) {
         const struct reader *reader = &worker->readers[i];
-        if (reader->assigned && pipeline_position(worker->pipeline, TOPIC, i) > reader->stored)
+        if (reader->assigned && pipeline_position(worker->pipeline, TOPIC, i) > reader->checkpoint)
             world_fail(worker->world, status, "w%d has not stored its position in %d",
                        worker->number, i);
     }
@@ -194,10 +273,8 @@ void promise_check_drained(struct worker *worker, const struct order *waiting)
         const struct reader *reader = &worker->readers[i];
         if (reader->assigned && !reader->at_end)
             world_fail(world, "status.drained", "w%d has not read all of %d", worker->number, i);
-        for (int j = 0; reader->assigned && j < reader->next; j++) {
-            if (!is_durable(&world->partitions[i].messages[j]))
-                world_fail(world, "status.drained", "w%d has not finished %d", worker->number, i);
-        }
+        if (knows_the_world(worker, i) && reader->next > durable_below(world, i))
+            world_fail(world, "status.drained", "w%d has not finished %d", worker->number, i);
     }
     check_all_stored(worker, "status.drained");
 }
@@ -205,7 +282,8 @@ void promise_check_drained(struct worker *worker, const struct order *waiting)
 void promise_check_settled(struct worker *worker)
 {
     struct world *world = worker->world;
-    for (int i = 0; worker->session && i < world->payment_count; i++) {
+    bool is_current = worker->session && worker->session->server == world->server;
+    for (int i = 0; is_current && i < world->payment_count; i++) {
         if (world->payments[i].row.owner == worker->session)
             world_fail(world, "status.settled", "w%d still owns %s", worker->number,
                        world->payments[i].id);
@@ -227,14 +305,25 @@ void promise_check_bounds(struct worker *worker)
 
 bool promise_find_unfinished(const struct world *world, struct error *what)
 {
+    if (world->has_backup || world->is_recovering || world->job)
+        return !error_set(what, "the operator's command does not return");
     for (int i = 0; i < world->payment_count; i++) {
-        const struct row *row = &world->payments[i].row;
+        const struct order *payment = &world->payments[i];
+        const struct row *row = &payment->row;
+        const struct stripe_object *money = stripe_money(world, payment);
         if (row->version > 0 && state_is_open(row->state))
-            return !error_set(what, "%s stays %s", world->payments[i].id, state_name(row->state));
+            return !error_set(what, "%s stays %s", payment->id, state_name(row->state));
+        if (!payment->overruled &&
+            !text_equal(row->state == STATE_SUCCEEDED ? row->stripe_id : NULL,
+                        money ? money->id : NULL))
+            return !error_set(what, "%s is %s, and Stripe has %s", payment->id,
+                              state_name(row->state), money ? money->id : "nothing");
     }
     for (int i = 0; i < world->partition_count; i++) {
         const struct topic_partition *partition = &world->partitions[i];
-        if (partition->committed != partition->end)
+        if (durable_below(world, i) < partition->end)
+            return !error_set(what, "the ledger lacks %d@%" PRId64, i, durable_below(world, i));
+        if (max_i64(partition->committed, 0) != partition->end)
             return !error_set(what, "partition %d stays at %" PRId64 " of %" PRId64, i,
                               partition->committed, partition->end);
     }
@@ -246,19 +335,4 @@ void promise_check_books(struct world *world)
     struct error what;
     if (promise_find_unfinished(world, &what))
         world_fail(world, "P2", "%s", what.message);
-    for (int i = 0; i < world->partition_count; i++)
-        promise_check_position(world, i, world->partitions[i].end);
-    for (int i = 0; i < world->payment_count; i++) {
-        const struct order *payment = &world->payments[i];
-        const struct stripe_object *money = stripe_money(world, payment);
-        bool is_paid = payment->row.state == STATE_SUCCEEDED;
-        if (payment->has_mismatch != payment->overruled)
-            world_fail(world, "P1", "%s has %s mismatch", payment->id,
-                       payment->has_mismatch ? "a" : "no");
-        if (payment->has_mismatch)
-            continue;
-        if (is_paid != (money != NULL) || (money && strcmp(money->id, payment->row.stripe_id) != 0))
-            world_fail(world, "P2", "%s is %s, and Stripe has %s", payment->id,
-                       state_name(payment->row.state), money ? money->id : "nothing");
-    }
 }

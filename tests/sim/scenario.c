@@ -19,6 +19,9 @@ struct storm {
     int ledger_outage;
     int stalled_lane;
     int blackout;
+    int customer_acts;
+    int loss;
+    int new_topic;
 };
 
 static int some(struct world *world, int most)
@@ -50,8 +53,17 @@ static void make_payments(struct world *world)
         if (world_chance(world, 50))
             stripe_add_namesake(world, payment);
     }
-    for (int i = 0; i < world->partition_count; i++)
-        world->partitions[i].hold_below = world_chance(world, 100) ? 4 : 0;
+}
+
+static void set_caps(struct world *world)
+{
+    static const char *const limits[CAP_COUNT] = {"usd=10.30", "usd=25.00", "usd=80.00",
+                                                  "usd=120.00"};
+    struct error error;
+    for (enum cap cap = 0; cap <= CAP_DAY; cap++) {
+        if (world_chance(world, 400))
+            INVARIANT(caps_add(&world->caps, cap, limits[cap], &error));
+    }
 }
 
 static void add_workers(struct world *world)
@@ -62,7 +74,8 @@ static void add_workers(struct world *world)
         key_window_ms = world_between(world, 50, 20 * SECOND_MS);
         world->key_life_ms = key_window_ms + SEND_WITHIN_MS + TRANSIT_MAX_MS;
     }
-    world->cap = world_chance(world, 200) ? 1030 : 0;
+    if (world_chance(world, 300))
+        set_caps(world);
     world->rate = world_chance(world, 300) ? (double)world_between(world, 3, 50) : 0;
     world->cooperative = world_chance(world, 500);
     world->page_size = (int)world_between(world, 2, 6);
@@ -93,13 +106,16 @@ static struct storm make_weather(struct world *world)
     if (world_chance(world, 100))
         world->customers[0].curse = (enum mishap)world_between(world, 0, MISHAP_COUNT - 1);
     struct storm storm;
-    storm.operator_acts = some(world, 200);
+    storm.operator_acts = some(world, 400);
     storm.rebalance = some(world, 100);
     storm.stop = some(world, 30);
     storm.stripe_outage = some(world, 10);
     storm.ledger_outage = some(world, 10);
     storm.stalled_lane = some(world, 40);
     storm.blackout = some(world, 10);
+    storm.customer_acts = some(world, 300);
+    storm.loss = some(world, 20);
+    storm.new_topic = some(world, 10);
     return storm;
 }
 
@@ -126,8 +142,31 @@ static void publish_payment(struct world *world, int number)
     }
 }
 
-/* Nothing works for longer than Stripe keeps its keys. */
-static void black_out(struct world *world)
+/* The producer publishes everything again: at once, so that the new topic is past the old offsets
+ * before any worker looks, or at its usual pace. Returns how many payments it has published. */
+static int make_topic_again(struct world *world, int published)
+{
+    int at_once = world_chance(world, 600) ? published : 0;
+    world_trace(world, "kafka: the topic is made again, %s", at_once ? "and filled" : "empty");
+    world->topic++;
+    kafka_make_topic(world);
+    for (int i = 0; i < at_once; i++)
+        publish_payment(world, i);
+    return at_once;
+}
+
+/* One pays a failed PaymentIntent, or changes the default card. */
+static void let_customer_act(struct world *world)
+{
+    struct order *payment = &world->payments[world_between(world, 0, world->payment_count - 1)];
+    struct customer *customer = &world->customers[payment->customer];
+    if (world_chance(world, 700))
+        stripe_complete(world, payment);
+    else if (customer->card < CARD_NONE)
+        customer->card = some_card(world, CARD_REFUSED);
+}
+
+int64_t scenario_black_out(struct world *world)
 {
     int64_t duration_ms = world->key_life_ms + world_between(world, 1, 10 * SECOND_MS);
     world_trace(world, "blackout until the keys have expired");
@@ -139,7 +178,7 @@ static void black_out(struct world *world)
         else if (worker->pipeline)
             worker_crash(worker, duration_ms);
     }
-    world_run(world, duration_ms);
+    return duration_ms;
 }
 
 static void strike(struct world *world, const struct storm *storm)
@@ -158,7 +197,8 @@ static void strike(struct world *world, const struct storm *storm)
         world_trace(world, "stripe: an outage of kind %d", weather->outage);
     }
     if (world_chance(world, storm->ledger_outage)) {
-        weather->ledger_down_until_ms = world->now_ms + world_between(world, 1, 10 * SECOND_MS);
+        weather->ledger_down_until_ms = max_i64(
+            weather->ledger_down_until_ms, world->now_ms + world_between(world, 1, 10 * SECOND_MS));
         world_trace(world, "ledger: an outage");
     }
     if (world_chance(world, storm->stalled_lane)) {
@@ -166,8 +206,15 @@ static void strike(struct world *world, const struct storm *storm)
         weather->lane_stalled_until_ms[lane] = world->now_ms + world_between(world, 1, 8000);
         world_trace(world, "ledger: lane %d stalls", (int)lane);
     }
+    if (world_chance(world, storm->customer_acts))
+        let_customer_act(world);
+    if (world_chance(world, storm->loss) && !world->has_backup && !world->is_recovering) {
+        enum loss_kind kind = (enum loss_kind)world_between(world, 0, LOSS_RESTORE);
+        recovery_plan_loss(world, kind,
+                           world_between(world, 1, kind == LOSS_RESTORE ? 20000 : 3000));
+    }
     if (world_chance(world, storm->blackout))
-        black_out(world);
+        world_run(world, scenario_black_out(world));
 }
 
 void scenario_storm(struct world *world)
@@ -176,15 +223,24 @@ void scenario_storm(struct world *world)
     add_workers(world);
     struct storm storm = make_weather(world);
     int published = 0;
+    int most_published = 0;
     int pace = (int)world_between(world, 20, 400);
     int64_t ticks = world_between(world, 20, 400);
     for (int64_t tick = 0; tick < ticks; tick++) {
         int64_t burst = tick == 0 || world_chance(world, pace) ? world_between(world, 1, 8) : 0;
         for (; burst > 0 && published < world->payment_count; burst--)
             publish_payment(world, published++);
+        most_published = (int)max_i64(most_published, published);
+        if (world_chance(world, storm.new_topic))
+            published = make_topic_again(world, published);
         strike(world, &storm);
         world_run(world, world_between(world, 1, 2 * TICK_MS));
+        /* A storm stands still while the ledger is restored. */
+        if (world->is_behind && world->weather.ledger_down_until_ms > world->now_ms)
+            world_run(world, world->weather.ledger_down_until_ms - world->now_ms);
     }
+    while (published < most_published)
+        publish_payment(world, published++);
 }
 
 static bool is_any_running(const struct world *world)
@@ -201,7 +257,8 @@ static void drain(struct world *world)
     struct error what;
     for (int64_t ms = 0; ms < DRAIN_WITHIN_MS && !world->failure[0]; ms += CALM_TICK_MS) {
         operator_tidy(world);
-        world_run(world, CALM_TICK_MS);
+        world_run(world,
+                  max_i64(CALM_TICK_MS, world->weather.ledger_down_until_ms - world->now_ms));
         if (!promise_find_unfinished(world, &what))
             return;
     }
@@ -226,7 +283,8 @@ static void stop_workers(struct world *world)
 void scenario_finish(struct world *world)
 {
     world_trace(world, "the faults end");
-    world->weather = (struct weather){0};
+    world->weather = (struct weather){
+        .ledger_down_until_ms = world->is_behind ? world->weather.ledger_down_until_ms : 0};
     for (int i = 0; i < world->customer_count; i++)
         world->customers[i].curse = MISHAP_NONE;
     drain(world);

@@ -40,7 +40,7 @@ int script_count(enum state state)
 
 int64_t script_committed(void)
 {
-    return world->partitions[0].committed;
+    return max_i64(world->partitions[0].committed, 0);
 }
 
 void script_end(int charges)

@@ -1,6 +1,6 @@
 /* Storms, one for each seed.
  *
- *     CHARGEONCE_TEST_SEEDS=100000 sim-tests    runs that many
+ *     CHARGEONCE_TEST_SEEDS=100000 sim-tests    runs that many, from CHARGEONCE_TEST_FIRST_SEED on
  *     CHARGEONCE_TEST_SEED=42 sim-tests         runs one, and prints its trace
  */
 #include <inttypes.h>
@@ -65,10 +65,11 @@ static void run_shard(uint64_t shard)
             survives(only, stderr);
         return;
     }
-    uint64_t last = from_environment("CHARGEONCE_TEST_SEEDS", SEEDS_DEFAULT);
+    uint64_t first = from_environment("CHARGEONCE_TEST_FIRST_SEED", 1);
+    uint64_t end = first + from_environment("CHARGEONCE_TEST_SEEDS", SEEDS_DEFAULT);
     int failures = 0;
-    for (uint64_t seed = SHARDS - shard; seed <= last && failures < FAILURES_SHOWN; seed += SHARDS)
-        failures += !survives(seed, NULL);
+    for (uint64_t seed = first; seed < end && failures < FAILURES_SHOWN; seed++)
+        failures += seed % SHARDS == shard && !survives(seed, NULL);
 }
 
 Test(storms, of_even_seeds_break_no_promise)
@@ -149,6 +150,33 @@ Test(simulator, meets_every_kind_of_fault_and_outcome)
         "is imported",
         "operator: release",
         "operator: cancel o",
+        "operator: pause ID",
+        "operator: resume ID",
+        "pause binds, as all obey",
+        "pause binds, by the lease",
+        "cancel --run binds",
+        "is forbidden",
+        "is canceled\n",
+        "the customer has paid",
+        "(cap_customer_day)",
+        "(cap_run)",
+        "(cap_day)",
+        "(mismatch)",
+        "claim is stale",
+        "begin is stale",
+        "in a restore",
+        "in a failover\n",
+        "behind a pooler",
+        "meets another server",
+        "behind Kafka",
+        "behind Stripe",
+        "is adopted, over its row",
+        "is adopted, as a new row",
+        "(restored)",
+        "goes back from offset",
+        "reads on in the new topic",
+        "replaced, by its mark",
+        "replaced, by an offset out of range",
         "operator: retry",
         "operator: pause --run",
         "resolve --paid",

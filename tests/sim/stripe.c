@@ -57,35 +57,68 @@ enum state stripe_state(const struct world *world, const struct stripe_object *o
 {
     if (world->now_ms < object->settled_at_ms)
         return STATE_PROCESSING;
-    bool pays = object->card == CARD_GOOD || object->card == CARD_DEBIT_GOOD;
+    bool pays =
+        object->is_completed || object->card == CARD_GOOD || object->card == CARD_DEBIT_GOOD;
     return pays ? STATE_SUCCEEDED : STATE_DECLINED;
 }
 
-static const struct stripe_object *next_of(const struct order *payment,
-                                           const struct stripe_object *object)
+struct stripe_object *stripe_next(const struct world *world, const struct order *payment,
+                                  const struct stripe_object *newer)
 {
+    struct stripe_object *object =
+        newer ? newer->older : world->customers[payment->customer].objects;
     while (object && (object->payment != payment || strcmp(object->ledger_name, LEDGER_NAME) != 0))
         object = object->older;
     return object;
 }
 
+struct stripe_object *stripe_next_listed(const struct world *world, const struct order *payment,
+                                         const struct stripe_object *newer)
+{
+    struct stripe_object *object = stripe_next(world, payment, newer);
+    while (object && object->visible_at_ms > world->now_ms)
+        object = stripe_next(world, payment, object);
+    return object;
+}
+
 const struct stripe_object *stripe_money(const struct world *world, const struct order *payment)
 {
-    const struct stripe_object *object =
-        next_of(payment, world->customers[payment->customer].objects);
+    const struct stripe_object *object = stripe_next(world, payment, NULL);
     while (object && stripe_state(world, object) == STATE_DECLINED)
-        object = next_of(payment, object->older);
+        object = stripe_next(world, payment, object);
     return object;
 }
 
 const struct stripe_object *stripe_attempt(const struct world *world, const struct order *payment,
                                            int attempt)
 {
-    const struct stripe_object *object =
-        next_of(payment, world->customers[payment->customer].objects);
+    const struct stripe_object *object = stripe_next(world, payment, NULL);
     while (object && object->attempt != attempt)
-        object = next_of(payment, object->older);
+        object = stripe_next(world, payment, object);
     return object;
+}
+
+bool stripe_can_be_paid(const struct world *world, const struct stripe_object *object)
+{
+    return object->api == STRIPE_PAYMENT_INTENTS && !object->is_canceled &&
+           stripe_state(world, object) == STATE_DECLINED;
+}
+
+void stripe_complete(struct world *world, struct order *payment)
+{
+    struct stripe_object *object = stripe_next_listed(world, payment, NULL);
+    while (object && !stripe_can_be_paid(world, object))
+        object = stripe_next_listed(world, payment, object);
+    if (!object)
+        return;
+    world_trace(world, "stripe: the customer of %s completes %s", payment->id, object->id);
+    promise_check_money(world, payment);
+    object->is_completed = true;
+}
+
+const char *stripe_decline_code(const struct stripe_object *object)
+{
+    return object->card == CARD_STOLEN ? "stolen_card" : "card_declined";
 }
 
 static const char *object_json(struct world *world, const struct stripe_object *object)
@@ -96,9 +129,13 @@ static const char *object_json(struct world *world, const struct stripe_object *
     if (state == STATE_PROCESSING)
         status = is_charge ? "pending\"" : "processing\"";
     if (state == STATE_DECLINED)
-        status = is_charge ? "failed\",\"failure_code\":\"card_declined\""
-                           : "requires_payment_method\","
-                             "\"last_payment_error\":{\"code\":\"card_declined\"}";
+        status = world_format(world,
+                              is_charge ? "failed\",\"failure_code\":\"%s\""
+                                        : "requires_payment_method\","
+                                          "\"last_payment_error\":{\"code\":\"%s\"}",
+                              stripe_decline_code(object));
+    if (object->is_canceled)
+        status = "canceled\"";
     return world_format(world,
                         "{\"id\":\"%s\",\"object\":\"%s\",\"amount\":%" PRId64 ",\"status\":\"%s,"
                         "\"metadata\":{\"chargeonce_id\":\"%s\",\"chargeonce_attempt\":\"%d\","
@@ -192,16 +229,17 @@ static struct stripe_answer run_charge(struct world *world, const struct call *c
     };
     if (card == CARD_DEBIT_GOOD || card == CARD_DEBIT_FAILS)
         made.settled_at_ms = made.visible_at_ms + world_between(world, 1, 10 * SECOND_MS);
-    promise_check_object(world, &made);
+    promise_check_object(world, stripe_payment_of(world, call), &made);
     const struct stripe_object *object = add_object(world, made);
     world_trace(world, "stripe: %s for %s by %s%s", object->id, object->payment->id,
                 card_method(card), mishap == MISHAP_LATE_ERROR ? ", after a 500" : "");
     if (mishap == MISHAP_LATE_ERROR)
         return refusal(world, 500, "api_error", "");
-    if (card != CARD_DECLINED)
+    if (card != CARD_DECLINED && card != CARD_STOLEN)
         return (struct stripe_answer){200, false, object_json(world, object), takes_ms};
     const char *body = world_format(
-        world, "{\"error\":{\"type\":\"card_error\",\"code\":\"card_declined\",%s}}",
+        world, "{\"error\":{\"type\":\"card_error\",\"code\":\"%s\",%s}}",
+        stripe_decline_code(object),
         object->api == STRIPE_CHARGES
             ? world_format(world, "\"charge\":\"%s\"", object->id)
             : world_format(world, "\"payment_intent\":%s", object_json(world, object)));

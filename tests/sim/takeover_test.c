@@ -37,7 +37,7 @@ Test(takeover, a_late_success_against_an_end_state_is_kept_as_a_mismatch)
     ledger_write(world, payment, row, NULL);
     script_run(8 * SECOND_MS);
     cr_expect_eq(payment->row.state, STATE_REJECTED);
-    cr_expect(payment->has_mismatch);
+    cr_expect_not_null(ledger_mismatch(&payment->row));
     script_end(1);
 }
 

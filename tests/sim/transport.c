@@ -115,11 +115,6 @@ static void leave(struct world *world, void *subject)
         world_post(world, NULL, world_between(world, 1, transit_max_ms), arrive, exchange);
 }
 
-static const char *keep(struct world *world, const char *text)
-{
-    return text ? world_format(world, "%s", text) : NULL;
-}
-
 void transport_start(struct worker *worker, struct call *call)
 {
     struct world *world = worker->world;
@@ -128,7 +123,8 @@ void transport_start(struct worker *worker, struct call *call)
         .worker = worker,
         .life = worker->life,
         .call = call,
-        .copy = {keep(world, call->path), keep(world, call->body), keep(world, call->key), NULL},
+        .copy = {world_copy(world, call->path), world_copy(world, call->body),
+                 world_copy(world, call->key), NULL},
     };
     worker->calls_in_flight++;
     world_post(world, worker, world_between(world, 0, 30), leave, exchange);

@@ -1,5 +1,5 @@
-/* A worker process: what io/worker/ does around the pipeline, and the faults that strike between
- * any two of its steps. */
+/* A worker process: what io/app/worker/ does around the pipeline, and the faults that strike
+ * between any two of its steps. */
 #include "tests/sim/world.h"
 
 enum {
@@ -8,7 +8,7 @@ enum {
 
 static void start_op(void *context, struct ledger_op *op)
 {
-    statement_start(context, op);
+    link_start_op(context, op);
 }
 
 static void start_call(void *context, struct call *call)
@@ -18,7 +18,7 @@ static void start_call(void *context, struct call *call)
 
 static void store_offset(void *context, const struct checkpoint *checkpoint)
 {
-    kafka_store(context, checkpoint);
+    consumer_note_checkpoint(context, checkpoint);
 }
 
 static void notify(void *context, enum notice level, const char *event, const char *message)
@@ -51,12 +51,18 @@ static void connect_ledger(struct world *world, void *subject)
         world_post(world, worker, down_ms + world_between(world, 0, 2000), connect_ledger, worker);
         return;
     }
+    if (!worker->stopping) {
+        recovery_ask_kafka(world);
+        recovery_ask_stripe(world);
+    }
     if (worker->earlier && pipeline_status(worker->pipeline)->in_hand == 0)
-        ledger_retire(world, worker->earlier);
+        COMMIT(world, TX_RETIRE, .session = worker->earlier);
     if (!worker->earlier && worker->config.drain)
-        ledger_recheck(world);
+        COMMIT(world, TX_RECHECK);
     world_trace(world, "w%d connects", worker->number);
-    worker->session = ledger_connect(worker);
+    worker->session = world_alloc(world, 1, sizeof *worker->session);
+    worker->session->worker = worker;
+    COMMIT(world, TX_ENROL, .session = worker->session);
     pipeline_ledger_up(worker->pipeline);
 }
 
@@ -115,7 +121,7 @@ void worker_lose_ledger(struct worker *worker)
 {
     struct world *world = worker->world;
     world_trace(world, "w%d drops its ledger connections", worker->number);
-    pipeline_ledger_down(worker->pipeline);
+    pipeline_ledger_down(worker->pipeline, worker->session->id);
     kafka_leave(worker, true);
     worker->earlier = worker->session;
     worker->session = NULL;
@@ -138,24 +144,26 @@ static void exit_in_order(struct worker *worker)
     world_trace(world, "w%d exits", worker->number);
     kafka_leave(worker, true);
     if (worker->session && world->now_ms >= world->weather.ledger_down_until_ms)
-        ledger_retire(world, worker->session);
+        COMMIT(world, TX_RETIRE, .session = worker->session);
     end_process(worker, world_between(world, 1, 2000));
 }
 
 static void follow_status(struct worker *worker)
 {
     const struct pipeline_status *status = pipeline_status(worker->pipeline);
-    if (worker->stopping && status->settled)
+    bool is_drained = status->drained && consumer_has_confirmed(worker);
+    consumer_check(worker);
+    if (worker->stopping && status->settled && !worker->is_checking)
         exit_in_order(worker);
     else if (status->renew)
         worker_lose_ledger(worker);
-    else if (worker->config.drain && (status->drained || status->paused) && !worker->stopping)
+    else if (worker->config.drain && (is_drained || status->paused) && !worker->stopping)
         worker_stop(worker);
     else if (status->paused)
         kafka_leave(worker, true);
     else if (status->ready && !worker->subscribed)
         kafka_join(worker);
-    else if (kafka_poll(worker))
+    else if (consumer_poll_one(worker))
         worker->wake_at_ms = worker->world->now_ms;
 }
 

@@ -6,9 +6,10 @@
 #include "tests/sim/world.h"
 
 static const char *const methods[] = {
-    [CARD_GOOD] = "pm_good",        [CARD_DECLINED] = "pm_declined",
-    [CARD_DEBIT_GOOD] = "pm_debit", [CARD_DEBIT_FAILS] = "pm_bounces",
-    [CARD_INVALID] = "pm_invalid",  [CARD_REFUSED] = "pm_refused",
+    [CARD_GOOD] = "pm_good",           [CARD_DECLINED] = "pm_declined",
+    [CARD_STOLEN] = "pm_stolen",       [CARD_DEBIT_GOOD] = "pm_debit",
+    [CARD_DEBIT_FAILS] = "pm_bounces", [CARD_INVALID] = "pm_invalid",
+    [CARD_REFUSED] = "pm_refused",
 };
 
 const char *card_method(enum card card)
@@ -27,17 +28,12 @@ enum card card_of_method(const char *method)
 void workload_create(struct world *world, int payments, int customers, int partitions)
 {
     world->partition_count = partitions;
-    for (int i = 0; i < partitions; i++) {
-        struct topic_partition *partition = &world->partitions[i];
-        partition->capacity = payments * MESSAGES_PER_PAYMENT_MAX;
-        partition->messages =
-            world_alloc(world, (size_t)partition->capacity, sizeof *partition->messages);
-    }
     world->customer_count = customers;
     world->customers = world_alloc(world, (size_t)customers, sizeof *world->customers);
     for (int i = 0; i < customers; i++)
         snprintf(world->customers[i].id, sizeof world->customers[i].id, "cus_%d", i);
     world->payment_count = payments;
+    kafka_make_topic(world);
     world->payments = world_alloc(world, (size_t)payments, sizeof *world->payments);
     for (int i = 0; i < payments; i++) {
         struct order *payment = &world->payments[i];
@@ -73,8 +69,7 @@ static void write_command(struct message *message)
 
 struct message workload_message(enum message_kind kind, struct order *payment, int64_t amount)
 {
-    struct message message = {
-        .kind = kind, .payment = payment, .amount = amount, .value = "{\"orderId\":"};
+    struct message message = {.kind = kind, .payment = payment, .amount = amount, .value = GARBAGE};
     if (kind == MESSAGE_COMMAND)
         write_command(&message);
     return message;

@@ -28,12 +28,11 @@ struct world *world_create(uint64_t seed, FILE *trace)
     struct world *world = must_alloc(1, sizeof *world);
     *world = (struct world){
         .random = random_next(&seed),
-        .facts_version = 1,
         .now_ms = START_MS,
         .trace = trace,
         .supervised = true,
-        .runs = {{.run_id = "run_0"}, {.run_id = "run_1"}},
-        .key_life_ms = 24 * HOUR_MS,
+        .tables = {.facts_version = 1, .runs = {{.run_id = "run_0"}, {.run_id = "run_1"}}},
+        .key_life_ms = KEY_LIFETIME_MS,
         .page_size = 3,
     };
     return world;
@@ -45,8 +44,6 @@ void world_destroy(struct world *world)
         if (world->workers[i].pipeline)
             pipeline_destroy(world->workers[i].pipeline);
     }
-    for (struct session *session = world->sessions; session; session = session->older)
-        free(session->claims);
     for (struct block *block; (block = world->blocks);) {
         world->blocks = block->older;
         free(block);
@@ -63,6 +60,11 @@ void *world_alloc(struct world *world, size_t count, size_t size)
     return block->bytes;
 }
 
+char *world_copy(struct world *world, const char *text)
+{
+    return text ? memcpy(world_alloc(world, strlen(text) + 1, 1), text, strlen(text)) : NULL;
+}
+
 char *world_format(struct world *world, const char *format, ...)
 {
     char text[2048];
@@ -71,7 +73,7 @@ char *world_format(struct world *world, const char *format, ...)
     int length = vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     INVARIANT(length >= 0 && (size_t)length < sizeof text);
-    return memcpy(world_alloc(world, (size_t)length + 1, 1), text, (size_t)length);
+    return world_copy(world, text);
 }
 
 int64_t world_between(struct world *world, int64_t low, int64_t high)

@@ -5,19 +5,20 @@
 #include <stdio.h>
 
 #include "batching/pipeline.h"
+#include "core/payment/caps.h"
+#include "tests/sim/tables.h"
 
 #define TOPIC "payments"
 #define LEDGER_NAME "sim"
 #define SECOND_MS INT64_C(1000)
 #define HOUR_MS (3600 * SECOND_MS)
+#define DAY_MS (24 * HOUR_MS)
+#define GARBAGE "{\"orderId\":"
 #define NEVER INT64_MAX
 
 enum {
     WORKERS_MAX = 3,
-    PARTITIONS_MAX = 4,
-    RUN_COUNT = 2,
     MESSAGES_PER_PAYMENT_MAX = 4,
-    REQUEST_SIZE = 256,
     /* The promises rest on these bounds: a request arrives, and Stripe ends it, within them. */
     TRANSIT_MAX_MS = 4000,
     RUN_MAX_MS = 8000,
@@ -29,6 +30,7 @@ enum {
 enum card {
     CARD_GOOD,
     CARD_DECLINED,
+    CARD_STOLEN, /* a decline that forbids another try */
     CARD_DEBIT_GOOD,
     CARD_DEBIT_FAILS,
     CARD_INVALID, /* a 400 that is not stored under the key */
@@ -55,36 +57,14 @@ enum mishap {
     MISHAP_COUNT
 };
 
-/* A row of chargeonce.payments. A time of 0 or an empty text is NULL. */
-struct row {
-    int version; /* 0: there is no row */
-    enum state state;
-    int attempt;
-    int checks;
-    int64_t amount;
-    struct session *owner;
-    int64_t claim;
-    int64_t due_at_ms;
-    int64_t first_sent_at_ms;
-    int64_t last_sent_at_ms;
-    int64_t key_sent_at_ms;
-    int64_t released_at_ms;
-    bool cap_waived;
-    enum stripe_api api;
-    char method[16];
-    char key[48];
-    char request[REQUEST_SIZE];
-    char stripe_id[16];
-    char reason[32];
-};
-
 /* The ledger's committed leave for one worker to send. */
 struct permit {
     struct permit *older;
     const struct worker *worker;
     int64_t at_ms;
     int attempt;
-    char request[REQUEST_SIZE];
+    const char *key;
+    const char *request;
 };
 
 struct order {
@@ -99,11 +79,14 @@ struct order {
     enum mishap script[8]; /* for its first charge requests, ahead of chance */
 
     struct row row;
+    struct row backup;
     struct permit *permits;
     int sends;
+    int64_t released_at_ms;
     bool cancel_asked;
-    bool overruled; /* an operator called it unpaid too soon, which voids P4 */
-    bool has_mismatch;
+    bool forced;     /* an operator insisted on its card, or on a resend */
+    bool is_exposed; /* a failover has lost a send that was still on its way */
+    bool overruled;  /* it has met a case that the promises leave open */
     struct stripe_key *keys;
 };
 
@@ -112,6 +95,8 @@ struct customer {
     enum card card;
     enum mishap curse;             /* befalls every request about this customer */
     struct stripe_object *objects; /* newest first */
+    struct parking_line line;
+    struct parking_line backup;
 };
 
 /* A PaymentIntent or a Charge. */
@@ -127,6 +112,8 @@ struct stripe_object {
     int64_t created_at_ms;
     int64_t visible_at_ms;
     int64_t settled_at_ms;
+    bool is_canceled;
+    bool is_completed; /* by its customer, after it had failed */
 };
 
 struct stripe_answer {
@@ -150,7 +137,7 @@ struct message {
     int64_t offset;
     int64_t age_ms;
     char value[192];
-    bool is_dead_letter;
+    struct mark mark;
 };
 
 struct topic_partition {
@@ -158,29 +145,23 @@ struct topic_partition {
     int count;
     int capacity;
     int64_t end;
-    int64_t committed;
-    int64_t checkpoint;
-    int64_t hold_below;
+    int64_t committed;     /* negative: none */
     struct worker *wanted; /* by the coordinator */
     struct worker *holder; /* whose commits count */
 };
 
-/* A row of chargeonce.workers, with its claims. */
-struct session {
-    struct session *older;
-    struct worker *worker;
-    bool retired;
-    int64_t started_at_ms;
-    int64_t seen_at_ms;
-    int64_t *claims;
-    size_t claim_count;
-};
-
+/* A worker's hold on a partition; see struct assigned. */
 struct reader {
     bool assigned;
+    bool has_held;
     bool at_end;
-    int next; /* the index of a message */
-    int64_t stored;
+    int64_t next;
+    int64_t checkpoint;
+    int64_t confirmed;
+    int64_t stored; /* for the next commit; negative: nothing */
+    struct mark mark;
+    struct mark newest;
+    int topic; /* in which it began; only the checkers know */
 };
 
 struct worker {
@@ -199,6 +180,10 @@ struct worker {
     bool subscribed;
     bool evicted;
     struct reader readers[PARTITIONS_MAX];
+    bool is_checking;
+    uint64_t joins;
+    uint64_t rebalances;
+    int64_t checked_at_ms; /* NEVER after a check that failed */
     int64_t calls_in_flight;
     int64_t most_in_hand;
 };
@@ -241,15 +226,26 @@ struct world {
     struct topic_partition partitions[PARTITIONS_MAX];
     int partition_count;
     bool cooperative;
+    int topic; /* how often it was made again */
 
+    struct tables tables;
+    struct tables backup;
     struct session *sessions;
-    int64_t facts_version;
-    int64_t paused_at_ms;
-    struct run_pause runs[RUN_COUNT]; /* paused_unix_ms is 0 while one is not paused */
-    int64_t cap;                      /* 0: none */
-    double rate;                      /* 0: unlimited */
+    int server; /* how often the ledger has lost commits */
+    bool facts_changed;
+    struct caps caps;
+    double rate; /* 0: unlimited */
     bool has_imports;
-    const char *pause_cause;
+    /* Called after each transaction; may be NULL. */
+    void (*observer)(struct world *world, const struct transaction *transaction);
+
+    struct job *job;                    /* the operator's command, until it returns */
+    bool has_backup;                    /* a loss is coming */
+    bool is_behind;                     /* from a loss to the end of its recovery */
+    bool is_recovering;                 /* the operator does nothing else */
+    int64_t landed_at_ms;               /* when the requests of the lost commits have all ended */
+    bool pause_binds;                   /* `pause` has returned */
+    int64_t run_bound_at_ms[RUN_COUNT]; /* likewise `pause --run` or `cancel --run`; else 0 */
 
     int64_t key_life_ms;
     int object_count;
@@ -263,6 +259,7 @@ struct world *world_create(uint64_t seed, FILE *trace);
 void world_destroy(struct world *world);
 /* Zeroed, and freed with the world. */
 void *world_alloc(struct world *world, size_t count, size_t size);
+char *world_copy(struct world *world, const char *text); /* NULL stays NULL */
 char *world_format(struct world *world, const char *format, ...) PRINTF_LIKE(2, 3);
 int64_t world_between(struct world *world, int64_t low, int64_t high);
 bool world_chance(struct world *world, int thousandths);
@@ -283,31 +280,32 @@ enum card card_of_method(const char *method);
 /* Only a MESSAGE_COMMAND needs a payment and an amount. */
 struct message workload_message(enum message_kind kind, struct order *payment, int64_t amount);
 
-/* kafka.c: the topic, the group, and each worker's consumer. */
+/* kafka.c: the topic and the group. */
 void kafka_publish(struct world *world, int number, int64_t gap, struct message message);
+/* Deletes the topic, with the group's offsets, and makes an empty one. */
+void kafka_make_topic(struct world *world);
+/* The index of the first message from that offset on. */
+int kafka_seek(const struct topic_partition *partition, int64_t offset);
+struct log_sample kafka_sample_log(const struct topic_partition *partition, struct mark mark);
 void kafka_join(struct worker *worker);
 void kafka_leave(struct worker *worker, bool in_order);
 void kafka_evict(struct worker *worker);
 void kafka_rebalance(struct world *world);
+bool kafka_is_group_empty(const struct world *world);
+
+/* consumer.c: a worker's side of Kafka. */
+/* False when the worker has instead ended its session or begun to stop. */
+bool consumer_start(struct worker *worker, int number);
+void consumer_revoke(struct worker *worker, int number, bool in_order);
 /* True when the pipeline was given something. */
-bool kafka_poll(struct worker *worker);
-void kafka_store(struct worker *worker, const struct checkpoint *checkpoint);
+bool consumer_poll_one(struct worker *worker);
+void consumer_note_checkpoint(struct worker *worker, const struct checkpoint *checkpoint);
+bool consumer_has_confirmed(const struct worker *worker);
+/* Starts a check of the marks, if one is due. */
+void consumer_check(struct worker *worker);
 
-/* ledger.c: the tables. */
-struct session *ledger_connect(struct worker *worker);
-void ledger_retire(struct world *world, struct session *session);
-bool ledger_lists_claim(const struct session *session, int64_t claim);
-/* Every change of a row; `writer` is NULL for an operator. */
-void ledger_write(struct world *world, struct order *payment, struct row row,
-                  const struct session *writer);
-/* Makes every row that waits for the resolver due now, as a drain does when it starts. */
-void ledger_recheck(struct world *world);
-void ledger_add_claim(struct session *session, int64_t claim);
-void ledger_beat(struct world *world, struct session *session, const struct beat *beat,
-                 struct op_result *result);
-
-/* statements.c: an op's way to the ledger and back. */
-void statement_start(struct worker *worker, struct ledger_op *op);
+/* link.c: an op's way to the ledger and back. */
+void link_start_op(struct worker *worker, struct ledger_op *op);
 
 /* stripe.c: what Stripe does with a request that reaches it. */
 struct stripe_answer stripe_serve(struct world *world, const struct call *call, enum mishap mishap);
@@ -315,6 +313,16 @@ struct order *stripe_payment_of(const struct world *world, const struct call *ch
 /* NULL for a request that names none. */
 const struct customer *stripe_customer_of(const struct world *world, const struct call *call);
 enum state stripe_state(const struct world *world, const struct stripe_object *object);
+/* The payment's objects that bear the ledger's name, newest first: the one after `newer`. */
+struct stripe_object *stripe_next(const struct world *world, const struct order *payment,
+                                  const struct stripe_object *newer);
+/* Likewise, of those that a listing shows. */
+struct stripe_object *stripe_next_listed(const struct world *world, const struct order *payment,
+                                         const struct stripe_object *newer);
+bool stripe_can_be_paid(const struct world *world, const struct stripe_object *object);
+const char *stripe_decline_code(const struct stripe_object *object);
+/* Its customer completes a PaymentIntent that has failed, if there is one. */
+void stripe_complete(struct world *world, struct order *payment);
 /* The object of ours whose money has moved, is moving or will; NULL when there is none. */
 const struct stripe_object *stripe_money(const struct world *world, const struct order *payment);
 const struct stripe_object *stripe_attempt(const struct world *world, const struct order *payment,
@@ -336,18 +344,44 @@ void worker_stop(struct worker *worker);
 void worker_crash(struct worker *worker, int64_t down_ms);
 void worker_freeze(struct worker *worker, int64_t duration_ms);
 
-/* operator.c: decisions, each behind the guards of its command. */
+/* decide.c: one decision on one payment, through the rules of core/payment/decision.h. */
+/* True when there is a change to commit. Asks Stripe where the command does. */
+bool decide_plan(struct world *world, struct order *payment, struct instruction instruction,
+                 struct transaction *transaction);
+
+/* operator.c: commands, one at a time, each a few transactions with the workers' in between. */
+void operator_start(struct world *world, const char *name, int run);
 void operator_act(struct world *world);
-/* Lifts pauses, releases what is held and resolves what Stripe never saw. */
+/* Lifts pauses, releases what is held, and settles what the workers cannot. */
 void operator_tidy(struct world *world);
+
+/* recovery.c: a ledger that loses commits, and the way back. */
+enum loss_kind {
+    LOSS_FAILOVER, /* the last seconds, and connections break */
+    LOSS_POOLED,   /* the same, and they stay open */
+    LOSS_RESTORE,  /* any amount, and the ledger is away until all requests have landed */
+};
+/* Loses what is committed in the next `span_ms`. The manual's recovery follows by itself. */
+void recovery_plan_loss(struct world *world, enum loss_kind kind, int64_t span_ms);
+/* For a pause that a witness or a worker has set. */
+void recovery_start(struct world *world);
+struct partition_view recovery_view(const struct world *world, int number);
+void recovery_move(struct world *world, int number, struct position_plan plan);
+/* Each pauses the ledger if it is behind. */
+void recovery_ask_kafka(struct world *world);
+void recovery_ask_stripe(struct world *world);
 
 /* promises.c: the checkers. The models call them as things happen. */
 void promise_check_send(struct worker *worker, const struct call *charge);
-void promise_check_object(struct world *world, const struct stripe_object *object);
+/* Money is about to move for it. */
+void promise_check_money(struct world *world, const struct order *payment);
+void promise_check_object(struct world *world, struct order *payment,
+                          const struct stripe_object *object);
 void promise_check_write(struct world *world, const struct order *payment, const struct row *row,
                          bool by_worker);
-void promise_check_letter(struct world *world, const struct message *message);
-void promise_check_position(struct world *world, int number, int64_t position);
+void promise_check_letter(struct world *world, const struct entry *entry);
+void promise_check_mismatch(struct world *world, const struct order *payment);
+void promise_check_position(struct worker *worker, int number, int64_t position);
 void promise_check_no_orphan(struct world *world, const struct order *payment);
 void promise_check_drained(struct worker *worker, const struct order *waiting);
 void promise_check_settled(struct worker *worker);
@@ -361,5 +395,7 @@ void promise_check_books(struct world *world);
 /* scenario.c: whole runs. */
 /* Builds a world from its seed and runs it through a storm of faults. */
 void scenario_storm(struct world *world);
+/* Nothing works for longer than Stripe keeps its keys. Returns how long. */
+int64_t scenario_black_out(struct world *world);
 /* Ends the faults, demands a full drain and an orderly stop, and checks the books. */
 void scenario_finish(struct world *world);

@@ -43,7 +43,7 @@ static void end_session(struct worker *worker)
 {
     if (!worker->lanes)
         return;
-    pipeline_ledger_down(worker->pipeline);
+    pipeline_ledger_down(worker->pipeline, strtoll(worker->user.identity.id, NULL, 10));
     leave_group(worker);
     lanes_destroy(worker->lanes);
     worker->lanes = NULL;

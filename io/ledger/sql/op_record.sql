@@ -17,12 +17,19 @@ SET version = p.version + 1, state = r.state, owner = NULL, updated_at = now(),
     note = CASE WHEN r.state = p.state THEN p.note END
 FROM unnest($1::text[], $2::integer[], $3::chargeonce.state[], $4::text[], $5::text[], $6::text[],
             $7::text[], $8::integer[], $9::bigint[], $10::boolean[], $11::text[],
-            $12::integer[])
+            $12::integer[], $13::bigint[])
      r (id, version, state, stripe_id, request_id, reason, detail, checks, due_in_ms, forbid_resend,
-        advice, place)
+        advice, place, former_owner)
 WHERE p.id = r.id AND p.version = r.version
   -- A row that somebody has locked is passed over. Most were never locked, and need no asking.
   AND CASE WHEN p.xmax = 0 THEN true
            ELSE EXISTS (SELECT FROM chargeonce.payments WHERE id = p.id
                         FOR NO KEY UPDATE SKIP LOCKED) END
+  -- After a reconnect the ledger may have lost commits. It then counts versions a second time, so
+  -- the owner must match too. And once that owner has been silent for $14 ms, another worker may
+  -- have sent the row in what was lost, so it stays in doubt.
+  AND (r.former_owner IS NULL OR p.owner = r.former_owner
+       AND (p.state <> 'sending' OR r.state NOT IN ('queued', 'held')
+            OR (SELECT seen_at >= now() - $14 * interval '1 millisecond'
+                FROM chargeonce.workers WHERE id = p.owner)))
 RETURNING p.id

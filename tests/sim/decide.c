@@ -1,0 +1,121 @@
+/* What io/app/decide/ does around the rules: it gathers what they need from the ledger and from
+ * Stripe, and makes the calls that they ask for. */
+#include "tests/sim/world.h"
+
+struct findings {
+    struct attempt *attempts;
+    struct stripe_object **objects;
+    size_t count;
+    bool has_success;
+    bool forbids_card;
+};
+
+static struct findings find_attempts(struct world *world, const struct order *payment)
+{
+    struct findings found = {0};
+    struct stripe_object *object = NULL;
+    while ((object = stripe_next_listed(world, payment, object)))
+        found.count++;
+    found.attempts = world_alloc(world, found.count, sizeof *found.attempts);
+    found.objects = world_alloc(world, found.count, sizeof(void *));
+    for (size_t i = 0; (object = stripe_next_listed(world, payment, object)); i++) {
+        struct attempt *attempt = &found.attempts[i];
+        found.objects[i] = object;
+        attempt->state = stripe_state(world, object);
+        attempt->is_payable = stripe_can_be_paid(world, object);
+        attempt->is_recorded = texts_have(payment->row.failures, object->id);
+        attempt_note_answer(attempt, card_method(object->card), stripe_decline_code(object), NULL);
+        found.has_success |= attempt->state == STATE_SUCCEEDED;
+        found.forbids_card |= decision_forbids_card(attempt);
+    }
+    return found;
+}
+
+/* A default that was checked is pinned. */
+static bool allows_card(struct world *world, const struct instruction *instruction,
+                        const struct findings *found, struct transaction *transaction)
+{
+    struct change *change = &transaction->change;
+    struct error objection;
+    if (!change->starts_attempt || found->has_success || instruction->force || !found->forbids_card)
+        return true;
+    const char *method = change->payment_method;
+    if (!method)
+        method = change->used_method =
+            card_method(world->customers[transaction->payment->customer].card);
+    if (method &&
+        decision_allows_card(instruction, method, found->attempts, found->count, &objection))
+        return true;
+    world_trace(world, "operator: the card of %s is forbidden", transaction->payment->id);
+    return false;
+}
+
+/* False when the call or its reply is lost. */
+static bool cancel(struct world *world, struct findings *found, size_t which)
+{
+    bool is_lost = world_chance(world, world->weather.mishaps[MISHAP_CUT_REPLY]);
+    if (!is_lost || world_chance(world, 500)) {
+        world_trace(world, "stripe: %s is canceled", found->objects[which]->id);
+        found->objects[which]->is_canceled = true;
+    }
+    found->attempts[which].is_payable = false;
+    return !is_lost;
+}
+
+static bool rule_out_money(struct world *world, struct findings *found,
+                           struct transaction *transaction)
+{
+    size_t which = 0;
+    enum attempts_step step;
+    while ((step = decision_after_attempts(transaction->verb, found->attempts, found->count,
+                                           &which)) == ATTEMPTS_CANCEL) {
+        if (!cancel(world, found, which))
+            return false;
+    }
+    if (step == ATTEMPTS_PAID) {
+        world_trace(world, "operator: the customer has paid %s", transaction->payment->id);
+        transaction->change =
+            (struct change){STATE_SUCCEEDED, .stripe_id = found->objects[which]->id};
+    }
+    if (step == ATTEMPTS_MISMATCH && !state_is_open(transaction->seen.state))
+        COMMIT(world, TX_OPEN_MISMATCH, .payment = transaction->payment,
+               .stripe_id = found->objects[which]->id);
+    return step == ATTEMPTS_GO_ON || step == ATTEMPTS_PAID;
+}
+
+static bool name_success(const struct world *world, const struct order *payment,
+                         struct instruction *instruction)
+{
+    const struct stripe_object *money = stripe_money(world, payment);
+    if (!money || money->visible_at_ms > world->now_ms ||
+        stripe_state(world, money) != STATE_SUCCEEDED)
+        return false;
+    instruction->stripe_id = money->id;
+    instruction->closes_mismatch = text_equal(ledger_mismatch(&payment->row), money->id);
+    return true;
+}
+
+bool decide_plan(struct world *world, struct order *payment, struct instruction instruction,
+                 struct transaction *transaction)
+{
+    enum verb verb = instruction.verb;
+    instruction.settle_time_ms = SETTLE_MS;
+    instruction.stripe_timeout_ms = CALL_TIMEOUT_MS;
+    *transaction =
+        (struct transaction){payment->row.version > 0 ? TX_CHANGE : TX_CANCEL_UNSEEN,
+                             .payment = payment, .verb = verb, .seen = ledger_read(world, payment)};
+    struct facts facts = ledger_facts(world);
+    struct error objection;
+    if ((verb == VERB_PAID && !name_success(world, payment, &instruction)) ||
+        decision_is_met(verb, &transaction->seen) ||
+        !decision_rule(&instruction, &transaction->seen, &facts, &transaction->change, &objection))
+        return false;
+    if (verb != VERB_RETRY && verb != VERB_NOT_PAID && verb != VERB_RESEND)
+        return true;
+    /* This Stripe loses nothing that is processing. */
+    if (payment->row.state == STATE_PROCESSING)
+        return false;
+    struct findings found = find_attempts(world, payment);
+    return allows_card(world, &instruction, &found, transaction) &&
+           rule_out_money(world, &found, transaction);
+}

@@ -1,0 +1,198 @@
+/* What io/ledger/sql/selection_*.sql and adopt_rows.sql do. */
+#include <string.h>
+
+#include "core/stripe/kind.h"
+#include "tests/sim/world.h"
+
+struct stored_payment ledger_read(const struct world *world, const struct order *payment)
+{
+    const struct row *row = &payment->row;
+    return (struct stored_payment){
+        .id = payment->id,
+        .version = row->version,
+        .state = row->state,
+        .reason = row->reason,
+        .run_id = row->run_id,
+        .amount = row->amount,
+        .payment_method = row->method,
+        .stripe_id = row->stripe_id,
+        .quiet_ms = row->last_sent_at_ms ? world->now_ms - row->last_sent_at_ms : 0,
+        .has_command = row->key != NULL,
+        .has_request = row->request != NULL,
+        .has_mismatch = ledger_mismatch(row) != NULL,
+    };
+}
+
+static struct row changed(const struct world *world, struct row row, const struct change *change)
+{
+    row.state = change->state;
+    row.reason = change->reason;
+    row.advice = NULL;
+    row.due_at_ms = 0;
+    row.checks = 0;
+    if (change->starts_attempt) {
+        row.attempt++;
+        row.released_at_ms = row.key_sent_at_ms = 0;
+        row.request = row.stripe_id = NULL;
+        row.method = change->payment_method;
+        row.used_method = change->used_method;
+    }
+    if (change->releases)
+        row.released_at_ms = world->now_ms;
+    if (change->renews_key_window)
+        row.key_sent_at_ms = world->now_ms;
+    if (change->stripe_id) {
+        row.stripe_id = change->stripe_id;
+        row.request = NULL;
+    }
+    for (enum cap cap = 0; cap <= CAP_DAY; cap++)
+        row.waived |= text_equal(change->waived_cap, cap_name(cap)) ? 1U << cap : 0;
+    return row;
+}
+
+void ledger_change(struct world *world, const struct transaction *transaction)
+{
+    struct order *payment = transaction->payment;
+    const struct row *row = &payment->row;
+    const struct change *change = &transaction->change;
+    const struct verb_scope *scope = decision_scope(transaction->verb);
+    if (row->version != transaction->seen.version &&
+        !(scope->any_version && (scope->states & STATE_BIT(row->state)))) {
+        world_trace(world, "ledger: %s has changed before its decision", payment->id);
+        return;
+    }
+    if (change->releases)
+        payment->released_at_ms = world->now_ms;
+    ledger_write(world, payment, changed(world, *row, change), NULL);
+    if (transaction->verb == VERB_PAID)
+        ledger_close_mismatch(world, payment, change->stripe_id);
+}
+
+static bool knows_of_send(const struct row *row, int attempt)
+{
+    bool is_unsent =
+        row->state == STATE_HELD || row->state == STATE_QUEUED || row->state == STATE_CANCELED;
+    return row->attempt > attempt || row->state == STATE_IMPORTED ||
+           (row->attempt == attempt && !is_unsent);
+}
+
+int ledger_count_lost_sends(const struct world *world)
+{
+    int count = 0;
+    for (int i = 0; i < world->payment_count; i++) {
+        const struct order *payment = &world->payments[i];
+        const struct stripe_object *object = stripe_next_listed(world, payment, NULL);
+        while (object && knows_of_send(&payment->row, object->attempt))
+            object = stripe_next_listed(world, payment, object);
+        count += object != NULL;
+    }
+    return count;
+}
+
+/* A payment that an operator has closed as a mismatch pays nothing. */
+static bool is_dismissed(const struct stripe_object *object)
+{
+    const struct row *row = &object->payment->row;
+    return row->version > 0 && row->state != STATE_SUCCEEDED &&
+           texts_have(row->closed_mismatches, object->id);
+}
+
+static enum state listed_state(const struct world *world, const struct stripe_object *object)
+{
+    return is_dismissed(object) ? STATE_DECLINED : stripe_state(world, object);
+}
+
+/* The first success, else what still moves, else the last decline. */
+static bool outranks(const struct world *world, const struct stripe_object *a,
+                     const struct stripe_object *b)
+{
+    enum state state = listed_state(world, a);
+    if (state != listed_state(world, b))
+        return state == STATE_SUCCEEDED || listed_state(world, b) == STATE_DECLINED;
+    if (a->attempt != b->attempt)
+        return (a->attempt < b->attempt) == (state == STATE_SUCCEEDED);
+    int64_t later_s = a->created_at_ms / SECOND_MS - b->created_at_ms / SECOND_MS;
+    return later_s != 0 ? later_s < 0 : strcmp(a->id, b->id) < 0;
+}
+
+/* The row that Stripe's listing makes of the payment; its attempt is 0 if that has nothing. */
+static struct row stripes_word(const struct world *world, const struct order *payment)
+{
+    struct row row = payment->row;
+    const struct stripe_object *best = NULL;
+    row.attempt = 0;
+    for (const struct stripe_object *each = NULL;
+         (each = stripe_next_listed(world, payment, each));) {
+        int64_t at_ms = each->created_at_ms / SECOND_MS * SECOND_MS;
+        best = !best || outranks(world, each, best) ? each : best;
+        row.attempt = (int)max_i64(row.attempt, each->attempt);
+        row.first_sent_at_ms = row.first_sent_at_ms ? min_i64(row.first_sent_at_ms, at_ms) : at_ms;
+        row.last_sent_at_ms = max_i64(row.last_sent_at_ms, at_ms);
+    }
+    if (!best)
+        return row;
+    row.state = listed_state(world, best);
+    row.stripe_id = best->id;
+    row.kind = stripe_kind(best->api);
+    row.reason = is_dismissed(best)            ? "mismatch_closed"
+                 : row.state == STATE_DECLINED ? stripe_decline_code(best)
+                                               : NULL;
+    row.amount = row.amount ? row.amount : best->amount;
+    row.request = NULL;
+    row.key_sent_at_ms = row.due_at_ms = 0;
+    row.checks = 0;
+    return row;
+}
+
+static void take_stripes_word(struct world *world, struct order *payment)
+{
+    struct row row = payment->row;
+    struct row word = stripes_word(world, payment);
+    bool is_in_doubt = row.state >= STATE_SENDING && row.state <= STATE_PROCESSING;
+    bool knows_better = word.state != STATE_SUCCEEDED && knows_of_send(&row, word.attempt) &&
+                        !(is_in_doubt && row.state != word.state && row.attempt == word.attempt);
+    if (word.attempt == 0 ||
+        (row.state == STATE_SUCCEEDED ? row.attempt >= word.attempt : knows_better))
+        return;
+    world_trace(world, "ledger: %s is adopted, %s", payment->id,
+                row.version > 0 ? "over its row" : "as a new row");
+    word.attempt = row.attempt = (int)max_i64(row.attempt, word.attempt);
+    ledger_write(world, payment, row.state == STATE_SUCCEEDED ? row : word, NULL);
+}
+
+static void distrust(struct world *world, struct order *payment)
+{
+    struct row row = payment->row;
+    row.reason = "restored";
+    if (row.state == STATE_QUEUED) {
+        row.state = STATE_HELD;
+    } else if (row.state == STATE_SENDING || (row.state == STATE_UNKNOWN && row.key_sent_at_ms)) {
+        row.state = STATE_UNKNOWN;
+        row.key_sent_at_ms = row.due_at_ms = 0;
+        row.checks = 0;
+    } else {
+        return;
+    }
+    ledger_write(world, payment, row, NULL);
+}
+
+void ledger_adopt(struct world *world)
+{
+    for (int i = 0; i < world->payment_count; i++) {
+        struct order *payment = &world->payments[i];
+        const struct row *row = &payment->row;
+        bool had_row = row->version > 0;
+        take_stripes_word(world, payment);
+        for (const struct stripe_object *each = NULL;
+             (each = stripe_next_listed(world, payment, each));) {
+            if (listed_state(world, each) == STATE_SUCCEEDED &&
+                !text_equal(each->id, row->stripe_id))
+                ledger_open_mismatch(world, payment, each->id);
+        }
+        if (had_row && row->state == STATE_SUCCEEDED)
+            ledger_close_mismatch(world, payment, row->stripe_id);
+        distrust(world, payment);
+    }
+    world->tables.pauses |= PAUSE_BEHIND;
+    world->facts_changed = true;
+}

@@ -1,0 +1,347 @@
+/* What io/ledger/sql/op_*.sql do with payments. */
+#include <inttypes.h>
+
+#include "core/stripe/kind.h"
+#include "tests/sim/world.h"
+
+static void give(struct transaction *transaction, struct ledger_row row)
+{
+    struct op_result *result = transaction->result;
+    ((struct ledger_row *)result->rows)[result->row_count++] = row;
+}
+
+static void write_and_give_id(struct world *world, struct transaction *transaction,
+                              struct order *payment, struct row row)
+{
+    ledger_write(world, payment, row, transaction->session);
+    give(transaction, (struct ledger_row){.command.id = payment->id});
+}
+
+static struct ledger_row outline(const struct world *world, const struct order *payment)
+{
+    const struct row *row = &payment->row;
+    struct ledger_row given = {
+        .command = {.id = payment->id,
+                    .customer_id = row->amount ? world->customers[payment->customer].id : NULL,
+                    .amount = row->amount},
+        .state = row->state,
+        .version = row->version,
+        .attempt = row->attempt,
+        .stripe_id = row->stripe_id,
+    };
+    text_copy(given.command.currency, sizeof given.command.currency, row->amount ? "usd" : "");
+    return given;
+}
+
+static bool is_given(const struct op_result *result, const char *id)
+{
+    size_t count = result->row_count;
+    while (count > 0 && result->rows[count - 1].command.id != id)
+        count--;
+    return count > 0;
+}
+
+static void look_up(struct world *world, struct transaction *transaction, struct entry *entry)
+{
+    const struct command *command = entry->payment.command;
+    if (!command)
+        return;
+    const struct order *payment = workload_find(world, command->id);
+    struct ledger_row row = outline(world, payment);
+    row.lacks_command = !payment->row.key;
+    if (row.version > 0 && !is_given(transaction->result, payment->id))
+        give(transaction, row);
+    if (payment->event_imported && transaction->op->with_event_ids && command->event_id &&
+        !is_given(transaction->result, payment->event_id))
+        give(transaction, (struct ledger_row){.command.id = payment->event_id,
+                                              .state = STATE_IMPORTED,
+                                              .version = 1,
+                                              .attempt = 1,
+                                              .lacks_command = true});
+}
+
+/* Makes a queued row `sending`, and gives the worker leave to send it. */
+static void stamp(struct world *world, const struct transaction *transaction, struct order *payment,
+                  struct row *row, const struct payment *held)
+{
+    if (row->state == STATE_QUEUED) {
+        row->state = STATE_SENDING;
+        row->key_sent_at_ms = world->now_ms;
+        row->reason = NULL;
+    }
+    row->last_sent_at_ms = world->now_ms;
+    if (!row->first_sent_at_ms)
+        row->first_sent_at_ms = world->now_ms;
+    row->kind = held->kind;
+    row->request = held->request;
+    row->used_method = held->used_method;
+    struct permit *permit = world_alloc(world, 1, sizeof *permit);
+    *permit = (struct permit){payment->permits, transaction->session->worker,
+                              world->now_ms,    row->attempt,
+                              row->key,         row->request};
+    payment->permits = permit;
+}
+
+static void list_claim(struct world *world, const struct transaction *transaction)
+{
+    if (!ledger_lists_claim(transaction->session, transaction->op->claim))
+        ledger_add_claim(world, &transaction->session->row, transaction->op->claim);
+}
+
+/* The bytes are part of a dead letter's name, since a new topic reuses the offsets. */
+#define LETTER_NAME "%d@%" PRId64 " %s"
+
+bool ledger_has_letter(const struct world *world, int partition, int64_t offset, const char *value)
+{
+    char name[256];
+    snprintf(name, sizeof name, LETTER_NAME, partition, offset, value);
+    return texts_have(world->tables.dead_letters, name);
+}
+
+static void store_letter(struct world *world, struct entry *entry)
+{
+    const char *value = entry->value;
+    promise_check_letter(world, entry);
+    entry->is_new_letter = !ledger_has_letter(world, entry->partition, entry->offset, value);
+    if (entry->is_new_letter)
+        texts_add(world, &world->tables.dead_letters,
+                  world_format(world, LETTER_NAME, entry->partition, entry->offset, value));
+}
+
+static struct row with_command(struct row row, const struct payment *held)
+{
+    row.amount = held->command->amount;
+    row.run_id = held->command->run_id;
+    row.method = held->command->payment_method;
+    row.key = held->key;
+    return row;
+}
+
+static void fill(struct world *world, struct transaction *transaction, struct entry *entry)
+{
+    struct order *payment = workload_find(world, entry->payment.command->id);
+    struct row row = with_command(payment->row, &entry->payment);
+    row.owner = NULL;
+    if (payment->row.version == 0 || payment->row.key ||
+        (payment->row.amount && payment->row.amount != row.amount))
+        return;
+    world_trace(world, "ledger: %s gets its command", payment->id);
+    write_and_give_id(world, transaction, payment, row);
+}
+
+static void park(const struct transaction *transaction, const struct entry *entry, struct row *row)
+{
+    row->need = NEED_PARKED;
+    row->owner = NULL;
+    for (row->place = 0; transaction->op->entries[row->place] != entry;)
+        row->place++;
+}
+
+static void insert(struct world *world, struct transaction *transaction, struct entry *entry)
+{
+    struct order *payment = workload_find(world, entry->payment.command->id);
+    if (payment->row.version > 0) {
+        world_trace(world, "ledger: %s is claimed already", payment->id);
+        return;
+    }
+    struct row row = with_command(payment->row, &entry->payment);
+    row.attempt = 1;
+    row.reason = entry->payment.reason;
+    row.state = entry->state == STATE_SENDING ? STATE_QUEUED : entry->state;
+    row.owner = row.state == STATE_QUEUED ? transaction->session : NULL;
+    row.claim = transaction->op->claim;
+    if (entry->is_parked)
+        park(transaction, entry, &row);
+    if (entry->state == STATE_SENDING)
+        stamp(world, transaction, payment, &row, &entry->payment);
+    list_claim(world, transaction);
+    write_and_give_id(world, transaction, payment, row);
+}
+
+static void claim(struct world *world, struct transaction *transaction, struct entry *entry)
+{
+    if (entry->refusal)
+        store_letter(world, entry);
+    else if (entry->step == STEP_FILL)
+        fill(world, transaction, entry);
+    else
+        insert(world, transaction, entry);
+}
+
+static struct ledger_row whole(const struct world *world, const struct order *payment)
+{
+    const struct row *row = &payment->row;
+    struct ledger_row given = outline(world, payment);
+    given.command.payment_method = row->method;
+    given.command.run_id = row->run_id;
+    given.key = row->key;
+    given.checks = row->checks;
+    given.kind = row->kind ? row->kind : stripe_kind(STRIPE_PAYMENT_INTENTS);
+    given.api_version = row->kind ? STRIPE_API_VERSION : NULL;
+    given.request = row->request;
+    given.used_method = row->used_method;
+    given.reason = row->reason;
+    given.key_age_ms = row->key_sent_at_ms ? world->now_ms - row->key_sent_at_ms : -1;
+    given.first_sent_unix_ms = row->first_sent_at_ms;
+    given.released_unix_ms = row->released_at_ms;
+    given.has_mismatch = ledger_mismatch(row) != NULL;
+    return given;
+}
+
+void ledger_hand_over(struct world *world, struct transaction *transaction, struct order *payment)
+{
+    struct row row = payment->row;
+    row.state = row.state == STATE_SENDING ? STATE_UNKNOWN : row.state;
+    row.due_at_ms = 0;
+    row.owner = transaction->session;
+    row.claim = transaction->op->claim;
+    list_claim(world, transaction);
+    ledger_write(world, payment, row, transaction->session);
+    struct ledger_row given = whole(world, payment);
+    given.was_parked = row.need == NEED_PARKED;
+    give(transaction, given);
+    if (given.was_parked)
+        world_trace(world, "ledger: %s is taken from its line", payment->id);
+    if (given.has_mismatch)
+        world_trace(world, "ledger: %s is taken with its mismatch", payment->id);
+    if (row.key_sent_at_ms && row.key_sent_at_ms < row.last_sent_at_ms)
+        world_trace(world, "ledger: %s is taken after a resend", payment->id);
+}
+
+static bool outlasts_reconnect(const struct world *world, const struct row *row,
+                               const struct entry *entry)
+{
+    bool calls_it_unsent =
+        row->state == STATE_SENDING && (entry->state == STATE_QUEUED || entry->state == STATE_HELD);
+    return row->owner && row->owner->id == entry->payment.former_owner &&
+           (!calls_it_unsent || row->owner->row.seen_at_ms >= world->now_ms - WORKER_DEAD_MS);
+}
+
+/* NULL when the row has changed since the worker saw it. */
+static struct order *find_unchanged(struct world *world, const struct entry *entry,
+                                    const char *statement)
+{
+    struct order *payment = workload_find(world, entry->payment.command->id);
+    if (payment->row.version == entry->payment.version &&
+        (!entry->payment.former_owner || outlasts_reconnect(world, &payment->row, entry)))
+        return payment;
+    world_trace(world, "ledger: %s has changed before its %s", payment->id, statement);
+    return NULL;
+}
+
+static const char *first_cap_passed(const struct world *world, const struct order *payment,
+                                    const struct command *command)
+{
+    int64_t used[CAP_COUNT] = {0};
+    for (int i = 0; world->caps.count > 0 && i < world->payment_count; i++) {
+        const struct order *other = &world->payments[i];
+        const struct row *row = &other->row;
+        bool counts = row->state >= STATE_SENDING && row->state <= STATE_SUCCEEDED;
+        bool is_today = row->last_sent_at_ms / DAY_MS == world->now_ms / DAY_MS;
+        int64_t amount = counts ? row->amount : 0;
+        used[CAP_CUSTOMER_DAY] += is_today && other->customer == payment->customer ? amount : 0;
+        used[CAP_RUN] += text_equal(row->run_id, command->run_id) ? amount : 0;
+        used[CAP_DAY] += is_today ? amount : 0;
+    }
+    return caps_first_passed(&world->caps, command, used, payment->row.waived);
+}
+
+static void begin(struct world *world, struct transaction *transaction, struct entry *entry)
+{
+    struct order *payment = find_unchanged(world, entry, "begin");
+    if (!payment)
+        return;
+    struct row row = payment->row;
+    const char *cap =
+        row.state == STATE_QUEUED ? first_cap_passed(world, payment, entry->payment.command) : NULL;
+    if (cap) {
+        row.state = STATE_HELD;
+        row.owner = NULL;
+        row.reason = cap;
+        ledger_write(world, payment, row, transaction->session);
+        return;
+    }
+    stamp(world, transaction, payment, &row, &entry->payment);
+    write_and_give_id(world, transaction, payment, row);
+}
+
+/* The caps are checked before a resend moves its payment to today. */
+static void begin_all(struct world *world, struct transaction *transaction)
+{
+    const struct ledger_op *op = transaction->op;
+    for (int resends = 0; resends <= 1; resends++) {
+        for (size_t i = 0; i < op->count; i++) {
+            if ((op->entries[i]->payment.state != STATE_QUEUED) == resends)
+                begin(world, transaction, op->entries[i]);
+        }
+    }
+}
+
+static void record(struct world *world, struct transaction *transaction, struct entry *entry)
+{
+    const struct payment *held = &entry->payment;
+    if (held->mismatch_id) {
+        promise_check_mismatch(world, workload_find(world, held->command->id));
+        ledger_open_mismatch(world, workload_find(world, held->command->id), held->mismatch_id);
+    }
+    struct order *payment =
+        entry->step == STEP_RECORD ? find_unchanged(world, entry, "record") : NULL;
+    if (!payment)
+        return;
+    struct row row = payment->row;
+    row.state = entry->state;
+    row.owner = NULL;
+    row.checks = held->checks;
+    row.due_at_ms = entry->due_in_ms < 0 ? 0 : world->now_ms + entry->due_in_ms;
+    row.stripe_id = held->stripe_id;
+    row.reason = held->reason;
+    row.advice = held->advice;
+    if (row.state == STATE_SUCCEEDED)
+        row.request = NULL;
+    if (entry->is_parked)
+        park(transaction, entry, &row);
+    if (held->forbids_resend)
+        row.key_sent_at_ms = 0;
+    write_and_give_id(world, transaction, payment, row);
+}
+
+static bool passes_fence(struct world *world, struct transaction *transaction)
+{
+    const struct ledger_op *op = transaction->op;
+    const struct session *session = transaction->session;
+    transaction->is_refused = session->server != world->server;
+    if (transaction->is_refused) {
+        world_trace(world, "ledger: w%d meets another server", session->worker->number);
+        return false;
+    }
+    transaction->result->is_stale =
+        op->kind < OP_RECORD &&
+        (!session->row.exists || op->facts_version != world->tables.facts_version);
+    if (transaction->result->is_stale)
+        world_trace(world, "ledger: w%d's %s is stale", session->worker->number,
+                    (const char *[]){"lookup", "claim", "take", "begin"}[op->kind]);
+    return !transaction->result->is_stale;
+}
+
+void ledger_run_op(struct world *world, struct transaction *transaction)
+{
+    static void (*const for_each[])(struct world *, struct transaction *, struct entry *) = {
+        [OP_LOOKUP] = look_up, [OP_CLAIM] = claim, [OP_RECORD] = record};
+    const struct ledger_op *op = transaction->op;
+    if (!passes_fence(world, transaction))
+        return;
+    if (op->kind == OP_BEAT) {
+        ledger_beat(world, transaction);
+        return;
+    }
+    transaction->result->rows =
+        world_alloc(world, op->kind == OP_TAKE ? (size_t)world->payment_count : 2 * op->count,
+                    sizeof(struct ledger_row));
+    if (op->kind == OP_TAKE)
+        ledger_take(world, transaction);
+    else if (op->kind == OP_BEGIN)
+        begin_all(world, transaction);
+    else
+        for (size_t i = 0; i < op->count; i++)
+            for_each[op->kind](world, transaction, op->entries[i]);
+}

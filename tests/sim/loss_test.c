@@ -1,0 +1,68 @@
+/* A ledger that loses commits, and a topic that is made again. */
+#include "tests/sim/script.h"
+
+Test(loss, a_version_from_before_it_overwrites_no_row_that_has_reached_the_same)
+{
+    struct world *world = script_begin(1);
+    struct order *payment = &world->payments[0];
+    payment->script[0] = MISHAP_CUT_REPLY;
+    struct worker *frozen = script_add_worker();
+    script_run(SECOND_MS);
+    recovery_plan_loss(world, LOSS_POOLED, SECOND_MS);
+    script_publish(0, 0);
+    while (!stripe_money(world, payment))
+        script_run(1);
+    worker_freeze(frozen, 40 * SECOND_MS);
+    script_run(39 * SECOND_MS);
+    cr_assert(!world->is_behind && payment->row.state == STATE_SUCCEEDED);
+    cr_assert_eq(payment->row.version, 1, "as the frozen worker knows it, which is still in doubt");
+    script_run(10 * SECOND_MS);
+    cr_expect_eq(payment->row.state, STATE_SUCCEEDED);
+    script_end(1);
+}
+
+Test(loss, of_a_takeover_keeps_the_row_in_doubt_though_its_first_worker_sent_nothing)
+{
+    struct world *world = script_begin(1);
+    struct order *payment = &world->payments[0];
+    payment->script[0] = MISHAP_THROTTLED;
+    struct worker *frozen = script_add_worker();
+    script_publish(0, 0);
+    while (pipeline_status(frozen->pipeline)->throttled == 0)
+        script_run(1);
+    worker_freeze(frozen, 20 * SECOND_MS);
+    COMMIT(world, TX_BACK_UP);
+    struct worker *other = script_add_worker();
+    script_run(15 * SECOND_MS);
+    cr_assert_eq(payment->row.state, STATE_SUCCEEDED);
+    worker_crash(other, 20 * SECOND_MS);
+    COMMIT(world, TX_RESTORE);
+    world->partitions[0].committed = -1; /* so that neither witness objects */
+    script_run(30 * SECOND_MS);
+    script_end(1);
+}
+
+Test(loss, of_paid_rows_charges_nobody_again_when_the_keys_have_expired)
+{
+    struct world *world = script_begin(20);
+    world->key_life_ms = SECOND_MS;
+    recovery_plan_loss(world, LOSS_RESTORE, 5 * SECOND_MS);
+    script_publish(0, 19);
+    script_add_worker();
+    script_run(5 * SECOND_MS + 1);
+    cr_expect(world->is_behind && script_count(STATE_SUCCEEDED) == 0);
+    script_end(20);
+}
+
+Test(topic, that_is_made_again_past_the_old_offset_is_read_from_its_start)
+{
+    struct world *world = script_begin(15);
+    script_publish(0, 4);
+    script_add_worker();
+    script_run(3 * SECOND_MS);
+    cr_assert_eq(script_committed(), 5);
+    world->topic++;
+    kafka_make_topic(world);
+    script_publish(5, 14);
+    script_end(15);
+}

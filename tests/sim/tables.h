@@ -1,0 +1,197 @@
+/* The ledger, as a model of io/ledger/. Every change is a transaction, which tests/differential/
+ * repeats on PostgreSQL. A time of 0 is NULL. Texts and lists never change and live as long as the
+ * world, so a copy of a struct is a backup. */
+#pragma once
+
+#include "batching/ledger_op.h"
+#include "core/payment/decision.h"
+
+enum {
+    PARTITIONS_MAX = 4,
+    RUN_COUNT = 2,
+};
+
+struct world;
+struct order;
+
+/* A set of texts; NULL is the empty one. */
+struct texts {
+    const struct texts *older;
+    const char *text;
+};
+
+/* A change of the facts. */
+struct news {
+    int64_t version;
+    int64_t at_ms;
+};
+
+/* Why a row is due. */
+enum need {
+    NEED_NONE,
+    NEED_RESEND,
+    NEED_SEND,
+    NEED_PARKED,
+    NEED_FOLLOW_UP
+};
+
+/* A row of chargeonce.lines. */
+struct parking_line {
+    const struct session *worker; /* NULL: there is no row */
+    int64_t served_at_ms;
+};
+
+/* A row of chargeonce.payments, with its history and its mismatches. */
+struct row {
+    int version; /* 0: there is no row */
+    enum state state;
+    int attempt;
+    int checks;
+    int64_t amount; /* 0: nor is its customer known */
+    struct session *owner;
+    int64_t claim;
+    int64_t due_at_ms;
+    enum need need;
+    int place; /* among those that were parked together */
+    int64_t first_sent_at_ms;
+    int64_t last_sent_at_ms;
+    int64_t key_sent_at_ms;
+    int64_t released_at_ms;
+    unsigned waived; /* 1 << cap */
+    const struct stripe_kind *kind;
+    const char *run_id;
+    const char *method;
+    const char *used_method;
+    const char *key;
+    const char *request;
+    const char *stripe_id;
+    const char *reason;
+    const char *advice;
+
+    /* These hold Stripe's ids. */
+    const struct texts *failures; /* that it has had as declined or rejected */
+    const struct texts *mismatches;
+    const struct texts *closed_mismatches;
+    struct news last_mismatch;
+};
+
+struct claims {
+    const struct claims *older;
+    int64_t number;
+};
+
+/* A row of chargeonce.workers. */
+struct worker_row {
+    bool exists;
+    int64_t started_at_ms;
+    int64_t seen_at_ms;
+    int64_t facts_obeyed;
+    const struct claims *claims;
+};
+
+/* A worker's connections, under one identity. */
+struct session {
+    struct session *older;
+    struct worker *worker;
+    int64_t id;
+    int server;
+    struct worker_row row;
+    struct worker_row backup;
+};
+
+enum pause_cause {
+    PAUSE_OPERATOR = 1,
+    PAUSE_REJECTIONS = 2,
+    PAUSE_DEAD_LETTERS = 4,
+    PAUSE_BEHIND = 8,
+};
+
+/* The tables that belong to no payment and no worker. */
+struct tables {
+    int64_t facts_version;
+    unsigned pauses;                  /* of enum pause_cause */
+    struct run_pause runs[RUN_COUNT]; /* paused_unix_ms is 0 while one is not paused */
+    bool has_checkpoint[PARTITIONS_MAX];
+    struct position checkpoints[PARTITIONS_MAX];
+    const struct texts *dead_letters;
+};
+
+enum transaction_kind {
+    TX_ENROL,  /* session */
+    TX_RETIRE, /* session */
+    TX_RECHECK,
+    TX_OP,         /* session, op; fills result or is_refused */
+    TX_CHECKPOINT, /* number, position */
+    TX_PAUSE,
+    TX_RESUME,
+    TX_PAUSE_RUN, /* number */
+    TX_CANCEL_RUN,
+    TX_RESUME_RUN,
+    TX_CANCEL_UNSEEN,  /* payment */
+    TX_CHANGE,         /* payment, verb, seen, change; a success closes its mismatch */
+    TX_OPEN_MISMATCH,  /* payment, stripe_id */
+    TX_CLOSE_MISMATCH, /* payment, stripe_id */
+    TX_PAUSE_BEHIND,
+    TX_RESUME_BEHIND,
+    TX_ADOPT,
+    TX_BACK_UP,
+    TX_RESTORE,
+};
+
+struct transaction {
+    enum transaction_kind kind;
+    struct session *session;
+    struct ledger_op *op;
+    struct op_result *result;
+    bool is_refused;
+    int number; /* of a partition or a run */
+    struct position position;
+    struct order *payment;
+    enum verb verb;
+    struct stored_payment seen;
+    struct change change;
+    const char *stripe_id;
+};
+
+/* ledger.c: the one way in, and what the triggers do. */
+void ledger_commit(struct world *world, struct transaction *transaction);
+#define COMMIT(world, ...) ledger_commit(world, &(struct transaction){.kind = __VA_ARGS__})
+/* `writer` is NULL unless a worker's op writes. */
+void ledger_write(struct world *world, struct order *payment, struct row row,
+                  const struct session *writer);
+void ledger_pause(struct world *world, enum pause_cause cause);
+void ledger_open_mismatch(struct world *world, struct order *payment, const char *stripe_id);
+void ledger_close_mismatch(struct world *world, struct order *payment, const char *stripe_id);
+/* The Stripe id of an open one, or NULL. */
+const char *ledger_mismatch(const struct row *row);
+struct facts ledger_facts(struct world *world);
+bool texts_have(const struct texts *texts, const char *text);
+void texts_add(struct world *world, const struct texts **texts, const char *text);
+
+/* ledger_workers.c: workers, their claims and their heartbeats. */
+void ledger_add_claim(struct world *world, struct worker_row *row, int64_t number);
+bool ledger_lists_claim(const struct session *session, int64_t number);
+void ledger_retire(struct world *world, struct session *session);
+void ledger_recheck(struct world *world);
+void ledger_beat(struct world *world, struct transaction *transaction);
+/* Whether a command that has brought the news may return, as facts_await_workers decides it. */
+bool ledger_is_obeyed(const struct world *world, struct news news);
+bool ledger_has_outlasted_leases(const struct world *world, struct news news);
+
+/* ledger_ops.c: the fence, and the workers' statements on payments. */
+void ledger_run_op(struct world *world, struct transaction *transaction);
+/* Makes the row the worker's, and adds it to the result. */
+void ledger_hand_over(struct world *world, struct transaction *transaction, struct order *payment);
+bool ledger_has_letter(const struct world *world, int partition, int64_t offset, const char *value);
+
+/* ledger_take.c: which due rows a worker gets, and the lines of parked payments. */
+void ledger_take(struct world *world, struct transaction *transaction);
+void ledger_open_lines(struct world *world, const struct transaction *transaction);
+bool ledger_may_serve(const struct parking_line *line, const struct session *session);
+
+/* ledger_changes.c: what commands read and write. */
+struct stored_payment ledger_read(const struct world *world, const struct order *payment);
+void ledger_change(struct world *world, const struct transaction *transaction);
+/* How many payments have an attempt at Stripe that their rows do not explain. */
+int ledger_count_lost_sends(const struct world *world);
+void ledger_adopt(struct world *world);
