@@ -11,4 +11,13 @@ endfunction()
 
 add_criterion_runner(unit-tests unit loadtest)
 add_criterion_runner(sim-tests sim batching)
+
+# The simulator's models without its tests, against a real ledger.
+file(GLOB sources CONFIGURE_DEPENDS sim/*.c differential/*.c)
+list(FILTER sources EXCLUDE REGEX "(_test|/script)\\.c$")
+add_executable(differential ${sources})
+target_compile_options(differential PRIVATE -Wall -Wextra -Werror)
+target_link_libraries(differential PRIVATE io)
+embed_sql(differential ${CMAKE_CURRENT_SOURCE_DIR}/differential twin_sql)
+
 add_subdirectory(fuzz)

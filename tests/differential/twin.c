@@ -1,0 +1,297 @@
+#include "tests/differential/twin.h"
+
+#include <stdlib.h>
+
+#include "core/stripe/kind.h"
+#include "generated/sql.h"
+#include "generated/twin_sql.h"
+#include "io/ledger/adoption.h"
+#include "io/ledger/attempts.h"
+#include "io/ledger/behind.h"
+#include "io/ledger/caps.h"
+#include "io/ledger/checkpoints.h"
+#include "io/ledger/ledger.h"
+#include "io/ledger/pauses.h"
+#include "io/ledger/selection.h"
+#include "io/ledger/statements.h"
+#include "tests/differential/describe.h"
+
+#define GROUP "sim"
+#define SET_CLOCK                                                                                  \
+    "SELECT set_config('twin.now_us', $1, false), set_config('twin.server', $2, false)"
+
+static PGconn *db;
+static struct error error;
+static struct event_base *base;
+static struct link *lane;
+static struct statements statements;
+static struct worker_identity servers[64]; /* as workers know each */
+
+/* An op on its way through `lane`. */
+static struct {
+    struct world *world;
+    struct ledger_user user;
+    struct ledger_op *op;
+    const struct texts *lines;
+    bool is_done;
+    bool has_failed;
+} trip;
+
+static void must(bool ok)
+{
+    if (ok)
+        return;
+    printf("the likeness broken: %s\n", error.message);
+    exit(EXIT_FAILURE);
+}
+
+static void set_clock(int64_t now_us, int server)
+{
+    must(db_run(db, SET_CLOCK, DB_PARAMS(db_number(now_us).text, db_number(server).text), &error));
+}
+
+static void on_done(void *context, const struct error *failure)
+{
+    (void)context;
+    trip.is_done = true;
+    trip.has_failed = failure != NULL;
+    if (failure) {
+        texts_add(trip.world, &trip.lines, world_copy(trip.world, failure->message));
+        return;
+    }
+    struct op_result result = statements_read(&statements, lane, &trip.user, trip.op);
+    describe_result(trip.world, &trip.lines, trip.op, &result);
+}
+
+static void open_lane(void)
+{
+    PGconn *connection = db_connect_with_timeout(NULL, 60 * SECOND_MS, &error);
+    must(connection);
+    lane = link_create(base, connection, on_done, NULL);
+}
+
+void twin_open(void)
+{
+    static struct caps some_caps;
+    setenv("PGOPTIONS",
+           "-c search_path=twin,pg_catalog -c jit=off -c synchronous_commit=off -c twin.now_us=0",
+           1);
+    must((db = db_connect(NULL, &error)) && db_script(db, sql_twin_setup, &error) &&
+         ledger_migrate(db, &(struct settings){.ledger_name = LEDGER_NAME}, &error) &&
+         caps_add(&some_caps, CAP_DAY, "usd=1", &error) && caps_prepare(db, &some_caps, &error) &&
+         db_script(db, "SELECT back_up('empty')", &error));
+    base = event_base_new();
+    open_lane();
+}
+
+void twin_close(void)
+{
+    statements_free(&statements);
+    link_destroy(lane);
+    event_base_free(base);
+    PQfinish(db);
+}
+
+void twin_start_over(struct world *world)
+{
+    struct buffer events = {0};
+    for (int i = 0; i < world->payment_count; i++) {
+        if (world->payments[i].event_imported)
+            db_array_add(&events, world->payments[i].event_id);
+    }
+    must(db_run(db, "SELECT start_over($1, $2)",
+                DB_PARAMS(db_flag(world->has_imports), db_array_text(&events)), &error));
+    buffer_free(&events);
+    trip.user.own = trip.user.in_force = (struct policy){.caps = world->caps};
+    trip.user.group = GROUP;
+}
+
+static void enrol(struct world *world, const struct session *session)
+{
+    INVARIANT((size_t)world->server < COUNT_OF(servers));
+    struct worker_identity *identity = &servers[world->server];
+    set_clock(session->id, world->server);
+    must(workers_read_server(db, identity, &error) &&
+         workers_enrol(db, &trip.user.own, identity, &error));
+}
+
+static void run_op(struct world *world, const struct transaction *transaction)
+{
+    struct ledger_op *op = transaction->op;
+    struct worker_identity *identity = &trip.user.identity;
+    const struct texts *expected = NULL;
+    if (transaction->is_refused)
+        texts_add(world, &expected,
+                  "PostgreSQL: another server or a restored copy answers for the ledger");
+    else
+        describe_result(world, &expected, op, transaction->result);
+    for (size_t i = 0; i < op->count; i++)
+        op->entries[i]->is_new_letter = false;
+    if (op->kind == OP_TAKE)
+        must(db_script(db, "SELECT break_ties()", &error));
+
+    *identity = servers[transaction->session->server];
+    text_copy(identity->id, sizeof identity->id, db_number(transaction->session->id).text);
+    trip.world = world;
+    trip.op = op;
+    trip.lines = NULL;
+    link_add(lane, SET_CLOCK,
+             DB_PARAMS(db_number(world->now_ms * 1000).text, db_number(world->server).text));
+    statements_send(&statements, lane, &trip.user, op);
+    for (trip.is_done = false; !trip.is_done;)
+        event_base_loop(base, EVLOOP_ONCE);
+    expect_same(world, expected, trip.lines);
+    if (trip.has_failed) {
+        link_destroy(lane);
+        open_lane();
+    }
+}
+
+static bool replace_checkpoint(const struct transaction *transaction)
+{
+    struct partition_view view = {.topic = TOPIC, .partition = transaction->number};
+    return checkpoints_read(db, GROUP, &view, 1, &error) &&
+           checkpoints_replace(db, GROUP, &view, transaction->position, &error);
+}
+
+static bool change(const struct transaction *transaction, struct decision *decision)
+{
+    const char *id = transaction->seen.id;
+    const char *paid = transaction->verb == VERB_PAID ? transaction->change.stripe_id : NULL;
+    bool repairs = !state_may_move(transaction->seen.state, transaction->change.state);
+    char *other = NULL;
+    json_t *changes = json_array();
+    selection_add_change(changes, &transaction->seen, &transaction->change);
+    bool ok = (!paid || attempts_begin_claim(db, id, paid, "", repairs, &other, &error)) &&
+              decision_log(db, decision, &error) &&
+              selection_change(db, changes, decision_scope(transaction->verb), decision, &error) &&
+              (!paid || ((decision->payments == 0 || mismatch_close(db, id, paid, &error)) &&
+                         db_commit(db, &error)));
+    json_decref(changes);
+    free(other);
+    return ok;
+}
+
+static void list_object(struct world *world, const struct stripe_object *object)
+{
+    must(db_run(
+        db, "INSERT INTO listed VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'usd', $9)",
+        DB_PARAMS(db_number(object->amount).text, db_number(object->created_at_ms / SECOND_MS).text,
+                  state_name(stripe_state(world, object)), db_number(object->attempt).text,
+                  object->payment->id, object->id, stripe_kind(object->api)->name,
+                  world->customers[object->payment->customer].id, stripe_decline_code(object)),
+        &error));
+}
+
+static bool adopt(struct world *world)
+{
+    struct adoption adoption;
+    must(db_script(db, sql_sides_tables, &error));
+    for (int i = 0; i < world->payment_count; i++) {
+        const struct stripe_object *each = NULL;
+        while ((each = stripe_next_listed(world, &world->payments[i], each)))
+            list_object(world, each);
+    }
+    return adoption_write(db, NULL, &adoption, &error) && db_commit(db, &error);
+}
+
+static void ignore_pause(void *context, const char *cause, const char *detail)
+{
+    (void)context, (void)cause, (void)detail;
+}
+
+static bool run(struct world *world, const struct transaction *transaction)
+{
+    struct decision decision = {.action = "test"};
+    const char *id = transaction->payment ? transaction->payment->id : NULL;
+    const char *run_id = world->tables.runs[transaction->number % RUN_COUNT].run_id;
+    bool added = false;
+    switch (transaction->kind) {
+    case TX_ENROL:
+        enrol(world, transaction->session);
+        return true;
+    case TX_RETIRE:
+        return workers_retire(db, db_number(transaction->session->id).text, &error);
+    case TX_RECHECK:
+        return workers_recheck_open(db, &error);
+    case TX_OP:
+        run_op(world, transaction);
+        return true;
+    case TX_CHECKPOINT:
+        return replace_checkpoint(transaction);
+    case TX_PAUSE:
+        return pauses_set(db, &decision, &error);
+    case TX_RESUME:
+        return pauses_end(db, &decision, ignore_pause, NULL, &error);
+    case TX_PAUSE_RUN:
+    case TX_CANCEL_RUN:
+        return pauses_set_run(db, run_id, transaction->kind == TX_CANCEL_RUN, &decision, &error);
+    case TX_RESUME_RUN:
+        return pauses_end_run(db, run_id, true, &decision, &error);
+    case TX_CANCEL_UNSEEN:
+        return decision_log(db, &decision, &error) &&
+               selection_cancel_unseen(db, id, &decision, &added, &error);
+    case TX_CHANGE:
+        return change(transaction, &decision);
+    case TX_OPEN_MISMATCH:
+        return mismatch_open(db, id, transaction->payment->row.state, transaction->stripe_id,
+                             &error);
+    case TX_CLOSE_MISMATCH:
+        return mismatch_close(db, id, transaction->stripe_id, &error);
+    case TX_PAUSE_BEHIND:
+        return behind_pause(db, "behind", &error);
+    case TX_RESUME_BEHIND:
+        return behind_resume(db, &error);
+    case TX_ADOPT:
+        return adopt(world);
+    case TX_BACK_UP:
+        return db_script(db, "SELECT back_up('last')", &error);
+    case TX_RESTORE:
+        return db_script(db, "SELECT restore('last')", &error);
+    }
+    return false;
+}
+
+static bool note_stored(void *world, const struct stored_payment *payment, struct error *unused)
+{
+    (void)unused;
+    describe_stored(world, &trip.lines, payment);
+    return true;
+}
+
+/* What a command gives the rules. */
+static void compare_stored(struct world *world, const struct order *payment)
+{
+    struct stored_payment stored = ledger_read(world, payment);
+    const struct texts *expected = NULL;
+    struct buffer ids = {0};
+    describe_stored(world, &expected, &stored);
+    db_array_add(&ids, payment->id);
+    trip.lines = NULL;
+    must(selection_read(db, &ids, note_stored, world, &error));
+    expect_same(world, expected, trip.lines);
+    buffer_free(&ids);
+}
+
+static void compare_tables(struct world *world)
+{
+    const struct texts *expected = NULL;
+    const struct texts *found = NULL;
+    PGresult *rows = db_query(db, sql_twin_tables, DB_NO_PARAMS, &error);
+    must(rows);
+    for (int i = 0; i < PQntuples(rows); i++)
+        texts_add(world, &found, db_text(rows, i, 0));
+    describe_tables(world, &expected);
+    expect_same(world, expected, found);
+    PQclear(rows);
+}
+
+void twin_repeat(struct world *world, const struct transaction *transaction)
+{
+    if (transaction->kind != TX_OP)
+        set_clock(world->now_ms * 1000, world->server);
+    must(run(world, transaction));
+    compare_tables(world);
+    if (transaction->payment)
+        compare_stored(world, transaction->payment);
+}

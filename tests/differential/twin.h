@@ -1,0 +1,14 @@
+/* A real ledger that repeats the model's transactions through io/ledger/. */
+#pragma once
+
+#include "tests/sim/world.h"
+
+/* Makes a ledger in the empty database that the PG* variables name. */
+void twin_open(void);
+void twin_close(void);
+
+/* Call before a world's first transaction. */
+void twin_start_over(struct world *world);
+
+/* Repeats the transaction, and fails the world unless the results and all tables are the same. */
+void twin_repeat(struct world *world, const struct transaction *transaction);

@@ -1,0 +1,37 @@
+"""The simulator's ledger against the real one (docs/simulator.md)."""
+
+from harness.paths import BUILD
+
+# Rare moments that the whole storms may lack.
+SIGHTS = [
+    "is claimed already",
+    "claim is stale",
+    "begin is stale",
+    "has changed before its begin",
+    "has changed before its record",
+    "is taken after a resend",
+    "is taken with its mismatch",
+    "is taken from its line",
+    "(cap_customer_day)",
+    "(cap_run)",
+    "(cap_day)",
+    "operator: retry",
+    "meets another server",
+    "is adopted, over its row",
+    "gets its command",
+]
+
+
+def replay(world, *cases):
+    builds = [BUILD, BUILD.with_name(f"{BUILD.name}-sanitized")]
+    program = next(b / "differential" for b in builds if (b / "differential").exists())
+    output = world.run(*cases, program=program, timeout=180).stdout
+    assert output.count("alike in seed") == len(cases), output
+
+
+def test_whole_storms_leave_the_same_rows_after_every_transaction(world):
+    replay(world, "2", "15")
+
+
+def test_rare_races_leave_the_same_rows_after_every_transaction(world):
+    replay(world, *SIGHTS)
