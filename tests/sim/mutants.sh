@@ -72,7 +72,7 @@ cp -r CMakeLists.txt core batching io deploy docs perf tests README.md "$copy"
 replace core/base/base.h 'invariant_broken(#condition, __FILE__, __LINE__)' '(void)0'
 cmake -S "$copy" -B "$copy/build" -G Ninja -DCHARGEONCE_TESTS=ON -DCMAKE_BUILD_TYPE=Debug \
     -DCMAKE_C_FLAGS_DEBUG=-w >/dev/null
-if ! report=$(storms 50) || ! report=$(replay '(cap_run)') || [[ $report != alike* ]]; then
+if ! report=$(storms 50) || ! report=$(replay '(cap_run)') || [[ $report != *'alike in seed'* ]]; then
     printf '%s\nthe simulator fails without a mutant\n' "$report" >&2
     exit 1
 fi
