@@ -5,6 +5,8 @@
 #include "core/stripe/kind.h"
 
 enum {
+    /* A statement is several times the size of its records, and is copied on its way. */
+    OP_RECORD_BYTES = 2 * 1024 * 1024,
     BEGIN_LINGER_MS = 2
 };
 
@@ -93,7 +95,9 @@ bool claim_is_due(const struct claim *claim, int64_t room)
 static void add_claims(struct claim *claim, struct ledger_op *op, struct slot_queue *queue,
                        int64_t room, struct slot_queue *repeats)
 {
-    for (struct slot *slot; room > 0 && (int64_t)op->count < claim->config->batch_size &&
+    size_t bytes = 0;
+    for (struct slot *slot; room > 0 && bytes < OP_RECORD_BYTES &&
+                            (int64_t)op->count < claim->config->batch_size &&
                             (slot = slot_queue_pop(queue));) {
         struct entry *entry = &slot->entry;
         if (!entry->refusal && text_table_add_hashed(&claim->ids, slot->id, slot)) {
@@ -109,6 +113,7 @@ static void add_claims(struct claim *claim, struct ledger_op *op, struct slot_qu
         if (is_to_send(entry) && entry->state == STATE_SENDING)
             fix_request(claim, &entry->payment);
         room -= is_to_send(entry);
+        bytes += entry->value_length;
         op->entries[op->count++] = entry;
     }
 }

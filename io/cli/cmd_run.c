@@ -98,10 +98,9 @@ const struct cli_command cmd_run = {
     .summary = "Read payment commands from Kafka and charge each once.",
     .description =
         "Creates or migrates the ledger first. Start as many workers as the topic has partitions, "
-        "or just one. SIGTERM lets calls in flight finish and be recorded. With --drain the exit "
-        "status is 3 when a signal or a pause ends it early, or the ledger has unknown or held "
-        "payments, dead letters or "
-        "mismatches.",
+        "or just one. SIGTERM or SIGHUP lets calls in flight finish and be recorded. With --drain "
+        "the exit status is 3 when a signal or a pause ends it early, or the ledger has unknown or "
+        "held payments, dead letters or mismatches.",
     .options = run_options,
     .options_size = sizeof(struct run_options),
     .run = run,

@@ -32,8 +32,12 @@ static const struct {
     {WORKER, "queued.min.messages", "20000"},
     {WORKER, "queued.max.messages.kbytes", "16384"},
     {READER, "queued.min.messages", "80000"},
-    {READER, "queued.max.messages.kbytes", "49152"},
-    {CONSUMERS, "fetch.max.bytes", "1048576"},
+    {READER, "queued.max.messages.kbytes", "32768"},
+    /* The library unpacks a whole fetch at once, whatever its queue holds, and records may shrink
+     * a few thousand times. A broker still sends a larger batch, alone. The second must not be
+     * more, and limits only what is published. */
+    {CONSUMERS, "fetch.max.bytes", "8192"},
+    {CONSUMERS, "message.max.bytes", "8192"},
     {WORKER, "enable.auto.commit", "true"},
     {WORKER, "auto.commit.interval.ms", "1000"},
     {WORKER, "auto.offset.reset", "error"},
@@ -98,6 +102,15 @@ static bool set_property(rd_kafka_conf_t *conf, const char *name, const char *va
            error_set(error, "-X %s: %s", name, cause);
 }
 
+static bool applies_to(enum kafka_role role, const char *name)
+{
+    /* A reader under a worker's static name would be fenced, or fence the worker. */
+    if (text_equal(name, "group.instance.id"))
+        return role == KAFKA_WORKER;
+    /* For a consumer it would only force larger fetches. */
+    return role == KAFKA_PRODUCER || !text_equal(name, "message.max.bytes");
+}
+
 static bool apply_user_property(rd_kafka_conf_t *conf, enum kafka_role role, const char *property,
                                 struct error *error)
 {
@@ -107,10 +120,8 @@ static bool apply_user_property(rd_kafka_conf_t *conf, enum kafka_role role, con
         return error_set(error, "-X takes NAME=VALUE, such as security.protocol=ssl");
     value += strspn(value, " \t");
     char *name = must_format("%.*s", (int)length, property);
-    /* A reader under a worker's static name would be fenced, or fence the worker. */
-    bool applies = role == KAFKA_WORKER || !text_equal(name, "group.instance.id");
-    bool ok =
-        check_unguarded(name, value, error) && (!applies || set_property(conf, name, value, error));
+    bool ok = check_unguarded(name, value, error) &&
+              (!applies_to(role, name) || set_property(conf, name, value, error));
     free(name);
     return ok;
 }
