@@ -94,8 +94,13 @@ class Stub:
             urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=certificate)),
         )
 
-    def ask(self, path: str, **fields: object) -> Any:
-        body = json.dumps(fields).encode() if fields else None
+    def ask(self, path: str) -> Any:
+        return self.call(path, None)
+
+    def post(self, path: str, **fields: object) -> Any:
+        return self.call(path, json.dumps(fields).encode())
+
+    def call(self, path: str, body: bytes | None) -> Any:
         with self.opener.open(f"{self.url}/_stub/{path}", body, timeout=PATIENCE_S) as reply:
             return json.load(reply)
 
@@ -110,10 +115,12 @@ def stub(*flags: str, certificate: Path | None = None) -> Iterator[Stub]:
         yield Stub(process.stdout.readline().strip(), certificate)
 
 
-def worker(ledger: str, source: str, group: str, stripe: Stub, *flags: str) -> Arguments:
-    """The command line of a worker."""
+def command(
+    name: str, ledger: str, source: str, group: str, stripe: Stub, *flags: str
+) -> Arguments:
+    """The command line of `run`, or of another command."""
     places = ["--database", ledger, "--topic", source, "--group", group, "--stripe-url", stripe.url]
-    return [CHARGEONCE, "run", *places, "--log-level", "error", *flags]
+    return [CHARGEONCE, name, *places, "--log-level", "error", *flags]
 
 
 def cpu_s(pid: int) -> float:

@@ -3,6 +3,8 @@
 # a PostgreSQL of its own, and runs every trial three times. Run nothing else meanwhile.
 #
 # Usage: perf/run.sh [--rounds N] [--scale FRACTION] [TRIAL...]
+#    or: perf/run.sh month [--seconds N] [--jobs N] [TRIAL...]
+# The second runs the trials of perf/month.py once, at Stripe's limits and without the baselines.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -10,11 +12,17 @@ deploy/deps.sh benchmark
 python=$(tests/venv.sh)/python
 cmake -B build -G Ninja >/dev/null
 ninja -C build --quiet
-mvn --batch-mode --quiet -f perf/baselines/pom.xml package
+if [ "${1-}" = month ]; then
+    script=perf/month.py
+    shift
+else
+    script=perf/benchmark.py
+    mvn --batch-mode --quiet -f perf/baselines/pom.xml package
+fi
 
 services=$(mktemp -d)
 trap 'deploy/services.sh crash "$services"; rm -rf "$services"' EXIT
 printf '%s\n' 'shared_buffers = 2GB' 'max_wal_size = 16GB' >"$services/postgres.conf"
 KAFKA_JVM_OPTIONS='-Xms1g -Xmx1g -XX:+UseParallelGC' deploy/services.sh start "$services" >/dev/null
 eval "$(deploy/services.sh env "$services")"
-"$python" perf/benchmark.py "$@"
+"$python" "$script" "$@"

@@ -24,8 +24,8 @@ WATCH_S = 20
 
 
 def chargeonce(*flags: str) -> Consumer:
-    return lambda ledger, topic, stub: rig.worker(
-        ledger, topic, rig.fresh_name(), stub, "--stripe-rate=0", *flags
+    return lambda ledger, topic, stub: rig.command(
+        "run", ledger, topic, rig.fresh_name(), stub, "--stripe-rate=0", *flags
     )
 
 
@@ -121,7 +121,7 @@ def replay(backlog: Backlog, ledger: str) -> Figures:
 def outage(backlog: Backlog) -> Figures:
     """Stripe fails after a thousand charges; the worker's memory is read twice."""
     with rig.database() as ledger, rig.stub() as stub:
-        stub.ask("outage", mode="503", scope="all", after=1000)
+        stub.post("outage", mode="503", scope="all", after=1000)
         with rig.running(chargeonce()(ledger, backlog.topic, stub)) as process:
             sample_at(900, stub, process)
             time.sleep(WATCH_S / 4)

@@ -11,8 +11,11 @@ struct plan {
     int64_t count;
     int64_t duplicates_percent;
     int64_t declines_percent;
+    int64_t debits_percent;
+    int64_t default_cards_percent;
     int64_t customers; /* 0: one for each payment */
     int64_t skew_percent;
+    int64_t large_customer; /* how many of the first commands are one customer's */
     struct text_list currencies;
     int64_t seed;
     int64_t arrival_rate; /* commands a second; 0 is a backlog */
@@ -20,12 +23,14 @@ struct plan {
     int64_t workers;
     int64_t partitions; /* at least */
     int64_t stripe_rate;
+    int64_t stripe_endpoint_rate;
     bool kill;
     int64_t patience_ms;
 
     int64_t stub_latency_ms;
     int64_t stub_spread_ms;
     int64_t stub_limit;
+    int64_t stub_endpoint_limit;
     const char *stub_faults;
     bool tls;
 

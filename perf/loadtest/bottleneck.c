@@ -16,6 +16,13 @@ struct bottleneck bottleneck_find(const struct plan *plan, const struct pace *pa
     if (plan->stub_limit > 0 && pace->rate_limited > 0 &&
         is_near(pace->requests - pace->rate_limited, (double)plan->stub_limit * seconds))
         return (struct bottleneck){"stub_limit", "the stub answered 429 at its rate limit"};
+    if (pace->rate_limited > 0 &&
+        is_near(pace->attempts, (double)plan->stub_endpoint_limit * seconds))
+        return (struct bottleneck){"stub_endpoint_limit",
+                                   "the stub answered 429 at its limit for an endpoint"};
+    if (is_near(pace->creates, (double)plan->stripe_endpoint_rate * seconds))
+        return (struct bottleneck){"stripe_endpoint_rate",
+                                   "the workers kept to --stripe-endpoint-rate"};
     if (is_near(pace->requests, (double)plan->stripe_rate * seconds))
         return (struct bottleneck){"stripe_rate", "the workers kept to --stripe-rate"};
     if (is_near(pace->requests * latency_s, pace->concurrency * seconds))

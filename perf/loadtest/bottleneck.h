@@ -8,8 +8,10 @@ struct pace {
     double seconds;
     double requests;
     double rate_limited;
+    double creates; /* requests at the busiest endpoint, and those of them that became payments */
+    double attempts;
     double busiest_customer_payments;
-    double concurrency;  /* of all workers */
+    double concurrency;  /* of all workers; 0 when it follows the rate */
     double worker_cpu_s; /* of one, on average */
     double stub_cpu_s;
     double machine_busy;      /* from 0 to 1 */

@@ -93,7 +93,7 @@ static bool look_again(struct driver *driver, struct look *look, struct error *e
         return false;
     *look = (struct look){
         .charges = document_integer(summary, "charges"),
-        .outcomes = document_integer(summary, "charges") + document_integer(summary, "declines"),
+        .outcomes = stub_attempts(summary),
         .unanswered = document_integer(summary, "held"),
         .open_rows = -1,
         .machine = usage_machine_time(),

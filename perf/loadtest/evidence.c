@@ -14,10 +14,11 @@ enum {
     PROBES = 15,
 };
 
-/* Rows on their way into either table; both have a charge's number of columns. */
+/* Rows on their way into either table. */
 struct loader {
     PGconn *db;
     const char *sql;
+    int width;
     struct buffer columns[CHARGE_FIELD_COUNT];
     int rows;
 };
@@ -25,11 +26,10 @@ struct loader {
 static bool flush(struct loader *loader, struct error *error)
 {
     const char *arrays[CHARGE_FIELD_COUNT];
-    for (size_t i = 0; i < CHARGE_FIELD_COUNT; i++)
+    for (int i = 0; i < loader->width; i++)
         arrays[i] = db_array_text(&loader->columns[i]);
-    bool ok =
-        interrupt_check(error) &&
-        db_run(loader->db, loader->sql, (struct db_params){CHARGE_FIELD_COUNT, arrays}, error);
+    bool ok = interrupt_check(error) &&
+              db_run(loader->db, loader->sql, (struct db_params){loader->width, arrays}, error);
     for (size_t i = 0; i < CHARGE_FIELD_COUNT; i++)
         buffer_free(&loader->columns[i]);
     loader->rows = 0;
@@ -39,7 +39,7 @@ static bool flush(struct loader *loader, struct error *error)
 static bool add_row(void *context, const char *const *cells, struct error *error)
 {
     struct loader *loader = context;
-    for (size_t i = 0; i < CHARGE_FIELD_COUNT; i++)
+    for (int i = 0; i < loader->width; i++)
         db_array_add(&loader->columns[i], cells[i]);
     return ++loader->rows < ROWS_A_STATEMENT || flush(loader, error);
 }
@@ -49,6 +49,7 @@ static bool load_commands(struct loader *loader, const struct workload *workload
 {
     loader->sql = "INSERT INTO chargeonce.trial_commands SELECT * FROM"
                   " unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::bigint[])";
+    loader->width = 5;
     for (int64_t position = 0; position < workload->count; position++) {
         struct draft draft;
         const struct command *command = workload_command(workload, position, &draft);
@@ -65,8 +66,10 @@ static bool load_commands(struct loader *loader, const struct workload *workload
 static bool load_charges(struct loader *loader, struct stub *stub, struct error *error)
 {
     loader->sql = "INSERT INTO chargeonce.trial_charges SELECT * FROM"
-                  " unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::text[])";
-    return stub_read_charges(stub, add_row, loader, error) && flush(loader, error);
+                  " unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::text[],"
+                  " $6::text[])";
+    loader->width = CHARGE_FIELD_COUNT;
+    return stub_read_payments(stub, add_row, loader, error) && flush(loader, error);
 }
 
 bool evidence_load(struct rig *rig, const struct workload *workload, struct error *error)

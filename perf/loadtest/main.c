@@ -39,7 +39,10 @@ static bool check_usage(const struct loadtest_options *options, struct error *er
     if (options->stripe_url)
         return error_set(error, "loadtest charges only a stub that it starts itself; leave out "
                                 "--stripe-url");
-    const struct text_list *currencies = &options->plan.currencies;
+    const struct plan *plan = &options->plan;
+    if (plan->declines_percent + plan->debits_percent + plan->default_cards_percent > 100)
+        return error_set(error, "--declines, --debits and --default-cards add up to more than 100");
+    const struct text_list *currencies = &plan->currencies;
     char code[4];
     for (size_t i = 0; i < currencies->count; i++)
         if (!money_parse_currency(currencies->items[i], code))

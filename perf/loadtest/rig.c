@@ -66,7 +66,10 @@ static void set_number(struct rig *rig, const char *name, int64_t value, const c
 static void set_pace(struct rig *rig, const struct plan *plan, const struct settings *tuning)
 {
     set_number(rig, "stripe-rate", plan->stripe_rate, "");
-    set_number(rig, "concurrency", tuning->concurrency, "");
+    set_number(rig, "stripe-endpoint-rate", plan->stripe_endpoint_rate, "");
+    rig->settings.has_concurrency = tuning->has_concurrency;
+    if (tuning->has_concurrency)
+        set_number(rig, "concurrency", tuning->concurrency, "");
     set_number(rig, "batch-size", tuning->batch_size, "");
     set_number(rig, "stripe-timeout", tuning->stripe_timeout_ms, "ms");
     set(rig, "stripe-api", tuning->stripe_api == STRIPE_CHARGES ? "charges" : "payment-intents");

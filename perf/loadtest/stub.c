@@ -7,6 +7,7 @@
 #include <unistd.h>
 #include <yajl/yajl_parse.h>
 
+#include "io/app/report/document.h"
 #include "io/sys/clock.h"
 #include "io/sys/program.h"
 #include "perf/loadtest/certificate.h"
@@ -28,6 +29,7 @@ static bool launch(struct stub *stub, const struct plan *plan, const char *direc
     *next++ = must_format("--latency-ms=%" PRId64, plan->stub_latency_ms);
     *next++ = must_format("--spread-ms=%" PRId64, plan->stub_spread_ms);
     *next++ = must_format("--rate-limit=%" PRId64, plan->stub_limit);
+    *next++ = must_format("--endpoint-rate-limit=%" PRId64, plan->stub_endpoint_limit);
     *next++ = must_format("--seed=%" PRId64, plan->seed);
     if (plan->stub_faults)
         *next++ = must_format("--faults=%s", plan->stub_faults);
@@ -125,6 +127,12 @@ json_t *stub_summary(struct stub *stub, struct error *error)
     return summary;
 }
 
+int64_t stub_attempts(const json_t *summary)
+{
+    return document_integer(summary, "charges") + document_integer(summary, "declines") +
+           document_integer(summary, "processing");
+}
+
 bool stub_hold_answer(struct stub *stub, const char *payment_id, struct error *error)
 {
     return post(stub, "scripts", json_pack("{ss s[s]}", "id", payment_id, "steps", "charge_hang"),
@@ -148,7 +156,8 @@ struct reading {
 
 static int on_key(void *context, const unsigned char *key, size_t length)
 {
-    static const char *const names[] = {"id", "customer", "amount", "currency", "stripe_id"};
+    static const char *const names[] = {"id",       "customer",  "amount",
+                                        "currency", "stripe_id", "status"};
     struct reading *reading = context;
     reading->field = NULL;
     for (size_t i = 0; reading->depth == 1 && i < COUNT_OF(names); i++)
@@ -196,7 +205,8 @@ static size_t on_bytes(char *bytes, size_t size, size_t count, void *parser)
                                                                                       : 0;
 }
 
-bool stub_read_charges(struct stub *stub, charge_visitor *visit, void *context, struct error *error)
+bool stub_read_payments(struct stub *stub, charge_visitor *visit, void *context,
+                        struct error *error)
 {
     static const yajl_callbacks callbacks = {
         .yajl_number = on_number,
@@ -211,7 +221,7 @@ bool stub_read_charges(struct stub *stub, charge_visitor *visit, void *context, 
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_bytes);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, parser);
     struct error failure;
-    bool ok = perform(stub, curl, "charges", &failure);
+    bool ok = perform(stub, curl, "payments", &failure);
     if (!ok && !reading.visitor_failed)
         *error = failure;
     curl_easy_cleanup(curl);

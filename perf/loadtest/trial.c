@@ -36,6 +36,11 @@ static int64_t charging_ms(const struct trial *trial)
            document_integer(trial->summary, "first_charge_ms");
 }
 
+static bool concurrency_follows_rate(const struct settings *settings)
+{
+    return !settings->has_concurrency && (settings->stripe_rate || settings->stripe_endpoint_rate);
+}
+
 static json_t *describe_setup(const struct trial *trial)
 {
     const struct plan *plan = trial->plan;
@@ -52,13 +57,16 @@ static json_t *describe_setup(const struct trial *trial)
         {"concurrency", settings->concurrency},
         {"batch_size", settings->batch_size},
         {"stripe_rate", plan->stripe_rate},
+        {"stripe_endpoint_rate", plan->stripe_endpoint_rate},
         {"stub_latency_ms", plan->stub_latency_ms},
         {"stub_spread_ms", plan->stub_spread_ms},
         {"stub_limit", plan->stub_limit},
+        {"stub_endpoint_limit", plan->stub_endpoint_limit},
     };
-    json_t *setup = json_pack("{ss ss sb ss?}", "kafka", plan->brokers ? "own" : "embedded",
+    json_t *setup = json_pack("{ss ss sb ss? sb}", "kafka", plan->brokers ? "own" : "embedded",
                               "postgresql", plan->database ? "own" : "embedded", "tls", plan->tls,
-                              "stub_faults", plan->stub_faults);
+                              "stub_faults", plan->stub_faults, "concurrency_follows_rate",
+                              concurrency_follows_rate(settings));
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         json_object_set_new(setup, numbers[i].name, json_integer(numbers[i].value));
     return setup;
@@ -68,13 +76,18 @@ static json_t *describe_limit(const struct trial *trial)
 {
     const struct plan *plan = trial->plan;
     const struct observations *seen = &trial->seen;
+    const struct settings *settings = &trial->rig.settings;
     struct pace pace = {
         .seconds = share(charging_ms(trial), 1000),
         .requests = (double)document_integer(trial->summary, "requests"),
         .rate_limited = (double)document_integer(trial->summary, "rate_limited"),
+        .creates = (double)document_integer(trial->summary, "creates"),
+        .attempts = (double)stub_attempts(trial->summary),
         .busiest_customer_payments =
             (double)document_integer(trial->times, "busiest_customer_payments"),
-        .concurrency = (double)(trial->rig.settings.concurrency * plan->workers),
+        .concurrency = concurrency_follows_rate(settings)
+                           ? 0
+                           : (double)(settings->concurrency * plan->workers),
         .worker_cpu_s = share(seen->cpu.workers_us, plan->workers * 1000000),
         .stub_cpu_s = share(seen->cpu.stub_us, 1000000),
         .machine_busy = share(seen->machine.busy, seen->machine.total),
@@ -103,8 +116,10 @@ static json_t *describe_kill(const struct observations *seen)
 
 static json_t *describe_stub(const json_t *summary)
 {
-    static const char *const names[] = {"requests",     "creates",       "reads",         "replays",
-                                        "rate_limited", "key_conflicts", "peak_in_flight"};
+    static const char *const names[] = {
+        "requests",     "creates",       "reads",          "replays",
+        "rate_limited", "key_conflicts", "peak_in_flight", "peak_customer_creates",
+        "endpoints"};
     json_t *counts = json_object();
     for (size_t i = 0; i < COUNT_OF(names); i++)
         json_object_set(counts, names[i], json_object_get(summary, names[i]));
@@ -121,6 +136,8 @@ static json_t *describe(const struct trial *trial)
     json_object_set_new(report, "seconds", json_real(share(charging_ms(trial), 1000)));
     json_object_set_new(report, "charges_per_second",
                         ratio((charges - 1) * 1000, charging_ms(trial)));
+    json_object_set_new(report, "attempts_per_second",
+                        ratio((stub_attempts(trial->summary) - 1) * 1000, charging_ms(trial)));
     json_object_set_new(report, "cpu_us_per_charge", describe_cpu(trial, charges));
     json_object_set_new(report, "peak_rss_bytes",
                         json_pack("{sI sI}", "worker", (json_int_t)seen->worker_peak_bytes, "stub",

@@ -1,9 +1,12 @@
 -- Compares commands, ledger and stub payment by payment, so that two faults cannot cancel out.
+-- A payment that is on its way, such as a debit, counts as charged.
 -- $1 is the stub's count of declines.
 WITH charged AS (
     SELECT id, count(*) AS times, min(customer) AS customer, min(amount) AS amount,
-           min(currency) AS currency, min(stripe_id) AS stripe_id
-    FROM chargeonce.trial_charges GROUP BY id
+           min(currency) AS currency, min(stripe_id) AS stripe_id,
+           bool_or(status = 'succeeded') AS paid
+    FROM chargeonce.trial_charges WHERE status IN ('succeeded', 'processing', 'uncaptured')
+    GROUP BY id
 ), judged AS (
     SELECT id, CASE
         WHEN s.times > 1 THEN 'charged_twice'
@@ -13,9 +16,11 @@ WITH charged AS (
              IS DISTINCT FROM (c.customer, c.amount, c.currency)
           OR (s.customer, s.amount, s.currency) <> (c.customer, c.amount, c.currency)
             THEN 'other_terms'
-        WHEN p.state = 'succeeded' AND p.stripe_id IS DISTINCT FROM coalesce(s.stripe_id, '')
+        WHEN p.state = 'processing' AND s.paid THEN 'charged_but_not_recorded'
+        WHEN p.state IN ('succeeded', 'processing')
+         AND (p.stripe_id, p.state = 'succeeded') IS DISTINCT FROM (s.stripe_id, s.paid)
             THEN 'recorded_but_not_charged'
-        WHEN p.state NOT IN ('succeeded', 'unknown') AND s.times = 1
+        WHEN p.state NOT IN ('succeeded', 'processing', 'unknown') AND s.times = 1
             THEN 'charged_but_not_recorded' END AS fault
     FROM chargeonce.trial_payments c FULL JOIN chargeonce.payments p USING (id)
          FULL JOIN charged s USING (id)
@@ -40,7 +45,8 @@ WITH charged AS (
            sum(count)::bigint, sum(amount)
     FROM states GROUP BY 1, 2
     UNION ALL
-    SELECT 'stub', currency, count(*), sum(amount) FROM chargeonce.trial_charges GROUP BY currency
+    SELECT 'stub', currency, count(*), sum(amount) FROM chargeonce.trial_charges
+    WHERE status = 'succeeded' GROUP BY currency
 ), sides AS (
     SELECT side, jsonb_build_object(
         'count', coalesce(sum(count), 0),

@@ -4,6 +4,6 @@ CREATE UNLOGGED TABLE chargeonce.trial_commands (
     position bigint);
 CREATE UNLOGGED TABLE chargeonce.trial_charges (
     id text COLLATE "C", customer text COLLATE "C", amount bigint, currency text COLLATE "C",
-    stripe_id text COLLATE "C");
+    stripe_id text COLLATE "C", status text);
 CREATE VIEW chargeonce.trial_payments AS
 SELECT DISTINCT ON (id) * FROM chargeonce.trial_commands ORDER BY id, position;

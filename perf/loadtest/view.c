@@ -38,6 +38,17 @@ static char *rate_text(const json_t *rate, const char *without)
                                     : must_copy(without);
 }
 
+static char *limits_text(const json_t *rate, const json_t *endpoint_rate)
+{
+    if (!json_integer_value(endpoint_rate))
+        return rate_text(rate, "none");
+    char *in_all = rate_text(rate, "no limit");
+    char *text =
+        must_format("%s a second on an endpoint, %s in all", figure(endpoint_rate).text, in_all);
+    free(in_all);
+    return text;
+}
+
 struct table view_setup(const json_t *report)
 {
     const json_t *setup = json_object_get(report, "setup");
@@ -46,10 +57,15 @@ struct table view_setup(const json_t *report)
     TABLE_ROW(&table, "Setup", "");
     add_line(&table, "Arrivals", rate_text(json_object_get(setup, "arrival_rate"), "a backlog"));
     add_line(&table, "Workers",
-             must_format("%s, with concurrency %s and batches of %s", FIGURE("setup", "workers"),
-                         FIGURE("setup", "concurrency"), FIGURE("setup", "batch_size")));
+             must_format("%s, with concurrency %s%s and batches of %s", FIGURE("setup", "workers"),
+                         FIGURE("setup", "concurrency"),
+                         json_is_true(json_object_get(setup, "concurrency_follows_rate"))
+                             ? " or as the rate needs,"
+                             : "",
+                         FIGURE("setup", "batch_size")));
     add_line(&table, "Workers' rate limit",
-             rate_text(json_object_get(setup, "stripe_rate"), "none"));
+             limits_text(json_object_get(setup, "stripe_rate"),
+                         json_object_get(setup, "stripe_endpoint_rate")));
     add_line(&table, "Services",
              must_format("%s PostgreSQL, %s Kafka with %s partitions",
                          document_text(setup, "postgresql"), document_text(setup, "kafka"),
@@ -58,7 +74,9 @@ struct table view_setup(const json_t *report)
              must_format("%s, answering in %s ms, give or take %s",
                          json_is_true(json_object_get(setup, "tls")) ? "HTTPS" : "HTTP",
                          FIGURE("setup", "stub_latency_ms"), FIGURE("setup", "stub_spread_ms")));
-    add_line(&table, "Stub's rate limit", rate_text(json_object_get(setup, "stub_limit"), "none"));
+    add_line(&table, "Stub's rate limit",
+             limits_text(json_object_get(setup, "stub_limit"),
+                         json_object_get(setup, "stub_endpoint_limit")));
     TABLE_ROW(&table, "Stub's faults", faults ? faults : "none");
     return table;
 }
@@ -76,6 +94,9 @@ struct table view_figures(const json_t *report)
              must_format("%s, over %s s",
                          figure(json_object_get(report, "charges_per_second")).text,
                          figure(json_object_get(report, "seconds")).text));
+    add_line(&table, NULL,
+             must_format("%s with declines and debits",
+                         figure(json_object_get(report, "attempts_per_second")).text));
     add_line(&table, "Latency, ms",
              must_format("p50 %s; p90 %s; p99 %s; p99.9 %s; max %s", FIGURE("latency_ms", "p50"),
                          FIGURE("latency_ms", "p90"), FIGURE("latency_ms", "p99"),

@@ -76,10 +76,23 @@ static bool happens(uint64_t *random, int64_t percent)
 
 static int64_t pick_customer(const struct plan *plan, int64_t position, uint64_t *random)
 {
+    if (position < plan->large_customer)
+        return 0;
     int64_t customers = plan->customers ? plan->customers : plan->count;
     if (happens(random, plan->skew_percent))
         return random_between(random, 0, (customers - 1) / 100);
     return position % customers;
+}
+
+/* The stub knows declines and debits by these names. */
+static const char *pick_method(const struct plan *plan, uint64_t *random)
+{
+    int64_t draw = random_between(random, 0, 99);
+    if (draw < plan->declines_percent)
+        return "pm_card_chargeDeclined";
+    if (draw < plan->declines_percent + plan->debits_percent)
+        return "pm_bank_processing";
+    return draw >= 100 - plan->default_cards_percent ? NULL : "pm_card_visa";
 }
 
 const struct command *workload_command(const struct workload *workload, int64_t position,
@@ -100,8 +113,7 @@ const struct command *workload_command(const struct workload *workload, int64_t 
     *command =
         (struct command){.id = draft->id, .order_id = draft->id, .customer_id = draft->customer};
     command->amount = random_between(&random, AMOUNT_MIN, AMOUNT_MAX);
-    command->payment_method =
-        happens(&random, plan->declines_percent) ? "pm_card_chargeDeclined" : "pm_card_visa";
+    command->payment_method = pick_method(plan, &random);
     const char *currency = plan->currencies.items[random_next(&random) % plan->currencies.count];
     bool is_currency = money_parse_currency(currency, command->currency);
     INVARIANT(is_currency);

@@ -66,8 +66,9 @@ def test_steady_arrivals_on_the_users_own_services(world, own, postgres, kafka):
     assert_untouched(world)
 
 
-def test_workers_get_the_rate_the_concurrency_and_the_caps(world, own):
-    options = "--count 60 --stripe-rate 20 --concurrency 2 --stub-latency 20ms --json"
+@pytest.mark.parametrize("rate", ["--stripe-rate", "--stripe-endpoint-rate"])
+def test_workers_get_the_rate_the_concurrency_and_the_caps(world, own, rate):
+    options = f"--count 60 {rate} 20 --concurrency 2 --stub-latency 20ms --json"
 
     trial = world.run("loadtest", *own, *options.split(), "--cap-charge", "usd=150", expect=3)
 
@@ -76,6 +77,25 @@ def test_workers_get_the_rate_the_concurrency_and_the_caps(world, own):
     assert report["money"]["states"] == {"succeeded": 41, "held": 19}
     assert report["charges_per_second"] < 40
     assert report["stub"]["peak_in_flight"] <= 2
+
+
+def test_a_mixed_month_within_limits_for_each_endpoint(world, own):
+    options = (
+        "--count 300 --default-cards 60 --debits 10 --declines 5 --large-customer 20 --json "
+        "--stripe-endpoint-rate 400 --stub-endpoint-limit 100 --stub-latency 20ms"
+    )
+
+    report = world.run("loadtest", *own, *options.split()).json()
+
+    money, endpoints = report["money"], report["stub"]["endpoints"]
+    assert money["agrees"]
+    assert money["states"] == {"succeeded": 261, "processing": 23, "declined": 16}
+    assert money["ledger"] == money["stub"] == {"count": 261, "amounts": {"usd": 2723557}}
+    assert endpoints["GET /v1/customers/ID"]["requests"] > 150
+    assert (report["busiest_customer_payments"], report["stub"]["peak_customer_creates"]) == (20, 1)
+    # The stub admits 100 at once, and the other 200 over two seconds.
+    assert report["seconds"] > 1
+    assert report["setup"]["concurrency_follows_rate"]
 
 
 def test_the_money_check_finds_each_kind_of_fault(world, own, postgres):
@@ -88,13 +108,17 @@ def test_the_money_check_finds_each_kind_of_fault(world, own, postgres):
         headers = {"Authorization": "Bearer sk_test_1"}
         urllib.request.urlopen(urllib.request.Request(stub + path, body.encode(), headers)).close()
 
+    def is_hanging():
+        with urllib.request.urlopen(stub + "/_stub/summary") as reply:
+            return json.load(reply)["held"] == 1
+
     def sql(query):
         return postgres.sql(query, database=database)
 
     post("/_stub/scripts", json.dumps({"id": "order_19", "steps": ["hang"]}))
     logged(trial, "trial_charge")
     paid = "SELECT count(*) FROM chargeonce.payments WHERE state = 'succeeded'"
-    wait_until(lambda: sql(paid) == [(19,)], "all payments but one")
+    wait_until(lambda: sql(paid) == [(19,)] and is_hanging(), "all payments but one")
     charge = "amount=1&currency=usd&customer=cus_1&payment_method=pm_card_visa&confirm=true"
     for payment in ("order_1", "stranger"):
         post("/v1/payment_intents", f"{charge}&metadata[chargeonce_id]={payment}")
@@ -103,7 +127,8 @@ def test_the_money_check_finds_each_kind_of_fault(world, own, postgres):
         DELETE FROM chargeonce.payments WHERE id = 'order_2';
         UPDATE chargeonce.payments SET amount = amount + 1 WHERE id = 'order_3';
         UPDATE chargeonce.payments SET stripe_id = 'pi_other' WHERE id = 'order_4';
-        UPDATE chargeonce.payments SET state = 'declined' WHERE id = 'order_5'""")
+        UPDATE chargeonce.payments SET state = 'declined' WHERE id = 'order_5';
+        UPDATE chargeonce.payments SET state = 'processing' WHERE id = 'order_6'""")
     post("/_stub/release", json.dumps({}))
 
     money = trial.wait(1).json()["money"]
@@ -115,7 +140,7 @@ def test_the_money_check_finds_each_kind_of_fault(world, own, postgres):
         "unfinished": (1, "order_2"),
         "other_terms": (1, "order_3"),
         "recorded_but_not_charged": (1, "order_4"),
-        "charged_but_not_recorded": (1, "order_5"),
+        "charged_but_not_recorded": (2, "order_5"),
         "other_declines": (1, None),
     }
 
@@ -148,6 +173,7 @@ def test_it_refuses_any_stripe_but_its_own(world):
     [
         ("--currencies usd,euro", 2, '"euro" is not three letters'),
         ("--duplicates 101", 2, "--duplicates"),
+        ("--debits 50 --default-cards 51", 2, "add up to more than 100"),
         ("--stub-faults explode=0.1", 1, "explode"),
         ("--count 40000 --customers 1", 1, "--use-brokers"),
     ],

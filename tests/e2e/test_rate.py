@@ -1,4 +1,4 @@
-"""The rate limit that all workers share. perf/rate.py measures how well they use it."""
+"""The rate limit that all workers share. perf/month.py measures how well they use it."""
 
 from harness import commands, wait_until
 
