@@ -109,5 +109,5 @@ bool command_rules_check(const struct command_rules *rules, struct error *error)
                 return error_set(error, "--field names %.*s twice", (int)length, mapping);
         }
     }
-    return true;
+    return where_check(&rules->where, error);
 }

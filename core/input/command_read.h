@@ -1,6 +1,7 @@
 /* Reading a payment command from a Kafka record's value. */
 #pragma once
 
+#include "core/input/where.h"
 #include "core/payment/command.h"
 
 enum {
@@ -23,6 +24,7 @@ struct command_rules {
     bool scope_by_customer;    /* --id-scope customer */
     const char *const *fields; /* "NAME=/json/pointer" or "NAME=member", from --field */
     size_t field_count;
+    struct where where; /* command_parse and command_from_json do not apply it */
 };
 
 /* Refuses an unknown or repeated NAME, a malformed pointer or a bad currency.

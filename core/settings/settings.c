@@ -356,6 +356,7 @@ struct command_rules settings_command_rules(const struct settings *settings)
         .scope_by_customer = settings->id_scope == ID_SCOPE_CUSTOMER,
         .fields = settings->fields.items,
         .field_count = settings->fields.count,
+        .where = {settings->where.items, settings->where.count},
     };
 }
 

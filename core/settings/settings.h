@@ -20,6 +20,7 @@ struct settings {
 
     int format; /* enum command_format */
     struct text_list fields;
+    struct text_list where;
     const char *currency;
     int id_scope; /* enum id_scope */
 

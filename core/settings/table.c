@@ -18,6 +18,9 @@ const struct setting settings_table[] = {
      .help = "How records are encoded."},
     {"field", SETTING_LIST, AT(fields), "NAME=SOURCE",
      .help = "Where a command's field is: a JSON pointer, a member's name or a column's."},
+    {"where", SETTING_LIST, AT(where), "NAME=VALUE",
+     .help = "Take only records or rows with that value. NAME is as a source of --field, or "
+             "header:KEY. Repeats of one NAME are alternatives."},
     {"currency", SETTING_TEXT, AT(currency), "CODE",
      .help = "Currency of commands that name none."},
     {"id-scope", SETTING_CHOICE, AT(id_scope), "ledger|customer", "ledger",

@@ -1,0 +1,40 @@
+/* --where: which records of a topic, or rows of a file, are payment commands. */
+#pragma once
+
+#include "core/base/base.h"
+
+struct json_t;
+
+/* Borrowed conditions, each "NAME=VALUE" or "header:KEY=VALUE". Every NAME must have one of its
+ * values, exactly. A NAME that is absent has the empty value. Without conditions all is selected.
+ */
+struct where {
+    const char *const *conditions;
+    size_t count;
+};
+
+enum where_part {
+    WHERE_FIELDS, /* a NAME as --field's source: a JSON pointer, a member's name or a column's */
+    WHERE_HEADERS,
+};
+
+enum where_verdict {
+    WHERE_SELECTED,
+    WHERE_ABSENT, /* left out, but only for want of a NAME */
+    WHERE_OTHER,  /* left out: a NAME has another value */
+};
+
+MUST_USE bool where_check(const struct where *where, struct error *error);
+bool where_has(const struct where *where, enum where_part part);
+
+/* The text under a NAME or a header's KEY, or NULL. It need only last until the next call. */
+typedef const char *where_lookup(void *context, const char *name);
+
+/* Judges by one part's conditions. It looks up each of their names, whatever the verdict. */
+enum where_verdict where_judge(const struct where *where, enum where_part part,
+                               where_lookup *lookup, void *context);
+
+/* WHERE_FIELDS, where the first of the objects that has a NAME gives its value. Integers, true and
+ * false compare as they are written. */
+enum where_verdict where_judge_json(const struct where *where, struct json_t *const *objects,
+                                    size_t count);
