@@ -57,11 +57,26 @@ static const struct verb_row {
                      .minds_mismatch = true,
                      .minds_canceled_run = true},
     [VERB_PAID] = {{.states = IN(UNKNOWN)}, ONLY_UNKNOWN, {.state = STATE_SUCCEEDED}},
+    [VERB_CLOSE] = {{REFUSED | UNSENT, .any_version = true, .only_failed = true},
+                    "only a declined or rejected payment can be closed",
+                    {.state = STATE_CANCELED},
+                    .minds_mismatch = true},
+    [VERB_SCHEDULE] = {{IN(DECLINED), .only_unscheduled = true},
+                       "only a declined payment can be put on the schedule",
+                       {.state = STATE_DECLINED},
+                       .minds_mismatch = true,
+                       .minds_canceled_run = true},
 };
 
 const struct verb_scope *decision_scope(enum verb verb)
 {
     return &verbs[verb].scope;
+}
+
+/* A payment that has failed again has a PaymentIntent that `close` has yet to cancel. */
+unsigned decision_unfenced_states(enum verb verb)
+{
+    return verbs[verb].scope.any_version ? verbs[verb].scope.states & UNSENT : 0;
 }
 
 bool decision_is_met(enum verb verb, const struct stored_payment *payment)
@@ -92,6 +107,10 @@ static bool allows_state(const struct instruction *instruction,
     const char *limit = row->limit;
     if (instruction->verb == VERB_NOT_PAID) /* if Stripe has lost it */
         states |= IN(PROCESSING);
+    if (row->scope.only_failed && payment->attempt > 1)
+        limit = "this comes too late: a retry was sent";
+    else if (row->scope.only_failed)
+        states &= ~UNSENT;
     if (instruction->closes_mismatch) {
         states |= UNSENT | REFUSED | IN(CANCELED);
         limit = "this would be a second charge; refund it, and use --close-mismatch";
@@ -118,6 +137,15 @@ static bool is_settled(const struct instruction *instruction, const struct store
                      state_name(payment->state), (wait_ms + 999) / 1000);
 }
 
+static bool knows_command(const struct stored_payment *payment, struct error *objection)
+{
+    return payment->has_command ||
+           error_set(objection,
+                     "it was %s, so its payment method is not known; publish its command "
+                     "again, which charges nothing, and retry once a worker has read it",
+                     payment->was_imported ? "imported" : "rebuilt from Stripe");
+}
+
 /* What is particular to the verb. */
 static bool complete_change(const struct instruction *instruction,
                             const struct stored_payment *payment, struct change *change,
@@ -132,11 +160,14 @@ static bool complete_change(const struct instruction *instruction,
         if (!text_equal(instruction->payment_method, "default"))
             change->payment_method =
                 instruction->payment_method ? instruction->payment_method : payment->payment_method;
-        return payment->has_command ||
-               error_set(objection,
-                         "it was %s, so its payment method is not known; publish its command "
-                         "again, which charges nothing, and retry once a worker has read it",
-                         payment->was_imported ? "imported" : "rebuilt from Stripe");
+        if (instruction->is_scheduled && !payment->is_due && !payment->has_new_default)
+            return error_set(objection, "the schedule has no retry due for it");
+        return knows_command(payment, objection);
+    case VERB_SCHEDULE:
+        return knows_command(payment, objection);
+    case VERB_CLOSE:
+        change->reason = instruction->closes_as;
+        return true;
     case VERB_RESEND:
         if (!payment->has_request)
             return error_set(objection,
@@ -174,11 +205,6 @@ static const char *prohibition(const struct attempt *attempt)
     return decline_prohibition(attempt->reason, attempt->advice);
 }
 
-bool decision_forbids_card(const struct attempt *attempt)
-{
-    return prohibition(attempt) != NULL;
-}
-
 void attempt_note_answer(struct attempt *attempt, const char *method, const char *reason,
                          const char *advice)
 {
@@ -190,27 +216,110 @@ void attempt_note_answer(struct attempt *attempt, const char *method, const char
     }
 }
 
-bool decision_allows_card(const struct instruction *instruction, const char *method,
-                          const struct attempt *attempts, size_t count, struct error *objection)
+/* The most declines of one card that a payment may have had, for another try to be allowed. */
+static const struct limit {
+    int declines;
+    int days;
+    bool of_debits;
+    const char *code; /* NULL: any */
+} limits[] = {
+    {.declines = 9, .days = 1},                      /* Mastercard: 10 tries a day */
+    {.declines = 14, .days = 30},                    /* Visa: 15 a month */
+    {.declines = 2, .days = 180, .of_debits = true}, /* a debit is presented three times */
+    {.declines = 0, .days = 1, .code = "card_decline_rate_limit_exceeded"},
+};
+
+/* The attempts of a payment, and the card that a retry would use. NULL stands for every card. */
+struct card {
+    const struct instruction *instruction;
+    const char *method;
+    const struct attempt *attempts;
+    size_t count;
+};
+
+/* A card that is not known may be any, except the one that a person names as new. */
+static bool may_have_used(const struct card *card, const struct attempt *attempt)
 {
-    /* A card that is not known may be any, except the one that a person names as new. */
-    bool is_named = text_equal(method, instruction->payment_method);
-    for (size_t i = 0; i < count && !instruction->force; i++) {
-        bool is_same = attempts[i].method[0] ? text_equal(attempts[i].method, method) : !is_named;
-        const char *code = prohibition(&attempts[i]);
-        if (is_same && code)
-            return error_set(objection,
-                             "the bank forbids another try of this card (%s); name a new one with "
-                             "--payment-method, or insist with --force",
-                             code);
+    if (!card->method)
+        return true;
+    return attempt->method[0] ? text_equal(attempt->method, card->method)
+                              : !text_equal(card->method, card->instruction->payment_method);
+}
+
+static bool keeps_limit(const struct card *card, const struct limit *limit, struct error *objection)
+{
+    int declines = 0;
+    for (size_t i = 0; i < card->count; i++) {
+        const struct attempt *attempt = &card->attempts[i];
+        declines += attempt->was_declined && attempt->age_ms < limit->days * MS_PER_DAY &&
+                    may_have_used(card, attempt) && (attempt->was_debit || !limit->of_debits) &&
+                    (!limit->code || text_equal(attempt->reason, limit->code));
+    }
+    return declines <= limit->declines ||
+           error_set(objection,
+                     "the networks allow no more tries of this payment method (%d %s within %dd)",
+                     declines, limit->code ? limit->code : "declines", limit->days);
+}
+
+static bool is_allowed(const struct card *card, struct error *objection)
+{
+    for (size_t i = 0; i < card->count; i++) {
+        const char *code = prohibition(&card->attempts[i]);
+        if (code && may_have_used(card, &card->attempts[i]))
+            return error_set(objection, "the bank forbids another try of this card (%s)", code);
+    }
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        if (!keeps_limit(card, &limits[i], objection))
+            return false;
     }
     return true;
 }
 
+bool decision_minds_card(const struct instruction *instruction, const struct attempt *attempts,
+                         size_t count)
+{
+    struct error ignored;
+    return instruction->is_scheduled ||
+           !decision_allows_card(instruction, NULL, attempts, count, &ignored);
+}
+
+bool decision_allows_card(const struct instruction *instruction, const char *method,
+                          const struct attempt *attempts, size_t count, struct error *objection)
+{
+    bool is_missing = text_equal(method, "");
+    if (instruction->force ||
+        (!is_missing &&
+         is_allowed(&(struct card){instruction, method, attempts, count}, objection)))
+        return true;
+    return error_set(objection, "%s; name a new one with --payment-method, or insist with --force",
+                     is_missing ? "the customer has no default payment method"
+                                : objection->message);
+}
+
+bool decision_schedules_card(const struct instruction *instruction,
+                             const struct stored_payment *payment, const char *method,
+                             struct error *objection)
+{
+    bool is_new = payment->used_method ? !text_equal(method, payment->used_method)
+                                       : payment->state == STATE_REJECTED;
+    return !instruction->is_scheduled || is_new ||
+           (payment->is_due && decline_is_soft(payment->reason, payment->advice)) ||
+           error_set(objection, "the payment method is the one that failed");
+}
+
+struct change decision_hold_attempt(struct change retry, const char *detail)
+{
+    retry.state = STATE_HELD;
+    retry.reason = "maybe_paid";
+    retry.detail = detail;
+    return retry;
+}
+
 static enum attempts_step step_for(enum verb verb, const struct attempt *attempt)
 {
+    bool ends_attempts = verb == VERB_RETRY || verb == VERB_CLOSE;
     if (attempt->state == STATE_SUCCEEDED)
-        return verb == VERB_RETRY && attempt->is_recorded ? ATTEMPTS_PAID : ATTEMPTS_MISMATCH;
+        return ends_attempts && attempt->is_recorded ? ATTEMPTS_PAID : ATTEMPTS_MISMATCH;
     if (attempt->is_payable && verb != VERB_NOT_PAID)
         return ATTEMPTS_CANCEL;
     return attempt->state == STATE_PROCESSING ? ATTEMPTS_WAIT : ATTEMPTS_GO_ON;

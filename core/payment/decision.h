@@ -16,18 +16,22 @@ enum verb {
     VERB_NOT_PAID,
     VERB_RESEND,
     VERB_PAID,
+    VERB_CLOSE,
+    VERB_SCHEDULE, /* its change leaves the row alone, and puts it on the retry schedule */
 };
 
-/* What a person asks for, and the settings that bear on it. */
+/* What a person or the schedule asks for, and the settings that bear on it. */
 struct instruction {
     enum verb verb;
     const char *payment_method; /* retry: a method, "default", or NULL for the payment's own */
-    bool force;                 /* retry: even a card that the bank forbids */
+    bool force;                 /* retry: even a card that the bank or its network forbids */
     const char *stripe_id;      /* paid */
     bool closes_mismatch;       /* paid: an open mismatch of the payment names that id */
     bool ids_name_customers;
     int64_t settle_time_ms;
     int64_t stripe_timeout_ms;
+    bool is_scheduled;     /* retry: no person asks for it */
+    const char *closes_as; /* close: the reason */
 };
 
 /* A payment as the ledger holds it. The strings are borrowed, and all but the id may be NULL. */
@@ -48,6 +52,13 @@ struct stored_payment {
     bool was_imported; /* needed only without a command */
     bool has_request;
     bool has_mismatch; /* an open one */
+
+    int attempt;
+    const char *used_method; /* by that attempt */
+    const char *advice;
+    int64_t unpaid_since_s; /* Unix time from which another charge may have paid for it */
+    bool is_due;            /* for a retry, by the schedule */
+    bool has_new_default;   /* perhaps, and it is on the schedule */
 };
 
 /* Every change also ends a worker's ownership, and makes an open payment due unless it is held.
@@ -70,17 +81,23 @@ struct change {
 struct verb_scope {
     unsigned states;    /* STATE_BITs */
     const char *reason; /* NULL: any */
-    /* It only stops money, so it holds for a payment that has changed within these states since it
-     * was read. Any other verb's change is made at the version that the rule saw, or not at all. */
+    /* It only stops money, so it is decided again for a payment that has changed since the preview.
+     * Any other verb passes that over. */
     bool any_version;
+    bool only_failed; /* of unsent payments, only later attempts */
+    bool only_unscheduled;
 };
 const struct verb_scope *decision_scope(enum verb verb);
+
+/* The STATE_BITs in which a row takes the verb's change at any version. In others, the change is
+ * made at the version that the rule saw, or not at all. */
+unsigned decision_unfenced_states(enum verb verb);
 
 /* Whether the payment is where the verb would put it, so that nothing is left to do. */
 bool decision_is_met(enum verb verb, const struct stored_payment *payment);
 
-/* What the ledger alone has to say. The change of a retry, a resend or a declaration of non-payment
- * is made only once the rules below agree. */
+/* What the ledger alone has to say. The change of a retry, a resend, `close` or a declaration of
+ * non-payment is made only once the rules below agree. */
 MUST_USE bool decision_rule(const struct instruction *instruction,
                             const struct stored_payment *payment, const struct facts *facts,
                             struct change *change, struct error *objection);
@@ -94,20 +111,34 @@ struct attempt {
     char method[256];
     char reason[64];
     char advice[64];
+    bool was_declined; /* by a bank, as the ledger has it */
+    bool was_debit;
+    int64_t age_ms; /* of that decline */
 };
-
-/* Whether the bank's answer forbids another try of the same card. */
-bool decision_forbids_card(const struct attempt *attempt);
 
 /* Takes in what the ledger or Stripe says of it; each may be NULL or "". A prohibition stays, since
  * Stripe forgets the decline of an intent that is canceled. */
 void attempt_note_answer(struct attempt *attempt, const char *method, const char *reason,
                          const char *advice);
 
-/* Whether a retry may use `method`: the change's own, or else the customer's present default. */
+/* Whether a retry depends on its card, so that the two rules below must be asked. */
+bool decision_minds_card(const struct instruction *instruction, const struct attempt *attempts,
+                         size_t count);
+
+/* Whether the bank and the card networks let a retry use `method`: the change's own, or else the
+ * customer's present default, which is "" when there is none. */
 MUST_USE bool decision_allows_card(const struct instruction *instruction, const char *method,
                                    const struct attempt *attempts, size_t count,
                                    struct error *objection);
+
+/* The schedule tries the card that failed only when due, after a soft decline. */
+MUST_USE bool decision_schedules_card(const struct instruction *instruction,
+                                      const struct stored_payment *payment, const char *method,
+                                      struct error *objection);
+
+/* A retry's change, for when an unexplained charge may have paid: the attempt waits for a person.
+ */
+struct change decision_hold_attempt(struct change retry, const char *detail);
 
 enum attempts_step {
     ATTEMPTS_GO_ON,    /* none has moved money or stands in the way */

@@ -4,7 +4,9 @@
 #include "core/payment/caps.h"
 
 enum {
-    POLICY_UNSET = -1
+    POLICY_UNSET = -1,
+    /* With the first attempt, the 15 that the card networks allow in a month. */
+    POLICY_RETRIES_MAX = 14,
 };
 
 /* Holds no pointer. A number is 0 for no limit; only the fleet's may be POLICY_UNSET. */
@@ -13,6 +15,9 @@ struct policy {
     int64_t endpoint_rate;
     int64_t max_age_ms;
     struct caps caps;
+    /* The fleet's only: the wait after each soft decline of a payment. */
+    int64_t retry_after_ms[POLICY_RETRIES_MAX];
+    size_t retry_count;
 };
 
 /* A fleet's policy that sets nothing. */

@@ -4,6 +4,8 @@
 
 #define TO(state) STATE_BIT(STATE_##state)
 #define OUTCOMES (TO(PROCESSING) | TO(SUCCEEDED) | TO(DECLINED) | TO(REJECTED))
+/* A new attempt, `close`, or the customer completes a PaymentIntent that failed. */
+#define AFTER_FAILURE (TO(QUEUED) | TO(HELD) | TO(CANCELED) | TO(SUCCEEDED))
 
 static const struct {
     const char *name;
@@ -17,9 +19,8 @@ static const struct {
     /* Rejected by a person, when Stripe has lost it. */
     [STATE_PROCESSING] = {"processing", TO(SUCCEEDED) | TO(DECLINED) | TO(REJECTED)},
     [STATE_SUCCEEDED] = {"succeeded", 0},
-    /* The customer can still complete a PaymentIntent that failed. */
-    [STATE_DECLINED] = {"declined", TO(QUEUED) | TO(SUCCEEDED)},
-    [STATE_REJECTED] = {"rejected", TO(QUEUED) | TO(SUCCEEDED)},
+    [STATE_DECLINED] = {"declined", AFTER_FAILURE},
+    [STATE_REJECTED] = {"rejected", AFTER_FAILURE},
     [STATE_CANCELED] = {"canceled", 0},
     [STATE_IMPORTED] = {"imported", 0},
 };

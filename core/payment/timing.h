@@ -1,6 +1,8 @@
 /* The times that safety rests on. The ledger's statements get them as parameters. */
 #pragma once
 
+#define MS_PER_DAY (24 * 60 * 60 * 1000LL)
+
 enum {
     BEAT_INTERVAL_MS = 500,
     /* Nothing is sent later than this after the start of the last good heartbeat. That binds a

@@ -7,6 +7,7 @@
 
 #include "core/base/buffer.h"
 #include "core/payment/money.h"
+#include "core/payment/timing.h"
 
 struct row;
 
@@ -79,6 +80,57 @@ static void write_cap(const struct row *row, const struct policy *policy, json_t
     }
 }
 
+enum {
+    RETRY_WAIT_MAX_DAYS = 90
+};
+
+static bool read_wait(const char *text, size_t length, struct policy *policy, struct error *error)
+{
+    char wait[DURATION_TEXT_SIZE];
+    int64_t wait_ms = 0;
+    snprintf(wait, sizeof wait, "%.*s", (int)length, text);
+    if (length >= sizeof wait || !duration_parse(wait, &wait_ms) || wait_ms == 0 ||
+        wait_ms > RETRY_WAIT_MAX_DAYS * MS_PER_DAY)
+        return error_set(error,
+                         "retry-after takes waits of up to %dd with their units, as in 1d,3d,7d, "
+                         "not \"%s\"; `policy unset retry-after` ends it",
+                         RETRY_WAIT_MAX_DAYS, wait);
+    if (policy->retry_count == POLICY_RETRIES_MAX)
+        return error_set(error, "retry-after takes at most %d waits", POLICY_RETRIES_MAX);
+    policy->retry_after_ms[policy->retry_count++] = wait_ms;
+    return true;
+}
+
+static bool read_waits(const struct row *row, const char *value, struct policy *policy,
+                       struct error *error)
+{
+    if (policy->retry_count > 0)
+        return error_set(error, "%s is given twice; keep one", row->name);
+    for (;; value++) {
+        value += strspn(value, " ");
+        size_t length = strcspn(value, ",");
+        if (!read_wait(value, length, policy, error))
+            return false;
+        value += length;
+        if (!*value)
+            return true;
+    }
+}
+
+/* The ledger reads each as an interval. */
+static void write_waits(const struct row *row, const struct policy *policy, json_t *items)
+{
+    struct buffer waits = {0};
+    char text[DURATION_TEXT_SIZE];
+    for (size_t i = 0; i < policy->retry_count; i++)
+        buffer_format(&waits, "%s%s", i > 0 ? "," : "",
+                      duration_format(policy->retry_after_ms[i], text));
+    if (waits.data)
+        put(items, row->name, waits.data);
+    buffer_free(&waits);
+}
+
+static const struct form waits_form = {read_waits, write_waits};
 static const struct form rate_form = {read_setting, write_rate};
 static const struct form age_form = {read_setting, write_age};
 static const struct form cap_form = {read_cap, write_cap};
@@ -92,6 +144,7 @@ static const struct row rows[] = {
     {"cap-run", &cap_form, CAP_RUN},
     {"cap-day", &cap_form, CAP_DAY},
     {"max-age", &age_form, AT(max_age_ms)},
+    {"retry-after", &waits_form, 0},
 };
 
 static void explain_unknown(const struct suggestion *nearest, struct error *error)

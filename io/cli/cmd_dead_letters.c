@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "io/cli/dead_letters.h"
+#include "io/cli/mistyped.h"
 #include "io/ledger/ledger.h"
 
 enum {
@@ -83,6 +84,10 @@ static enum exit_status perform(const struct cli_call *call, const struct action
         .subject = subject.data,
     };
     bool ready = letters.db && (!ids || dead_letters_check_ids(letters.db, ids, &error));
+    if (ready) {
+        mistyped_remark(letters.db, KNOWN_RUN, options->run);
+        mistyped_remark(letters.db, KNOWN_LETTER_CODE, options->only);
+    }
     enum exit_status status = ready ? action->run(&letters) : cli_fail(&error);
     PQfinish(letters.db);
     buffer_free(&subject);

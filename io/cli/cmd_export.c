@@ -5,6 +5,7 @@
 
 #include "io/app/report/export.h"
 #include "io/cli/cli.h"
+#include "io/cli/mistyped.h"
 #include "io/cli/time_flag.h"
 #include "io/ledger/ledger.h"
 #include "io/sys/clock.h"
@@ -147,8 +148,10 @@ static bool stream(const struct cli_call *call, const struct export_filter *filt
     if (!exporter.json)
         print_csv(&exporter, export_columns);
     bool ok = export_visit(db, filter, print_row, &exporter, error);
-    if (ok && exporter.rows == 0)
+    if (ok && exporter.rows == 0) {
         log_line(LEVEL_WARN, "export_empty", "no payment matches");
+        mistyped_remark(db, KNOWN_RUN, filter->run);
+    }
     buffer_free(&exporter.line);
     PQfinish(db);
     return ok;

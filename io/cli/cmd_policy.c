@@ -195,11 +195,12 @@ const struct cli_command cmd_policy = {
     .name = "policy",
     .group = CLI_DECIDE,
     .usage = "show | set NAME=VALUE... | unset NAME...",
-    .summary = "Show or change the rates, caps and age that bind every worker.",
+    .summary = "Show or change the rates, caps, age and retry schedule of all workers.",
     .description = "The names are stripe-rate, stripe-endpoint-rate, cap-charge, cap-customer-day, "
                    "cap-run, cap-day and max-age, with the values of those settings: "
                    "cap-charge=usd=500.00. A rate here replaces the workers' own; of two caps or "
-                   "ages the lower holds. A change binds every worker when the command returns.",
+                   "ages the lower holds. retry-after=1d,3d,7d retries soft declines that long "
+                   "after each one. A change binds every worker when the command returns.",
     .options =
         (const struct setting[]){
             {"json", SETTING_SWITCH, offsetof(struct options, json), .help = "show: print JSON."},

@@ -18,7 +18,7 @@ static bool close_mismatch(struct dialog *dialog)
     if (check == CHECK_PASSED)
         output_line("Closed the mismatch of %s with %s.", id, decider->instruction.stripe_id);
     if (check == CHECK_REFUSED)
-        decider->listener->refused(decider, id, decider->error.message);
+        decider->listener->refused(decider, id, SETBACK_FINAL, decider->error.message);
     return check != CHECK_FAILED;
 }
 

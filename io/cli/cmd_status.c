@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "io/cli/cli.h"
+#include "io/cli/mistyped.h"
 #include "io/cli/status_view.h"
 #include "io/ledger/ledger.h"
 #include "io/sys/clock.h"
@@ -71,6 +72,7 @@ static enum exit_status status(const struct cli_call *call)
     PGconn *db = ledger_join(call->settings, &error);
     if (!db)
         return cli_fail(&error);
+    mistyped_remark(db, KNOWN_RUN, options->run);
     enum exit_status result;
     for (bool ended = false;;) {
         int64_t started_ms = clock_steady_ms();

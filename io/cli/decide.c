@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "io/cli/confirm.h"
+#include "io/cli/mistyped.h"
 #include "io/ledger/facts.h"
 #include "io/ledger/ledger.h"
 
@@ -22,10 +23,14 @@ static const struct {
     [VERB_NOT_PAID] = {"declare not paid", "Rejected"},
     [VERB_RESEND] = {"resend", "Workers will resend"},
     [VERB_PAID] = {"record as paid", "Recorded the success of"},
+    [VERB_CLOSE] = {"close", "Closed"},
+    [VERB_SCHEDULE] = {"put on the schedule", "Put on the schedule:"},
 };
 
-static void print_refusal(struct decider *decider, const char *subject, const char *why)
+static void print_refusal(struct decider *decider, const char *subject, enum setback setback,
+                          const char *why)
 {
+    (void)setback;
     struct error refusal;
     error_format(&refusal, "%s: %s", subject, why);
     fflush(stdout);
@@ -54,7 +59,7 @@ static bool ask_if_unrelated(struct decider *decider, const char *id, const char
 }
 
 static const struct decide_listener listener = {print_refusal, print_met, print_canceled_unseen,
-                                                ask_if_unrelated};
+                                                .are_unrelated = ask_if_unrelated};
 
 bool dialog_has_target(const struct cli_call *call)
 {
@@ -134,8 +139,11 @@ enum exit_status dialog_end(struct dialog *dialog, bool ok)
 void dialog_show(const struct dialog *dialog)
 {
     const struct decider *decider = &dialog->decider;
-    if (decider->count == 0)
+    if (decider->count == 0) {
+        mistyped_remark(decider->db, KNOWN_RUN, decider->selection.run_id);
+        mistyped_remark(decider->db, KNOWN_REASON, decider->selection.reason);
         return;
+    }
     output_line("To %s:", wordings[decider->instruction.verb].to_do);
     struct table table = {.align = "rrll", .indent = 2};
     for (size_t i = 0; i < decider->group_count; i++) {

@@ -25,6 +25,9 @@ static bool add_failed(void *attempts, const PGresult *row, struct error *error)
     attempt->is_recorded = true;
     attempt->is_payable = stripe_is_intent(attempt->stripe_id);
     attempt_note_answer(attempt, db_text(row, 0, 1), db_text(row, 0, 2), db_text(row, 0, 3));
+    attempt->was_declined = db_boolean(row, 0, 4);
+    attempt->was_debit = db_boolean(row, 0, 5);
+    attempt->age_ms = db_integer(row, 0, 6);
     return true;
 }
 
@@ -34,21 +37,36 @@ bool attempts_read_failed(PGconn *db, const char *id, struct attempts *attempts,
     return db_stream(db, sql_attempts_failed, DB_PARAMS(id), add_failed, attempts, error);
 }
 
-bool attempts_visit_listings(PGconn *db, const char *id,
-                             bool (*visit)(void *context, struct stripe_listing listing,
-                                           struct error *error),
-                             void *context, struct error *error)
+static bool add_disputed(void *attempts, const PGresult *row, struct error *error)
 {
-    PGresult *used = db_query(db, sql_attempts_listings, DB_PARAMS(id), error);
-    bool ok = used != NULL;
+    (void)error;
+    attempt_note_answer(attempts_entry(attempts, ""), db_text(row, 0, 0), "debit_disputed", NULL);
+    return true;
+}
+
+bool attempts_add_disputed(PGconn *db, const char *customer_id, struct attempts *attempts,
+                           struct error *error)
+{
+    return db_stream(db, sql_attempts_disputed_debits, DB_PARAMS(customer_id), add_disputed,
+                     attempts, error);
+}
+
+bool attempts_read_listings(PGconn *db, const struct stored_payment *payment, enum stripe_api api,
+                            struct listings *listings, struct error *error)
+{
+    PGresult *used =
+        db_query(db, sql_attempts_listings, DB_PARAMS(payment->id, stripe_api_name(api)), error);
+    if (!used)
+        return false;
+    listings->count = (size_t)PQntuples(used);
+    listings->items = must_alloc(listings->count, sizeof *listings->items);
+    bool ok = true;
     for (int row = 0; ok && row < PQntuples(used); row++) {
-        struct stripe_listing listing = {
-            .customer_id = db_text(used, row, 1),
-            .created_from_s = max_i64(db_integer(used, row, 2) - STRIPE_MATCH_MARGIN_S, 0),
-        };
-        ok = stripe_api_parse(db_text(used, row, 0), &listing.api)
-                 ? visit(context, listing, error)
-                 : error_set(error, "it was sent to %s; upgrade chargeonce", db_text(used, row, 0));
+        struct stripe_listing *listing = &listings->items[row];
+        listing->customer_id = payment->customer_id;
+        listing->created_from_s = max_i64(db_integer(used, row, 1) - STRIPE_MATCH_MARGIN_S, 0);
+        ok = stripe_api_parse(db_text(used, row, 0), &listing->api) ||
+             error_set(error, "it was sent to %s; upgrade chargeonce", db_text(used, row, 0));
     }
     PQclear(used);
     return ok;

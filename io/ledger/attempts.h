@@ -18,11 +18,22 @@ struct attempt *attempts_entry(struct attempts *attempts, const char *stripe_id)
 MUST_USE bool attempts_read_failed(PGconn *db, const char *id, struct attempts *attempts,
                                    struct error *error);
 
-/* Visits each listing in which Stripe may have money for the payment, until `visit` is false. */
-MUST_USE bool attempts_visit_listings(PGconn *db, const char *id,
-                                      bool (*visit)(void *context, struct stripe_listing listing,
-                                                    struct error *error),
-                                      void *context, struct error *error);
+/* Adds a forbidding decline for each method of the customer's on which a debit was disputed or
+ * returned, as that may have ended its mandate. */
+MUST_USE bool attempts_add_disputed(PGconn *db, const char *customer_id, struct attempts *attempts,
+                                    struct error *error);
+
+/* Starts as {0}. Free the items. */
+struct listings {
+    struct stripe_listing *items;
+    size_t count;
+};
+
+/* Those in which Stripe may have money for the payment, from which they borrow. `api` is for one
+ * that was never sent. */
+MUST_USE bool attempts_read_listings(PGconn *db, const struct stored_payment *payment,
+                                     enum stripe_api api, struct listings *listings,
+                                     struct error *error);
 
 /* Of Stripe's payments, each going by an id in both arrays, those that pay for no row: a list to
  * show and to free, or NULL. */

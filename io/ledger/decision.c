@@ -23,13 +23,18 @@ const char *decision_actor(void)
     return actor;
 }
 
+const char *decision_maker(const struct decision *decision)
+{
+    return decision->actor ? decision->actor : decision_actor();
+}
+
 bool decision_log(PGconn *db, struct decision *decision, struct error *error)
 {
     PGresult *row =
         db_query(db,
                  "INSERT INTO chargeonce.decisions (actor, action, subject, payments, note)"
                  " VALUES ($1, $2, $3, $4, $5) RETURNING id",
-                 DB_PARAMS(decision_actor(), decision->action, decision->subject,
+                 DB_PARAMS(decision_maker(decision), decision->action, decision->subject,
                            db_number(decision->payments).text, decision->note),
                  error);
     if (!row)

@@ -12,8 +12,11 @@ struct decision {
     const char *subject; /* what it was given, such as "run 2026-12"; may be NULL */
     const char *note;    /* --reason; may be NULL */
     int64_t payments;    /* how many it changed */
+    const char *actor;   /* NULL: the person at this process */
     char id[24];         /* out: of the entry */
 };
+
+const char *decision_maker(const struct decision *decision);
 
 /* Belongs in the transaction of the change, or before it. */
 MUST_USE bool decision_log(PGconn *db, struct decision *decision, struct error *error);

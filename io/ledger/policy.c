@@ -5,6 +5,7 @@
 #include "core/payment/timing.h"
 #include "generated/sql.h"
 #include "io/ledger/caps.h"
+#include "io/ledger/retries.h"
 
 bool policy_from_result(const PGresult *result, struct policy *fleet, struct error *error)
 {
@@ -50,7 +51,8 @@ bool policy_set(PGconn *db, const struct policy *change, struct decision *decisi
 {
     char *items = policy_to_text(change);
     struct policy result;
-    bool ok = caps_prepare(db, &change->caps, error) && db_begin(db, error) &&
+    bool ok = caps_prepare(db, &change->caps, error) &&
+              (change->retry_count == 0 || retries_prepare(db, error)) && db_begin(db, error) &&
               decision_log(db, decision, error) &&
               db_run(db, sql_policy_set, DB_PARAMS(items, decision_actor()), error) &&
               read_fleet(db, &result, error) && db_commit(db, error);

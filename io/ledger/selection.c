@@ -20,17 +20,10 @@ static struct buffer states_array(unsigned states)
     return array;
 }
 
-struct reader {
-    payment_visitor *visit;
-    void *context;
-    int row;
-};
-
-static bool read_row(void *context, const PGresult *result, struct error *error)
+static bool read_row(const PGresult *result, int row, struct stored_payment *payment,
+                     struct error *error)
 {
-    const struct reader *reader = context;
-    int row = reader->row;
-    struct stored_payment payment = {
+    *payment = (struct stored_payment){
         .id = db_text(result, row, 0),
         .version = db_integer(result, row, 1),
         .reason = db_text(result, row, 3),
@@ -46,11 +39,28 @@ static bool read_row(void *context, const PGresult *result, struct error *error)
         .was_imported = db_boolean(result, row, 13),
         .has_request = db_boolean(result, row, 14),
         .has_mismatch = db_boolean(result, row, 15),
+        .attempt = (int)db_integer(result, row, 16),
+        .used_method = db_text(result, row, 17),
+        .advice = db_text(result, row, 18),
+        .unpaid_since_s = db_integer(result, row, 19),
+        .is_due = db_boolean(result, row, 20),
+        .has_new_default = db_boolean(result, row, 21),
     };
     const char *state = db_text(result, row, 2);
-    if (state && !state_parse(state, &payment.state))
-        return error_set(error, "the ledger has a state %s; upgrade chargeonce", state);
-    return reader->visit(reader->context, &payment, error);
+    return !state || state_parse(state, &payment->state) ||
+           error_set(error, "the ledger has a state %s; upgrade chargeonce", state);
+}
+
+struct reader {
+    payment_visitor *visit;
+    void *context;
+};
+
+static bool visit_row(void *context, const PGresult *result, struct error *error)
+{
+    const struct reader *reader = context;
+    struct stored_payment payment;
+    return read_row(result, 0, &payment, error) && reader->visit(reader->context, &payment, error);
 }
 
 bool selection_stream(PGconn *db, const struct selection *selection, const struct verb_scope *scope,
@@ -63,24 +73,34 @@ bool selection_stream(PGconn *db, const struct selection *selection, const struc
     bool ok = db_stream(db, sql_selection_read,
                         DB_PARAMS(db_array_text(&ids), db_array_text(&states), selection->run_id,
                                   scope->reason ? scope->reason : selection->reason,
-                                  db_number(selection->limit).text),
-                        read_row, &(struct reader){visit, context, 0}, error);
+                                  db_number(selection->limit).text, db_flag(scope->only_failed),
+                                  db_flag(scope->only_unscheduled)),
+                        visit_row, &(struct reader){visit, context}, error);
     buffer_free(&ids);
     buffer_free(&states);
     return ok;
 }
 
-bool selection_read(PGconn *db, const struct buffer *ids, payment_visitor *visit, void *context,
+bool selection_read(PGconn *db, const struct buffer *ids, struct selection_page *page,
                     struct error *error)
 {
-    PGresult *rows = db_query(db, sql_selection_read,
-                              DB_PARAMS(db_array_text(ids), "{}", NULL, NULL, "0"), error);
-    bool ok = rows != NULL;
-    for (struct reader reader = {visit, context, 0}; ok && reader.row < PQntuples(rows);
-         reader.row++)
-        ok = read_row(&reader, rows, error);
-    PQclear(rows);
-    return ok;
+    page->rows = db_query(db, sql_selection_read,
+                          DB_PARAMS(db_array_text(ids), "{}", NULL, NULL, "0", "f", "f"), error);
+    if (!page->rows)
+        return false;
+    page->count = (size_t)PQntuples(page->rows);
+    page->payments = must_alloc(page->count, sizeof *page->payments);
+    for (size_t i = 0; i < page->count; i++) {
+        if (!read_row(page->rows, (int)i, &page->payments[i], error))
+            return false;
+    }
+    return true;
+}
+
+void selection_page_free(struct selection_page *page)
+{
+    PQclear(page->rows);
+    free(page->payments);
 }
 
 /* json_dumps checks the encoding. */
@@ -129,16 +149,18 @@ static bool change_until_done(PGconn *db, struct db_params params, int64_t *chan
     }
 }
 
-bool selection_change(PGconn *db, const json_t *changes, const struct verb_scope *scope,
+bool selection_change(PGconn *db, const json_t *changes, const struct instruction *instruction,
                       struct decision *decision, struct error *error)
 {
     char *rows = json_dumps(changes, JSON_COMPACT);
     if (!rows)
         return error_set(error, "a payment's id or method is not valid UTF-8");
-    struct buffer states = states_array(scope->any_version ? scope->states : 0);
-    bool ok = change_until_done(
-        db, DB_PARAMS(rows, db_array_text(&states), decision_actor(), decision->note, decision->id),
-        &decision->payments, error);
+    struct buffer states = states_array(decision_unfenced_states(instruction->verb));
+    bool ok = change_until_done(db,
+                                DB_PARAMS(rows, db_array_text(&states), decision_maker(decision),
+                                          decision->note, decision->id,
+                                          db_flag(instruction->is_scheduled)),
+                                &decision->payments, error);
     buffer_free(&states);
     free(rows);
     return ok;

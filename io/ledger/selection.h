@@ -24,19 +24,29 @@ MUST_USE bool selection_stream(PGconn *db, const struct selection *selection,
                                const struct verb_scope *scope, payment_visitor *visit,
                                void *context, struct error *error);
 
-/* For a page of ids, as db_array_add builds it. `visit` may use the connection. */
-MUST_USE bool selection_read(PGconn *db, const struct buffer *ids, payment_visitor *visit,
-                             void *context, struct error *error);
+/* Payments in memory. Starts as {0}. */
+struct selection_page {
+    struct stored_payment *payments;
+    size_t count;
+    PGresult *rows; /* that they borrow from */
+};
+
+/* Reads the ids, as db_array_add builds them. Free the page even when this fails. */
+MUST_USE bool selection_read(PGconn *db, const struct buffer *ids, struct selection_page *page,
+                             struct error *error);
+void selection_page_free(struct selection_page *page);
 
 /* Adds to a JSON array of changes. */
 void selection_add_change(json_t *changes, const struct stored_payment *payment,
                           const struct change *change);
 
 /* Makes them in the name of a decision that is logged, and adds their number to decision->payments
- * and to its entry. A row that has changed since it was read is passed over, unless the scope says
- * otherwise. No statement waits for a row, so no worker is kept long or runs into a deadlock. */
-MUST_USE bool selection_change(PGconn *db, const json_t *changes, const struct verb_scope *scope,
-                               struct decision *decision, struct error *error);
+ * and to its entry. A row that has changed since it was read is passed over, but see
+ * decision_unfenced_states. No statement waits for a row, so no worker is kept long or runs into a
+ * deadlock. */
+MUST_USE bool selection_change(PGconn *db, const json_t *changes,
+                               const struct instruction *instruction, struct decision *decision,
+                               struct error *error);
 
 /* Stores an id as canceled, likewise. *added is false when its command has arrived first. */
 MUST_USE bool selection_cancel_unseen(PGconn *db, const char *id, struct decision *decision,

@@ -1,6 +1,8 @@
 #include "io/stripe/client.h"
 
 #include <jansson.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "core/base/backoff.h"
@@ -14,63 +16,119 @@ enum {
     THROTTLES_MAX = 8,
     BACKOFF_FIRST_MS = 100,
     BACKOFF_LONGEST_MS = 4000,
+    NAP_MS = 100,
+    /* A turn that is taken so late does not put off the next. */
+    OVERSLEEP_MS = 3,
+};
+
+/* What a client shares with its twins. */
+struct shared {
+    struct stripe_access access;
+    struct curl_slist *headers;
+    struct stripe_client *twins[STRIPE_TWINS_MAX];
+    atomic_bool holds_back;
+    pthread_mutex_t lock; /* of these two */
+    double rate;
+    double last_turn_ms;
 };
 
 struct stripe_client {
-    struct stripe_access access;
+    struct shared *shared;
     CURL *handle;
-    struct curl_slist *headers;
     struct buffer body;
     char failure[CURL_ERROR_SIZE];
-    double rate;
-    double next_turn_ms;
     uint64_t random;
 };
+
+static struct stripe_client *open_client(struct shared *shared)
+{
+    struct stripe_client *client = must_alloc(1, sizeof *client);
+    client->shared = shared;
+    client->random = (uint64_t)clock_unix_ms() ^ (uintptr_t)client;
+    client->handle = stripe_access_handle(&shared->access, &client->body);
+    curl_easy_setopt(client->handle, CURLOPT_HTTPHEADER, shared->headers);
+    curl_easy_setopt(client->handle, CURLOPT_ERRORBUFFER, client->failure);
+    return client;
+}
+
+static void close_client(struct stripe_client *client)
+{
+    if (!client)
+        return;
+    curl_easy_cleanup(client->handle);
+    buffer_free(&client->body);
+    free(client);
+}
 
 struct stripe_client *stripe_client_create(const struct settings *settings, struct error *error)
 {
     struct stripe_access access;
     if (!stripe_access_load(&access, settings, error))
         return NULL;
-    struct stripe_client *client = must_alloc(1, sizeof *client);
-    client->access = access;
+    struct shared *shared = must_alloc(1, sizeof *shared);
+    shared->access = access;
     struct policy own = policy_of_settings(settings);
-    client->rate = (double)policy_pace(&own);
-    client->random = (uint64_t)clock_unix_ms();
-    client->headers = curl_slist_append(NULL, access.authorization);
-    client->headers = curl_slist_append(client->headers, "Stripe-Version: " STRIPE_API_VERSION);
-    client->handle = stripe_access_handle(&client->access, &client->body);
-    curl_easy_setopt(client->handle, CURLOPT_HTTPHEADER, client->headers);
-    curl_easy_setopt(client->handle, CURLOPT_ERRORBUFFER, client->failure);
-    return client;
+    shared->rate = (double)policy_pace(&own);
+    INVARIANT(pthread_mutex_init(&shared->lock, NULL) == 0);
+    shared->headers = curl_slist_append(NULL, access.authorization);
+    shared->headers = curl_slist_append(shared->headers, "Stripe-Version: " STRIPE_API_VERSION);
+    return open_client(shared);
 }
 
 void stripe_client_destroy(struct stripe_client *client)
 {
     if (!client)
         return;
-    curl_easy_cleanup(client->handle);
-    curl_slist_free_all(client->headers);
-    buffer_free(&client->body);
-    stripe_access_free(&client->access);
-    free(client);
+    struct shared *shared = client->shared;
+    close_client(client);
+    for (size_t i = 0; i < STRIPE_TWINS_MAX; i++)
+        close_client(shared->twins[i]);
+    curl_slist_free_all(shared->headers);
+    stripe_access_free(&shared->access);
+    pthread_mutex_destroy(&shared->lock);
+    free(shared);
+}
+
+struct stripe_client *stripe_client_twin(struct stripe_client *client, size_t number)
+{
+    INVARIANT(number < STRIPE_TWINS_MAX);
+    struct stripe_client **twin = &client->shared->twins[number];
+    if (!*twin)
+        *twin = open_client(client->shared);
+    return *twin;
+}
+
+void stripe_client_hold_back(struct stripe_client *client, bool holds_back)
+{
+    client->shared->holds_back = holds_back;
 }
 
 void stripe_client_set_rate(struct stripe_client *client, double rate)
 {
-    client->rate = rate;
+    pthread_mutex_lock(&client->shared->lock);
+    client->shared->rate = rate;
+    pthread_mutex_unlock(&client->shared->lock);
 }
 
-static void wait_for_turn(struct stripe_client *client)
+/* 0 when it has taken the turn, and else how long that is away. */
+static int64_t take_turn(struct shared *shared)
 {
-    if (client->rate <= 0)
-        return;
+    pthread_mutex_lock(&shared->lock);
     double now_ms = (double)clock_steady_ms();
-    if (client->next_turn_ms > now_ms)
-        clock_sleep_ms((int64_t)(client->next_turn_ms - now_ms));
-    else
-        client->next_turn_ms = now_ms;
-    client->next_turn_ms += 1000 / client->rate;
+    double turn_ms = shared->rate > 0 ? shared->last_turn_ms + 1000 / shared->rate : now_ms;
+    int64_t wait_ms = max_i64((int64_t)(turn_ms - now_ms), 0);
+    if (wait_ms == 0)
+        shared->last_turn_ms = turn_ms > now_ms - OVERSLEEP_MS ? turn_ms : now_ms;
+    pthread_mutex_unlock(&shared->lock);
+    return wait_ms;
+}
+
+/* In naps, since the rate may change meanwhile. False when the call is held back. */
+static bool wait_for_turn(struct shared *shared)
+{
+    for (int64_t wait_ms; !shared->holds_back && (wait_ms = take_turn(shared)) > 0;)
+        clock_sleep_ms(min_i64(wait_ms, NAP_MS));
+    return !shared->holds_back;
 }
 
 /* libcurl would go on using an HTTP/2 connection that has died in silence. */
@@ -84,7 +142,6 @@ static void drop_connections(struct stripe_client *client)
 
 static struct stripe_reply exchange(struct stripe_client *client)
 {
-    wait_for_turn(client);
     buffer_clear(&client->body);
     CURLcode code = curl_easy_perform(client->handle);
     if (code != CURLE_OK) {
@@ -110,16 +167,18 @@ static struct stripe_reply exchange(struct stripe_client *client)
 
 static struct stripe_reply perform(struct stripe_client *client, const char *path)
 {
-    char *url = must_format("%s%s", client->access.url, path);
+    char *url = must_format("%s%s", client->shared->access.url, path);
     curl_easy_setopt(client->handle, CURLOPT_URL, url);
     free(url);
     int64_t started_ms = clock_steady_ms();
     for (int tries = 1;; tries++) {
+        if (!wait_for_turn(client->shared))
+            return (struct stripe_reply){DELIVERY_UNSENT, .failure = "interrupted", .body = ""};
         struct stripe_reply reply = exchange(client);
         struct error ignored;
         bool throttled = stripe_read_judge(&reply, &ignored) == REPLY_THROTTLED;
         bool failed = reply.delivery != DELIVERY_ANSWERED || reply.status >= 500;
-        bool overdue = clock_steady_ms() - started_ms >= client->access.timeout_ms;
+        bool overdue = clock_steady_ms() - started_ms >= client->shared->access.timeout_ms;
         if (!(throttled && tries < THROTTLES_MAX) && !(failed && tries < FAILURES_MAX && !overdue))
             return reply;
         clock_sleep_ms(backoff_jitter_ms(
@@ -177,13 +236,13 @@ bool stripe_client_list(struct stripe_client *client, struct stripe_listing list
 enum reply_kind stripe_client_identify(struct stripe_client *client,
                                        struct stripe_identity *identity, struct error *error)
 {
-    *identity = (struct stripe_identity){.live = client->access.live};
+    *identity = (struct stripe_identity){.live = client->shared->access.live};
     struct stripe_reply reply = stripe_client_get(client, "/v1/account");
     enum reply_kind verdict = stripe_read_judge(&reply, error);
     if (verdict == REPLY_FORBIDDEN)
         return reply.status == 403 ? REPLY_OK : REPLY_FORBIDDEN;
     if (verdict != REPLY_OK) {
-        error_format(error, "cannot read the account at %s: %s", client->access.url,
+        error_format(error, "cannot read the account at %s: %s", client->shared->access.url,
                      error->message);
         return REPLY_UNCLEAR;
     }
@@ -194,6 +253,6 @@ enum reply_kind stripe_client_identify(struct stripe_client *client,
     if (*identity->account)
         return REPLY_OK;
     error_format(error, "%s does not answer as Stripe does; check --stripe-url",
-                 client->access.url);
+                 client->shared->access.url);
     return REPLY_UNCLEAR;
 }

@@ -39,6 +39,16 @@ void stripe_client_destroy(struct stripe_client *client);
 /* Changes the pace, in requests a second; 0 is unlimited. */
 void stripe_client_set_rate(struct stripe_client *client, double rate);
 
+/* Another client with a connection of its own, for another thread. It shares the first one's key
+ * and pace, and goes with it. */
+enum {
+    STRIPE_TWINS_MAX = 32
+};
+struct stripe_client *stripe_client_twin(struct stripe_client *client, size_t number);
+
+/* While set, calls of the client and its twins fail without being sent. */
+void stripe_client_hold_back(struct stripe_client *client, bool holds_back);
+
 /* The reply borrows from the client until its next call. Judge it with core/stripe/reply.h. */
 struct stripe_reply stripe_client_get(struct stripe_client *client, const char *path);
 

@@ -159,12 +159,13 @@ static bool change(const struct transaction *transaction, struct decision *decis
     const char *id = transaction->seen.id;
     const char *paid = transaction->verb == VERB_PAID ? transaction->change.stripe_id : NULL;
     bool repairs = !state_may_move(transaction->seen.state, transaction->change.state);
+    struct instruction instruction = {.verb = transaction->verb};
     char *other = NULL;
     json_t *changes = json_array();
     selection_add_change(changes, &transaction->seen, &transaction->change);
     bool ok = (!paid || attempts_begin_claim(db, id, paid, "", repairs, &other, &error)) &&
               decision_log(db, decision, &error) &&
-              selection_change(db, changes, decision_scope(transaction->verb), decision, &error) &&
+              selection_change(db, changes, &instruction, decision, &error) &&
               (!paid || ((decision->payments == 0 || mismatch_close(db, id, paid, &error)) &&
                          db_commit(db, &error)));
     json_decref(changes);
@@ -252,24 +253,20 @@ static bool run(struct world *world, const struct transaction *transaction)
     return false;
 }
 
-static bool note_stored(void *world, const struct stored_payment *payment, struct error *unused)
-{
-    (void)unused;
-    describe_stored(world, &trip.lines, payment);
-    return true;
-}
-
 /* What a command gives the rules. */
 static void compare_stored(struct world *world, const struct order *payment)
 {
     struct stored_payment stored = ledger_read(world, payment);
     const struct texts *expected = NULL;
+    const struct texts *found = NULL;
     struct buffer ids = {0};
+    struct selection_page page = {0};
     describe_stored(world, &expected, &stored);
     db_array_add(&ids, payment->id);
-    trip.lines = NULL;
-    must(selection_read(db, &ids, note_stored, world, &error));
-    expect_same(world, expected, trip.lines);
+    must(selection_read(db, &ids, &page, &error));
+    describe_stored(world, &found, page.payments);
+    expect_same(world, expected, found);
+    selection_page_free(&page);
     buffer_free(&ids);
 }
 

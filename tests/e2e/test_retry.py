@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import command, wait_until
+from harness import command, commands, wait_until
+from harness.faults import wait_for_held_calls
 from harness.ledger import column, insert_payment, state_of
 
 NEEDS_CUSTOMER = "pm_card_authenticationRequired"
@@ -155,3 +156,57 @@ def test_an_older_ledger_learns_cards_and_advice_from_its_text(world):
         (None, "do_not_try_again"),
         ("pm_dead", "do_not_try_again"),
     ]
+
+
+def test_a_card_gets_ten_tries_a_day_unless_forced(world):
+    world.stub.script("order", "decline", repeat=True)
+    world.publish([command("order")])
+    world.start_worker()
+
+    def wait_for_decline(attempt):
+        wait_until(lambda: world.states() and state_of(world, "order") == "declined")
+        assert column(world, "attempt", "order") == attempt
+
+    for attempt in range(1, 10):
+        wait_for_decline(attempt)
+        world.run("retry", "order")
+    wait_for_decline(10)
+    assert "10 declines" in world.run("retry", "order", expect=3).stderr
+    world.run("retry", "order", "--force")
+    wait_for_decline(11)
+    world.run("retry", "order", "--payment-method", "pm_new")
+
+
+def test_a_bulk_retry_asks_stripe_side_by_side_within_the_rate(world):
+    sent = commands(40)
+    for each in sent:
+        world.stub.script(each["orderId"], "decline")
+        world.stub.script_cancel(each["orderId"], "hang")
+    world.publish(sent)
+    world.drain()
+    world.run("policy", "set", "stripe-rate=50", "--yes")
+    world.stub.configure(rate_limit=60)
+    retry = world.spawn("retry", "--all", "--yes")
+    for held in (32, 8):
+        wait_for_held_calls(world, held)
+        world.stub.release()
+    retry.wait()
+    assert world.stub.summary()["rate_limited"] == 0
+    world.drain()
+    world.assert_charged(sent)
+
+
+def test_a_mistyped_run_or_reason_gets_the_nearest(world):
+    world.stub.script("order", {"do": "decline", "decline_code": "insufficient_funds"})
+    world.publish([command("order", runId="2026-12"), b"not json"])
+    world.drain(expect=3)
+    ((code,),) = world.sql("SELECT code FROM chargeonce.dead_letters")
+    for words, nearest in (
+        (("retry", "--all", "--only", "insufficent_funds"), "insufficient_funds"),
+        (("retry", "--run", "2026-21"), "2026-12"),
+        (("export", "--run", "2026_12"), "2026-12"),
+        (("status", "--run", "202612"), "2026-12"),
+        (("dead-letters", "list", "--only", code + "s"), code),
+    ):
+        assert f'did you mean "{nearest}"?' in world.run(*words, expect=(0, 1, 3)).stderr
+    assert world.run("release", "--run", "2026-12").stderr == ""

@@ -7,7 +7,6 @@ struct findings {
     struct stripe_object **objects;
     size_t count;
     bool has_success;
-    bool forbids_card;
 };
 
 static struct findings find_attempts(struct world *world, const struct order *payment)
@@ -26,7 +25,6 @@ static struct findings find_attempts(struct world *world, const struct order *pa
         attempt->is_recorded = texts_have(payment->row.failures, object->id);
         attempt_note_answer(attempt, card_method(object->card), stripe_decline_code(object), NULL);
         found.has_success |= attempt->state == STATE_SUCCEEDED;
-        found.forbids_card |= decision_forbids_card(attempt);
     }
     return found;
 }
@@ -37,7 +35,8 @@ static bool allows_card(struct world *world, const struct instruction *instructi
 {
     struct change *change = &transaction->change;
     struct error objection;
-    if (!change->starts_attempt || found->has_success || instruction->force || !found->forbids_card)
+    if (!change->starts_attempt || found->has_success ||
+        !decision_minds_card(instruction, found->attempts, found->count))
         return true;
     const char *method = change->payment_method;
     if (!method)

@@ -55,9 +55,8 @@ void ledger_change(struct world *world, const struct transaction *transaction)
     struct order *payment = transaction->payment;
     const struct row *row = &payment->row;
     const struct change *change = &transaction->change;
-    const struct verb_scope *scope = decision_scope(transaction->verb);
     if (row->version != transaction->seen.version &&
-        !(scope->any_version && (scope->states & STATE_BIT(row->state)))) {
+        !(decision_unfenced_states(transaction->verb) & STATE_BIT(row->state))) {
         world_trace(world, "ledger: %s has changed before its decision", payment->id);
         return;
     }

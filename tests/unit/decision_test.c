@@ -27,6 +27,8 @@ static const struct {
     {VERB_NOT_PAID, IN(UNKNOWN) | IN(PROCESSING), NULL, STATE_REJECTED, false, true},
     {VERB_RESEND, IN(UNKNOWN), NULL, STATE_UNKNOWN, false, false},
     {VERB_PAID, IN(UNKNOWN), NULL, STATE_SUCCEEDED, true, true},
+    {VERB_CLOSE, IN(DECLINED) | IN(REJECTED), NULL, STATE_CANCELED, false, true},
+    {VERB_SCHEDULE, IN(DECLINED), NULL, STATE_DECLINED, false, false},
 };
 
 static struct change change;
@@ -183,6 +185,9 @@ Test(decision, a_new_attempt_waits_until_no_earlier_one_can_succeed)
         {VERB_RETRY, {dead, debit}, ATTEMPTS_WAIT},
         {VERB_RETRY, {stray, completed}, ATTEMPTS_PAID},
         {VERB_RETRY, {debit, stray}, ATTEMPTS_MISMATCH},
+        {VERB_CLOSE, {dead, payable}, ATTEMPTS_CANCEL},
+        {VERB_CLOSE, {dead, debit}, ATTEMPTS_WAIT},
+        {VERB_CLOSE, {dead, completed}, ATTEMPTS_PAID},
         {VERB_NOT_PAID, {dead, payable}, ATTEMPTS_GO_ON},
         {VERB_RESEND, {dead, payable}, ATTEMPTS_CANCEL},
         {VERB_RESEND, {dead, debit}, ATTEMPTS_WAIT},
@@ -193,5 +198,89 @@ Test(decision, a_new_attempt_waits_until_no_earlier_one_can_succeed)
         cr_expect_eq(decision_after_attempts(cases[i].verb, cases[i].attempts, 2, &which),
                      cases[i].step, "%zu", i);
         cr_expect(cases[i].step == ATTEMPTS_GO_ON || which == 1, "%zu", i);
+    }
+}
+
+Test(decision, close_stops_a_retry_until_that_is_sent)
+{
+    struct instruction close = {VERB_CLOSE, .closes_as = "written_off"};
+    unsigned closes = IN(HELD) | IN(QUEUED) | IN(DECLINED) | IN(REJECTED);
+    for (int state = 0; state < STATE_COUNT; state++) {
+        struct stored_payment payment = payment_in(state, NULL);
+        payment.attempt = 2;
+        bool is_allowed = allows(close, payment);
+        cr_expect_eq(is_allowed, (closes & STATE_BIT(state)) != 0, "%s", state_name(state));
+        cr_expect(is_allowed ? text_equal(change.reason, "written_off")
+                             : strstr(objection.message, "too late") != NULL);
+    }
+    cr_expect_eq(decision_unfenced_states(VERB_CLOSE), IN(HELD) | IN(QUEUED),
+                 "a new decline has a PaymentIntent to cancel");
+}
+
+Test(decision, the_networks_limit_the_declines_of_one_card)
+{
+    static const struct {
+        size_t count;
+        int64_t age_ms;
+        struct attempt each;
+        bool goes;
+    } cases[] = {
+        {9, 0, {.method = "pm_1", .was_declined = true}, true},
+        {10, MS_PER_DAY - 1, {.method = "pm_1", .was_declined = true}, false},
+        {10, 0, {.was_declined = true}, false},
+        {10, 0, {.method = "pm_2", .was_declined = true}, true},
+        {10, 0, {.method = "pm_1"}, true},
+        {14, MS_PER_DAY, {.method = "pm_1", .was_declined = true}, true},
+        {15, 30 * MS_PER_DAY - 1, {.method = "pm_1", .was_declined = true}, false},
+        {15, 30 * MS_PER_DAY, {.method = "pm_1", .was_declined = true}, true},
+        {2, 0, {.method = "pm_1", .was_declined = true, .was_debit = true}, true},
+        {3, 90 * MS_PER_DAY, {.method = "pm_1", .was_declined = true, .was_debit = true}, false},
+        {1, 0, {.reason = "card_decline_rate_limit_exceeded", .was_declined = true}, false},
+        {1, MS_PER_DAY, {.reason = "card_decline_rate_limit_exceeded", .was_declined = true}, true},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct attempt attempts[15];
+        size_t count = cases[i].count;
+        for (size_t n = 0; n < count; n++) {
+            attempts[n] = cases[i].each;
+            attempts[n].age_ms = cases[i].age_ms;
+        }
+        struct instruction retry = {.verb = VERB_RETRY};
+        cr_expect_eq(decision_allows_card(&retry, "pm_1", attempts, count, &objection),
+                     cases[i].goes, "%zu", i);
+        cr_expect(cases[i].goes || decision_minds_card(&retry, attempts, count), "%zu", i);
+        retry.force = true;
+        cr_expect(decision_allows_card(&retry, "pm_1", attempts, count, &objection), "%zu", i);
+    }
+}
+
+Test(decision, the_schedule_tries_a_new_card_or_a_soft_decline_that_is_due)
+{
+    static const struct {
+        const char *reason, *advice, *method;
+        bool is_due, has_new_default, goes;
+    } cases[] = {
+        {"insufficient_funds", NULL, "pm_1", true, false, true},
+        {"do_not_honor", "try_again_later", "pm_1", true, false, true},
+        {"insufficient_funds", NULL, "pm_1", false, true, false},
+        {"insufficient_funds", NULL, "pm_2", false, true, true},
+        {"insufficient_funds", NULL, "pm_2", false, false, false},
+        {"insufficient_funds", "do_not_try_again", "pm_1", true, false, false},
+        {"generic_decline", "confirm_card_data", "pm_1", true, false, false},
+        {"authentication_required", NULL, "pm_1", true, false, false},
+        {"expired_card", NULL, "pm_1", true, false, false},
+        {"stolen_card", "try_again_later", "pm_1", true, false, false},
+        {"stolen_card", NULL, "pm_2", false, true, true},
+    };
+    struct instruction retry = {VERB_RETRY, .is_scheduled = true};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct stored_payment payment = payment_in(STATE_DECLINED, cases[i].reason);
+        payment.advice = cases[i].advice;
+        payment.used_method = "pm_1";
+        payment.is_due = cases[i].is_due;
+        payment.has_new_default = cases[i].has_new_default;
+        cr_expect_eq(allows(retry, payment) &&
+                         decision_schedules_card(&retry, &payment, cases[i].method, &objection),
+                     cases[i].goes, "%zu", i);
     }
 }

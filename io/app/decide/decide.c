@@ -8,10 +8,14 @@
 #include "io/app/recovery/account.h"
 #include "io/ledger/attempts.h"
 #include "io/ledger/facts.h"
+#include "io/ledger/policy.h"
+#include "io/ledger/retries.h"
+#include "io/stripe/crew.h"
 #include "io/sys/output.h"
 
 enum {
     PAGE_ROWS = 2000,
+    CLOSE_ROUNDS = 3,
     FAILURES_MAX = 3 /* in a row; then it is Stripe that fails and not one customer */
 };
 
@@ -29,7 +33,7 @@ void decide_free(struct decider *decider)
     clear_preview(decider);
     free(decider->groups);
     facts_free(&decider->facts);
-    stripe_client_destroy(decider->stripe);
+    stripe_client_destroy(decider->share.stripe);
 }
 
 static struct decide_group *group_of(struct decider *decider, const struct stored_payment *payment)
@@ -60,7 +64,7 @@ static bool preview_payment(void *context, const struct stored_payment *payment,
         return true;
     }
     if (!decision_rule(&decider->instruction, payment, &decider->facts, &change, &objection)) {
-        decider->listener->refused(decider, payment->id, objection.message);
+        decider->listener->refused(decider, payment->id, SETBACK_FINAL, objection.message);
         return true;
     }
     struct decide_group *group = group_of(decider, payment);
@@ -97,33 +101,66 @@ static bool log_once(struct decider *decider, struct error *error)
     return decider->decision.id[0] || decision_log(decider->db, &decider->decision, error);
 }
 
-/* Adds to *missed the payments that had moved on. */
-static bool make_changes(struct decider *decider, json_t *changes, int64_t *missed,
-                         struct error *error)
-{
-    int64_t expected = decider->decision.payments + (int64_t)json_array_size(changes);
-    bool ok = json_array_size(changes) == 0 ||
-              (log_once(decider, error) &&
-               selection_change(decider->db, changes, decision_scope(decider->instruction.verb),
-                                &decider->decision, error));
-    *missed += ok ? expected - decider->decision.payments : 0;
-    json_array_clear(changes);
-    return ok;
-}
-
 /* The state of decide_apply. */
 struct application {
     struct decider *decider;
     int64_t versions[PAGE_ROWS]; /* that the preview showed, for the page at hand */
-    size_t row;
     json_t *changes;
+    struct inquiry *inquiries; /* of the page's payments on which Stripe has a say */
+    size_t inquiry_count;
+    struct buffer again; /* ids that `close` must decide on once more */
     int64_t missed;
     int failures;
 };
 
-static bool asks_stripe(enum verb verb)
+/* Adds to `missed` the payments that had moved on. */
+static bool make_changes(struct application *application, int64_t *missed, struct error *error)
 {
-    return verb == VERB_RETRY || verb == VERB_NOT_PAID || verb == VERB_RESEND || verb == VERB_PAID;
+    struct decider *decider = application->decider;
+    struct decision *decision = &decider->decision;
+    json_t *changes = application->changes;
+    int64_t expected = decision->payments + (int64_t)json_array_size(changes);
+    bool ok =
+        json_array_size(changes) == 0 ||
+        (log_once(decider, error) &&
+         (decider->instruction.verb == VERB_SCHEDULE
+              ? retries_add(decider->db, changes, decision, error)
+              : selection_change(decider->db, changes, &decider->instruction, decision, error)));
+    *missed += ok ? expected - decision->payments : 0;
+    json_array_clear(changes);
+    return ok;
+}
+
+/* How many payments Stripe is asked about at a time; 0 when it has no say. `resolve` may put a
+ * question to the person about each. */
+static size_t inquiries_at_once(enum verb verb)
+{
+    if (verb == VERB_RETRY || verb == VERB_CLOSE)
+        return STRIPE_TWINS_MAX;
+    return verb == VERB_NOT_PAID || verb == VERB_RESEND || verb == VERB_PAID;
+}
+
+static bool connect_to_stripe(struct decider *decider, struct error *error)
+{
+    struct policy in_force;
+    if (!policy_read_in_force(decider->db, decider->settings, &in_force, error))
+        return false;
+    decider->share = (struct rate_share){
+        .db = decider->db, .rate = in_force.stripe_rate, .endpoint_rate = in_force.endpoint_rate};
+    decider->share.stripe = decider->stripe =
+        account_connect(decider->db, decider->settings, error);
+    return decider->stripe != NULL;
+}
+
+/* The few requests about one payment do not wait for a part of the rate. */
+static bool reach_stripe(struct decider *decider, struct error *error)
+{
+    if (decider->listener->stripe) {
+        decider->stripe = decider->listener->stripe(decider, error);
+        return decider->stripe != NULL;
+    }
+    return (decider->stripe || connect_to_stripe(decider, error)) &&
+           (decider->count == 1 || rate_share_renew(&decider->share, error));
 }
 
 /* A success is recorded in a transaction that keeps one charge from paying for two payments. */
@@ -136,7 +173,7 @@ static enum check record_paid(struct application *application, const struct stor
     enum check check = paid_begin(decider, payment, *change, application->changes, why);
     if (check != CHECK_PASSED)
         return check;
-    return make_changes(decider, application->changes, &application->missed, why) &&
+    return make_changes(application, &application->missed, why) &&
                    (application->missed > missed ||
                     mismatch_close(decider->db, payment->id, stripe_id, why)) &&
                    db_commit(decider->db, why)
@@ -144,86 +181,138 @@ static enum check record_paid(struct application *application, const struct stor
                : CHECK_FAILED;
 }
 
-static bool apply_with_stripe(struct application *application, const struct stored_payment *payment,
-                              const struct change *change, struct error *error)
+static bool conclude(struct application *application, struct inquiry *inquiry, struct error *error)
 {
     struct decider *decider = application->decider;
-    struct error why;
-    enum check check = decider->instruction.verb == VERB_PAID
-                           ? record_paid(application, payment, change, &why)
-                           : earlier_check(decider, payment, *change, application->changes, &why);
-    application->failures = check == CHECK_FAILED ? application->failures + 1 : 0;
-    if (application->failures == FAILURES_MAX || application->failures == decider->count)
-        return error_set(error, "%s: %s", payment->id, why.message);
-    if (check == CHECK_PASSED)
-        return true;
-    /* A refusal may come with a change: the success that it found. That is not what was asked for.
-     */
+    const char *id = inquiry->payment->id;
+    if (decider->instruction.verb == VERB_PAID)
+        inquiry->check =
+            record_paid(application, inquiry->payment, &inquiry->change, &inquiry->why);
+    else
+        earlier_conclude(inquiry, application->changes);
     int64_t missed = 0;
     int64_t changed = decider->decision.payments;
-    bool ok = make_changes(decider, application->changes, &missed, error);
-    decider->decision.payments = changed;
-    application->missed += missed;
-    if (ok && missed == 0)
-        decider->listener->refused(decider, payment->id, why.message);
-    return ok;
+    if (!make_changes(application, &missed, error))
+        return false;
+    /* A refusal may come with a change, but that is not what was asked for. */
+    if (inquiry->check != CHECK_PASSED)
+        decider->decision.payments = changed;
+    application->failures = inquiry->check == CHECK_FAILED ? application->failures + 1 : 0;
+    if (application->failures == decider->count)
+        return error_set(error, "%s: %s", id, inquiry->why.message);
+    if (missed > 0 && decider->instruction.verb == VERB_CLOSE)
+        db_array_add(&application->again, id);
+    else if (missed > 0)
+        application->missed++;
+    else if (inquiry->check != CHECK_PASSED)
+        decider->listener->refused(decider, id, inquiry->setback, inquiry->why.message);
+    return true;
 }
 
-static bool apply_to_payment(void *context, const struct stored_payment *payment,
-                             struct error *error)
+static void ask(void *context, size_t item, struct stripe_client *stripe)
 {
-    struct application *application = context;
+    earlier_ask(&((struct application *)context)->inquiries[item], stripe);
+}
+
+static bool keep_pace(void *context, struct error *error)
+{
+    return reach_stripe(((struct application *)context)->decider, error);
+}
+
+static bool inquire(struct application *application, struct error *error)
+{
+    struct decider *decider = application->decider;
+    struct crew_work work = {application, application->inquiry_count, ask, keep_pace};
+    if (work.count == 0)
+        return true;
+    bool ok = reach_stripe(decider, error);
+    if (ok && decider->instruction.verb != VERB_PAID) {
+        for (size_t i = 0; i < work.count; i++)
+            earlier_begin(&application->inquiries[i]);
+        ok = crew_run(decider->stripe, &work, error);
+    }
+    for (size_t i = 0; i < work.count; i++) {
+        ok = ok && conclude(application, &application->inquiries[i], error);
+        earlier_free(&application->inquiries[i]);
+    }
+    return ok && (application->failures < FAILURES_MAX ||
+                  error_set(error, "Stripe fails for one payment after another, so this stops"));
+}
+
+static bool cancel_unseen(struct decider *decider, const char *id, bool *added, struct error *error)
+{
+    if (!log_once(decider, error) ||
+        !selection_cancel_unseen(decider->db, id, &decider->decision, added, error))
+        return false;
+    decider->unseen_canceled += *added;
+    if (*added)
+        decider->listener->canceled_unseen(id);
+    return true;
+}
+
+static bool apply_to_payment(struct application *application, const struct stored_payment *payment,
+                             bool has_moved, struct error *error)
+{
     struct decider *decider = application->decider;
     enum verb verb = decider->instruction.verb;
-    bool has_moved = payment->version != application->versions[application->row++];
     struct change change;
     struct error objection;
     if (decision_is_met(verb, payment))
         return true;
     bool is_allowed =
         decision_rule(&decider->instruction, payment, &decider->facts, &change, &objection);
-    if (has_moved && !(is_allowed && decision_scope(verb)->any_version)) {
-        application->missed++;
-        return true;
-    }
-    if (!is_allowed) {
-        decider->listener->refused(decider, payment->id, objection.message);
-        return true;
-    }
-    if (asks_stripe(verb))
-        return apply_with_stripe(application, payment, &change, error);
     bool added = false;
-    if (payment->version == 0 &&
-        !(log_once(decider, error) &&
-          selection_cancel_unseen(decider->db, payment->id, &decider->decision, &added, error)))
+    if (!is_allowed && (!has_moved || verb == VERB_CLOSE))
+        decider->listener->refused(decider, payment->id, SETBACK_FINAL, objection.message);
+    else if (has_moved && !(is_allowed && decision_scope(verb)->any_version))
+        application->missed++;
+    else if (inquiries_at_once(verb) > 0)
+        application->inquiries[application->inquiry_count++] =
+            (struct inquiry){decider, payment, .change = change};
+    else if (payment->version == 0 && !cancel_unseen(decider, payment->id, &added, error))
         return false;
-    decider->unseen_canceled += added;
-    if (added)
-        decider->listener->canceled_unseen(payment->id);
-    else
+    else if (!added)
         selection_add_change(application->changes, payment, &change);
     return true;
 }
 
 /* The facts and the rows are read afresh, since a question or Stripe may have taken long. */
-static bool apply_to_page(struct application *application, uint64_t *position, size_t rows)
+static bool apply_to_ids(struct application *application, const struct buffer *ids)
 {
     struct decider *decider = application->decider;
     struct error *error = &decider->error;
+    struct selection_page page = {0};
+    bool ok = facts_read(decider->db, &decider->facts, error) &&
+              selection_read(decider->db, ids, &page, error);
+    application->inquiry_count = 0;
+    buffer_clear(&application->again);
+    for (size_t i = 0; ok && i < page.count; i++)
+        ok = apply_to_payment(application, &page.payments[i],
+                              page.payments[i].version != application->versions[i], error);
+    ok =
+        ok && inquire(application, error) && make_changes(application, &application->missed, error);
+    selection_page_free(&page);
+    return ok;
+}
+
+static bool apply_to_page(struct application *application, uint64_t *position, size_t rows)
+{
+    struct decider *decider = application->decider;
     struct buffer record = {0};
     struct buffer ids = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < rows && *position < scratch_end(&decider->shown); i++) {
-        ok = scratch_read(&decider->shown, position, &record, error);
+        ok = scratch_read(&decider->shown, position, &record, &decider->error);
         if (ok) {
             memcpy(&application->versions[i], record.data, sizeof(int64_t));
             db_array_add(&ids, record.data + sizeof(int64_t));
         }
     }
-    application->row = 0;
-    ok = ok && facts_read(decider->db, &decider->facts, error) &&
-         selection_read(decider->db, &ids, apply_to_payment, application, error) &&
-         make_changes(decider, application->changes, &application->missed, error);
+    ok = ok && apply_to_ids(application, &ids);
+    for (int round = 1; ok && application->again.length > 0; round++)
+        ok = round < CLOSE_ROUNDS
+                 ? apply_to_ids(application, &application->again)
+                 : error_set(&decider->error, "retries keep overtaking this; run it again");
     buffer_free(&record);
     buffer_free(&ids);
     return ok;
@@ -232,23 +321,24 @@ static bool apply_to_page(struct application *application, uint64_t *position, s
 bool decide_apply(struct decider *decider)
 {
     enum verb verb = decider->instruction.verb;
-    if (decider->count > 0 && asks_stripe(verb) && !decider->stripe) {
-        decider->stripe = account_connect(decider->db, decider->settings, &decider->error);
-        if (!decider->stripe)
-            return false;
-    }
-    struct application application = {.decider = decider, .changes = json_array()};
+    size_t at_once = inquiries_at_once(verb);
+    struct application application = {.decider = decider,
+                                      .changes = json_array(),
+                                      .inquiries = must_alloc(at_once, sizeof(struct inquiry))};
     bool ok = true;
     for (uint64_t position = 0; ok && position < scratch_end(&decider->shown);)
-        ok = apply_to_page(&application, &position, asks_stripe(verb) ? 1 : PAGE_ROWS);
+        ok = apply_to_page(&application, &position, at_once > 0 ? at_once : PAGE_ROWS);
+    rate_share_leave(&decider->share);
     json_decref(application.changes);
+    free(application.inquiries);
+    buffer_free(&application.again);
     /* A payment of a paused run that a worker took meanwhile is that worker's to hold. */
     if (application.missed > 0 && verb != VERB_PAUSE_RUN)
-        decider->listener->refused(decider,
-                                   decider->selection.id_count == 1
-                                       ? decider->selection.ids[0]
-                                       : output_count_of(application.missed, "payment").text,
-                                   "changed meanwhile, so passed over; look again");
+        decider->listener->refused(
+            decider,
+            decider->selection.id_count == 1 ? decider->selection.ids[0]
+                                             : output_count_of(application.missed, "payment").text,
+            SETBACK_PASSING, "changed meanwhile, so passed over; look again");
     return ok;
 }
 

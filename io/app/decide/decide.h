@@ -2,8 +2,8 @@
  * Nothing here prints or prompts, and memory does not grow with the number of payments. */
 #pragma once
 
+#include "io/app/recovery/rate_share.h"
 #include "io/ledger/selection.h"
-#include "io/stripe/client.h"
 #include "io/sys/scratch.h"
 
 /* Payments of a preview that are alike. */
@@ -18,15 +18,26 @@ struct decide_group {
 
 struct decider;
 
+/* What a refusal means for the same decision later. */
+enum setback {
+    SETBACK_FINAL,   /* it stands until a person does something */
+    SETBACK_CARD,    /* it stands for that payment method */
+    SETBACK_PASSING, /* Stripe could not tell yet, or the payment has changed */
+};
+
 /* Whoever decides. */
 struct decide_listener {
     /* The decision was not carried out for `subject`: an id, or a number of payments. */
-    void (*refused)(struct decider *decider, const char *subject, const char *why);
+    void (*refused)(struct decider *decider, const char *subject, enum setback setback,
+                    const char *why);
     void (*is_met)(const struct stored_payment *payment);
     void (*canceled_unseen)(const char *id);
     /* Whether somebody else's charges of the same amount were for something else. */
     bool (*are_unrelated)(struct decider *decider, const char *id, const char *charges,
                           struct error *why);
+    /* The client for the next requests, asked often; NULL ends the decision. Without this function
+     * the decider has a client and a part of the rate of its own. */
+    struct stripe_client *(*stripe)(struct decider *decider, struct error *error);
 };
 
 /* The caller sets the first part, and zeroes the rest. */
@@ -47,7 +58,8 @@ struct decider {
     int64_t unseen_canceled;
     struct facts facts;           /* as last read */
     struct stripe_client *stripe; /* once it was needed */
-    struct error error;           /* of whichever step was false */
+    struct rate_share share;
+    struct error error; /* of whichever step was false */
 };
 
 /* Leaves the connection open. */

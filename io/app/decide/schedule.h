@@ -1,8 +1,24 @@
-/* Retries by the policy's schedule. */
+/* Retries by the policy's schedule: the decision of `retry`, with nobody to ask. */
 #pragma once
 
 #include "io/ledger/db.h"
+#include "io/stripe/client.h"
 
 /* The customer's default payment method may have changed, so their payments on the schedule are
  * looked at soon. It is one statement, and harmless when it comes twice or nothing has changed. */
 MUST_USE bool schedule_note_new_default(PGconn *db, const char *customer_id, struct error *error);
+
+struct schedule_turn {
+    PGconn *db;
+    const struct settings *settings;
+    /* The client for the next requests, asked often; NULL ends the turn. */
+    struct stripe_client *(*stripe)(void *context, struct error *error);
+    void *context;
+    int64_t longest_wait_ms; /* before a payment that came to no end is tried again */
+
+    bool has_more;   /* out */
+    bool has_queued; /* out */
+};
+
+/* Decides on one page of the payments that are due. Two at once do no harm. */
+MUST_USE bool schedule_retry_due(struct schedule_turn *turn, struct error *error);

@@ -1,5 +1,6 @@
 #include "io/app/follow/jobs.h"
 
+#include "io/app/follow/retries.h"
 #include "io/app/follow/stripe_ids.h"
 
 enum {
@@ -7,6 +8,7 @@ enum {
 };
 
 const struct job jobs[] = {
+    {"retries", retries_make_due, 2000, DRAIN_AWAITS},
     {"stripe_ids", stripe_ids_sort, 10000, DRAIN_RUNS},
     {0},
 };

@@ -15,6 +15,8 @@ bool turn_begin(struct turn *turn, const char *job, bool now, bool *is_ours, str
 {
     turn->job = job;
     turn->renewed_ms = clock_steady_ms();
+    if (turn->first_began_ms == 0)
+        turn->first_began_ms = turn->renewed_ms;
     PGresult *row = db_query(turn->db, sql_turn_begin,
                              DB_PARAMS(job, db_flag(now), db_number(WORKER_DEAD_MS).text), error);
     if (!row)

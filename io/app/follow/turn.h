@@ -19,6 +19,7 @@ struct turn {
     const char *job;
     char holder[40];
     int64_t renewed_ms;
+    int64_t first_began_ms; /* of any job */
 };
 
 /* Keeps the lease: call it between steps. False when the worker stops or another process has taken

@@ -22,7 +22,8 @@ WHERE l.payment_id IS NULL AND f.stripe_id = l.stripe_id;
 
 CREATE TEMPORARY TABLE compared ON COMMIT DROP AS
 SELECT l.amount, p.amount AS row_amount, l.state, p.state AS row_state,
-       l.attempt, p.attempt AS row_attempt, l.payment_id, l.stripe_id, l.customer_id, l.currency,
+       l.attempt, p.attempt + chargeonce.is_closed(p.state, p.reason)::integer AS row_attempt,
+       l.payment_id, l.stripe_id, l.customer_id, l.currency,
        l.customer_id IS DISTINCT FROM p.customer_id AND p.customer_id IS NOT NULL AS other_customer,
        p.currency AS row_currency,
        CASE WHEN p.state = 'succeeded' THEN nullif(p.stripe_id, l.stripe_id) END AS row_stripe_id

@@ -17,7 +17,8 @@ RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
     SELECT state = 'declined' OR (state = 'rejected' AND reason = 'no_payment_method')
 $$;
 
--- Unlike any other canceled payment, one that `close` ended may have sent its last attempt.
+-- Unlike any other canceled payment, one that `close` ended may have sent its last attempt. So
+-- add this to the attempt that knows_of_send gets.
 CREATE FUNCTION chargeonce.is_closed(state chargeonce.state, reason text)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
     SELECT coalesce(state = 'canceled' AND reason IN ('paid_elsewhere', 'written_off'), false)

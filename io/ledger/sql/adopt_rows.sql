@@ -38,7 +38,9 @@ WITH changed AS (
         updated_at = now(), actor = a.actor, note = a.note
     FROM at_stripe w, adoption a
     WHERE p.id = w.id AND p.state <> 'succeeded'
-      AND (w.state = 'succeeded' OR NOT chargeonce.knows_of_send(p.state, p.attempt, w.attempt)
+      AND (w.state = 'succeeded'
+           OR NOT chargeonce.knows_of_send(
+               p.state, p.attempt + chargeonce.is_closed(p.state, p.reason)::integer, w.attempt)
            OR (p.state IN ('sending', 'unknown', 'processing') AND p.state <> w.state
                AND p.attempt = w.attempt))
     RETURNING 1)
@@ -62,6 +64,9 @@ ON CONFLICT DO NOTHING;
 UPDATE chargeonce.mismatches m SET closed_at = now() FROM chargeonce.payments p
 WHERE (p.id, p.stripe_id) = (m.payment_id, m.stripe_id) AND p.state = 'succeeded'
   AND closed_at IS NULL;
+
+-- A failed one may have been closed since, so only `retry --schedule` puts it back.
+DELETE FROM chargeonce.retries;
 
 -- An unsent row may have been canceled since.
 WITH changed AS (

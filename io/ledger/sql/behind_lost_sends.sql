@@ -2,4 +2,5 @@
 SELECT count(DISTINCT s.id), min(s.id)
 FROM unnest($1::text[], $2::integer[]) s (id, attempt)
 LEFT JOIN chargeonce.payments p ON p.id = s.id
-WHERE NOT chargeonce.knows_of_send(p.state, p.attempt, s.attempt)
+WHERE NOT chargeonce.knows_of_send(p.state, p.attempt + chargeonce.is_closed(p.state, p.reason)::integer,
+                                   s.attempt)

@@ -1,6 +1,7 @@
 -- Makes the changes $1 (struct change) in the name of the actor $3, the note $4 and the decision $5.
 -- A row must be at the version that was seen, or in one of the states $2. Answers with the number of
 -- rows changed, and of those that were locked. The trigger makes open rows due.
+-- With $6 the schedule asks, and the lock makes `policy unset` come wholly before this or after it.
 WITH wanted AS MATERIALIZED (
     SELECT c.*, p.version AS present_version
     FROM json_to_recordset($1::json)
@@ -8,7 +9,8 @@ WITH wanted AS MATERIALIZED (
             releases boolean, waived_cap text, renews_key_window boolean, stripe_id text,
             starts_attempt boolean, payment_method text, used_method text),
          LATERAL (SELECT version, state FROM chargeonce.payments WHERE id = c.id OFFSET 0) p
-    WHERE p.version = c.version OR p.state = ANY ($2::chargeonce.state[])
+    WHERE (p.version = c.version OR p.state = ANY ($2::chargeonce.state[]))
+      AND (NOT $6 OR EXISTS (SELECT FROM chargeonce.policy WHERE key = 'retry-after' FOR SHARE))
 ), locked AS MATERIALIZED (
     SELECT wanted.* FROM wanted,
          LATERAL (SELECT version FROM chargeonce.payments WHERE id = wanted.id

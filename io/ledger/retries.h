@@ -1,0 +1,26 @@
+/* The payments on the retry schedule. The ledger plans each one's next retry as it fails, in
+ * migrations/0017_retries.sql. */
+#pragma once
+
+#include <jansson.h>
+
+#include "io/ledger/decision.h"
+
+/* Call before a schedule is set, outside a transaction. */
+MUST_USE bool retries_prepare(PGconn *db, struct error *error);
+
+/* Puts the payments of selection_add_change on the schedule, and counts them as selection_change
+ * does. */
+MUST_USE bool retries_add(PGconn *db, const json_t *changes, struct decision *decision,
+                          struct error *error);
+
+MUST_USE bool retries_note_new_default(PGconn *db, const char *customer_id, struct error *error);
+
+/* Up to `limit` ids whose retry is due or whose customer may have a new default, in the first
+ * column. Each comes again after a while unless it changes or is ended below, and at the latest
+ * after `longest_wait_ms`. */
+PGresult *retries_take_due(PGconn *db, int64_t limit, int64_t longest_wait_ms, struct error *error);
+
+/* These end the turn of a payment that was taken, and do nothing if it has changed since. */
+MUST_USE bool retries_await_card(PGconn *db, const char *id, const char *why, struct error *error);
+MUST_USE bool retries_drop(PGconn *db, const char *id, struct error *error);

@@ -1,0 +1,1 @@
+SELECT DISTINCT code FROM chargeonce.dead_letters ORDER BY 1

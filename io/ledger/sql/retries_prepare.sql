@@ -1,0 +1,1 @@
+SELECT chargeonce.prepare_schedule()

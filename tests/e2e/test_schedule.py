@@ -1,0 +1,186 @@
+"""Workers retry soft declines by the policy's schedule, and nothing else."""
+
+import json
+
+import pytest
+
+from harness import command, commands, wait_until
+from harness.faults import wait_for_held_calls, wait_for_states
+from harness.ledger import column, state_of
+
+
+@pytest.fixture
+def world(make_world):
+    world = make_world(partitions=1)
+    world.run("migrate")
+    return world
+
+
+def declined(code, **more):
+    return {"do": "decline", "decline_code": code, **more}
+
+
+SOFT = declined("insufficient_funds")
+
+
+def schedule(world, waits):
+    world.run("policy", "set", f"retry-after={waits}", "--yes")
+
+
+def let_days_pass(world, days):
+    world.sql("UPDATE chargeonce.retries SET due_at = due_at - %s * interval '1 day'", days)
+
+
+def stages(world):
+    return dict(world.sql("SELECT id, stage FROM chargeonce.collection"))
+
+
+def tries(world):
+    return {name: found["count"] for name, found in world.stub.requests().items()}
+
+
+def test_soft_declines_are_retried_after_each_wait_and_others_never(world):
+    results = world.create_topic("_results")
+    world.configure(results_topic=results.name)
+    schedule(world, "1d,3d")
+    scripts = {
+        "recovers": [SOFT, SOFT],
+        "never_pays": [SOFT] * 9,
+        "stolen": [declined("stolen_card")],
+        "needs_customer": [declined("authentication_required")],
+        "advised": [declined("insufficient_funds", advice_code="do_not_try_again")],
+        "invalid": ["reject"],
+    }
+    for name, steps in scripts.items():
+        world.stub.script(name, *steps)
+    world.publish([command(name) for name in scripts])
+    world.drain()
+    for days, count in ((0.9, 1), (0.1, 2), (2.9, 2), (0.1, 3), (90, 3)):
+        let_days_pass(world, days)
+        world.drain()
+        assert tries(world) == dict.fromkeys(scripts, 1) | {"recovers": count, "never_pays": count}
+
+    world.assert_charged([command("recovers")])
+    statuses = [payment["status"] for payment in world.stub.payments("never_pays")]
+    assert statuses == ["canceled", "canceled", "declined"]
+    assert stages(world) == {
+        "recovers": "recovered",
+        "never_pays": "given_up",
+        "invalid": "not_scheduled",
+    } | dict.fromkeys(("stolen", "needs_customer", "advised"), "waiting_for_customer")
+
+    values = [message.value() for message in results.read()]
+    assert not any(b"secret" in value for value in values)
+    events = [e for e in map(json.loads, values) if e["paymentId"] == "never_pays"]
+    failures = [event for event in events if event["state"] == "declined"]
+    assert [event["collection"] for event in failures] == ["scheduled", "scheduled", "given_up"]
+    assert failures[0]["nextRetryAt"] > failures[0]["at"]
+    assert (failures[2]["nextRetryAt"], failures[2]["paymentMethodId"]) == (None, "pm_card_visa")
+    assert {event["actor"] for event in events if event["state"] == "queued"} == {"schedule"}
+
+
+def test_two_running_workers_make_each_retry_once(make_world):
+    world = make_world(partitions=2)
+    world.run("migrate")
+    workers = [world.start_worker(), world.start_worker()]
+    schedule(world, "100ms")
+    sent = commands(80, paymentMethodId=None)
+    for each in sent:
+        world.stub.script(each["orderId"], SOFT)
+    world.publish(sent)
+    wait_for_states(world, succeeded=80)
+    for worker in workers:
+        worker.stop()
+    world.assert_charged(sent)
+    assert set(tries(world).values()) == {2}
+    assert world.sql("SELECT payment_id FROM chargeonce.retries") == []
+
+
+def test_earlier_declines_join_only_when_asked_and_unset_ends_the_schedule(world):
+    sent = [command("asked", runId="nov"), command("left", runId="oct")]
+    for each in sent:
+        world.stub.script(each["orderId"], SOFT, SOFT)
+    world.publish(sent)
+    world.drain()
+    assert "policy set" in world.run("retry", "asked", "--schedule", expect=1).stderr
+    schedule(world, "1ms,1d")
+    assert "1 payment" in world.run("retry", "--schedule", "--run", "nov", "--yes").stdout
+    world.run("sync")
+    assert world.states() == {"queued": 1, "declined": 1}
+    world.drain()
+    assert "0 payments" in world.run("retry", "--schedule", "--run", "nov", "--yes").stdout
+    assert stages(world) == {"asked": "scheduled", "left": "not_scheduled"}
+
+    let_days_pass(world, 2)
+    world.run("policy", "unset", "retry-after", "--yes")
+    world.drain()
+    schedule(world, "1ms")
+    world.drain()
+    assert tries(world) == {"asked": 2, "left": 1}
+    assert set(stages(world).values()) == {"not_scheduled"}
+
+
+def test_a_retry_under_way_is_not_made_once_the_schedule_is_unset(world):
+    schedule(world, "1d")
+    world.stub.script("order", SOFT)
+    world.publish([command("order")])
+    world.drain()
+    let_days_pass(world, 1)
+    world.stub.script_cancel("order", "hang")
+    sync = world.spawn("sync")
+    wait_for_held_calls(world, 1)
+    world.run("policy", "unset", "retry-after", "--yes")
+    world.stub.release()
+    sync.wait()
+    assert state_of(world, "order") == "declined"
+
+
+def test_a_due_retry_obeys_pauses_caps_close_and_other_payments(world):
+    schedule(world, "1d")
+    names = ("paused", "canceled", "capped", "closed", "completed", "by_link", "plain")
+    sent = {name: command(name, 60000 if name == "capped" else 1000, runId=name) for name in names}
+    for name in names:
+        world.stub.script(name, SOFT)
+    world.publish(sent.values())
+    world.drain()
+    let_days_pass(world, 1)
+    world.run("pause", "--run", "paused")
+    world.run("cancel", "--run", "canceled", "--yes")
+    world.run("policy", "set", "cap-charge=usd=500", "--yes")
+    world.run("close", "closed", "--as", "paid-elsewhere")
+    assert world.stub.complete("completed")
+    world.stub.insert("cus_by_link", 1000)
+    world.drain(expect=3)
+
+    world.assert_charged([sent["completed"], sent["plain"]])
+    assert [state_of(world, name) for name in names] == [
+        *("declined", "declined", "held", "canceled", "succeeded", "held", "succeeded")
+    ]
+    assert column(world, "reason", "by_link") == "maybe_paid"
+    assert stages(world)["canceled"] == "not_scheduled"
+    world.run("resume", "--run", "paused", "--yes")
+    world.drain(expect=3)
+    world.assert_charged([sent["completed"], sent["plain"], sent["paused"]])
+
+
+def test_a_retry_that_stripe_cannot_clear_waits_and_is_not_lost(world):
+    schedule(world, "1d")
+    world.stub.script("order", SOFT)
+    world.publish([command("order")])
+    world.drain()
+    let_days_pass(world, 1)
+    world.stub.outage("403", scope="cancels")
+    assert "cannot cancel" in world.run("sync", expect=1).stderr
+    assert stages(world) == {"order": "scheduled"}
+    world.stub.recover()
+    world.drain()
+    world.assert_charged([command("order")])
+
+
+def test_a_restore_takes_payments_off_the_schedule(world):
+    schedule(world, "1d")
+    world.stub.script("order", SOFT)
+    world.publish([command("order")])
+    world.drain()
+    world.run("reconcile", "--adopt")
+    assert stages(world) == {"order": "not_scheduled"}
