@@ -7,6 +7,7 @@
 #include <jansson.h>
 #include <yajl/yajl_parse.h>
 
+#include "core/stripe/event.h"
 #include "core/stripe/kind.h"
 
 /* The objects and arrays that are entered. All others are skipped whole. */
@@ -22,6 +23,11 @@ enum place {
     PLACE_ERROR,
     PLACE_ERROR_INTENT,
     PLACE_INVOICE_SETTINGS,
+    PLACE_EVIDENCE,
+    PLACE_EVENT,
+    PLACE_EVENT_DATA,
+    PLACE_EVENT_OBJECT,
+    PLACE_EVENT_CHANGES,
 };
 
 /* What a member is for. A value of another type is ignored. */
@@ -30,15 +36,17 @@ struct target {
     size_t size;
     int64_t *number;
     bool *flag;
+    bool *flag_given;
     enum place place;
 };
 
 struct reader {
     struct stripe_body *body;
     struct stripe_page *page;
-    struct stripe_object *object; /* the root or the item */
+    struct stripe_object *object; /* the root, or the item, or the object of an event */
     struct stripe_object *item;
-    enum place places[6]; /* outside, root, data, item, last error, its method */
+    struct stripe_event *event;
+    enum place places[8]; /* outside, root, data, event, its data, object, last error, its method */
     size_t depth;
     size_t skipped_depth;
     struct target target;
@@ -53,8 +61,18 @@ struct key {
 #define TEXT(member) ((struct target){.text = (member), .size = sizeof(member)})
 #define NUMBER(member) ((struct target){.number = &(member)})
 #define FLAG(member) ((struct target){.flag = &(member)})
+#define FLAG_IF_GIVEN(member) ((struct target){.flag = &(member), .flag_given = &member##_given})
 #define ENTER(inner) ((struct target){.place = (inner)})
 #define IGNORE ((struct target){0})
+
+static struct target in_reversal(struct stripe_object *object, struct key key)
+{
+    return IS("charge")             ? TEXT(object->charge_id)
+           : IS("reason")           ? TEXT(object->reason)
+           : IS("failure_reason")   ? TEXT(object->failure_code)
+           : IS("evidence_details") ? ENTER(PLACE_EVIDENCE)
+                                    : IGNORE;
+}
 
 static struct target in_payment(struct stripe_object *object, struct key key)
 {
@@ -73,14 +91,16 @@ static struct target in_payment(struct stripe_object *object, struct key key)
            : IS("outcome")            ? ENTER(PLACE_OUTCOME)
            : IS("metadata")           ? ENTER(PLACE_METADATA)
            : IS("last_payment_error") ? ENTER(PLACE_LAST_ERROR)
-                                      : IGNORE;
+           : IS("amount_refunded")    ? NUMBER(payment->amount_refunded)
+           : IS("captured")           ? FLAG_IF_GIVEN(object->is_captured)
+                                      : in_reversal(object, key);
 }
 
 static struct target in_root(struct stripe_body *body, struct key key)
 {
     return IS("error")              ? ENTER(PLACE_ERROR)
            : IS("data")             ? ENTER(PLACE_DATA)
-           : IS("has_more")         ? FLAG(body->has_more)
+           : IS("has_more")         ? FLAG_IF_GIVEN(body->has_more)
            : IS("deleted")          ? FLAG(body->deleted)
            : IS("default_source")   ? TEXT(body->default_source)
            : IS("invoice_settings") ? ENTER(PLACE_INVOICE_SETTINGS)
@@ -117,6 +137,15 @@ static struct target in_error(struct stripe_error *error, struct key key)
                                   : IGNORE;
 }
 
+static struct target in_event(struct stripe_event *event, struct key key)
+{
+    return IS("id")        ? TEXT(event->id)
+           : IS("type")    ? TEXT(event->type)
+           : IS("created") ? NUMBER(event->created_s)
+           : IS("data")    ? ENTER(PLACE_EVENT_DATA)
+                           : IGNORE;
+}
+
 static bool is_extra(const struct reader *reader, struct key key)
 {
     const char *extra = reader->page ? reader->page->extra_key : NULL;
@@ -131,6 +160,7 @@ static struct target target_of(struct reader *reader, struct key key)
     case PLACE_ROOT:
         return in_root(body, key);
     case PLACE_ITEM:
+    case PLACE_EVENT_OBJECT:
         return in_payment(object, key);
     case PLACE_METADATA: {
         struct target target = in_metadata(object, key);
@@ -150,6 +180,17 @@ static struct target target_of(struct reader *reader, struct key key)
                               : IGNORE;
     case PLACE_INVOICE_SETTINGS:
         return IS("default_payment_method") ? TEXT(body->default_method) : IGNORE;
+    case PLACE_EVIDENCE:
+        return IS("due_by") ? NUMBER(object->respond_by_s) : IGNORE;
+    case PLACE_EVENT:
+        return in_event(reader->event, key);
+    case PLACE_EVENT_DATA:
+        return IS("object")                ? ENTER(PLACE_EVENT_OBJECT)
+               : IS("previous_attributes") ? ENTER(PLACE_EVENT_CHANGES)
+                                           : IGNORE;
+    case PLACE_EVENT_CHANGES:
+        reader->event->changes_default_card |= IS("invoice_settings") || IS("default_source");
+        return IGNORE;
     default:
         return IGNORE;
     }
@@ -204,8 +245,8 @@ static int on_boolean(void *context, int value)
     struct reader *reader = context;
     if (reader->target.flag)
         *reader->target.flag = value;
-    if (reader->target.flag == &reader->body->has_more)
-        reader->body->has_more_given = true;
+    if (reader->target.flag_given)
+        *reader->target.flag_given = true;
     return on_other(context);
 }
 
@@ -224,8 +265,12 @@ static int on_object(void *context)
     struct reader *reader = context;
     enum place place = reader->target.place == PLACE_DATA ? PLACE_OUTSIDE : reader->target.place;
     if (!on_other(reader))
-        place = reader->depth == 0 ? PLACE_ROOT : PLACE_ITEM;
-    if (place == PLACE_ITEM) {
+        place = reader->depth == 0          ? PLACE_ROOT
+                : reader->page->visit_event ? PLACE_EVENT
+                                            : PLACE_ITEM;
+    if (place == PLACE_EVENT)
+        *reader->event = (struct stripe_event){0};
+    if (place == PLACE_ITEM || place == PLACE_EVENT) {
         *reader->item = (struct stripe_object){0};
         reader->object = reader->item;
     }
@@ -246,12 +291,45 @@ static int on_array(void *context)
     return 1;
 }
 
-static bool visit_item(struct reader *reader)
+static bool visit_reversal(const struct stripe_object *object, struct stripe_page *page)
 {
-    struct stripe_page *page = reader->page;
-    struct stripe_payment *payment = &reader->item->payment;
-    reader->object = &reader->body->root;
-    if (!stripe_body_finish_payment(reader->item))
+    const struct stripe_payment *fields = &object->payment;
+    struct reversal reversal = {.is_dispute = text_equal(object->kind, "dispute"),
+                                .amount = fields->amount,
+                                .created_s = fields->created_s,
+                                .respond_by_s = object->respond_by_s};
+    if (!fields->id[0] || !(reversal.is_dispute || text_equal(object->kind, "refund")))
+        return false;
+    text_copy(reversal.id, sizeof reversal.id, fields->id);
+    text_copy(reversal.currency, sizeof reversal.currency, fields->currency);
+    text_copy(reversal.charge_id, sizeof reversal.charge_id, object->charge_id);
+    text_copy(reversal.intent_id, sizeof reversal.intent_id, fields->payment_intent);
+    stripe_body_copy_words(reversal.status, sizeof reversal.status, fields->status);
+    stripe_body_copy_words(reversal.reason, sizeof reversal.reason,
+                           object->failure_code[0] ? object->failure_code : object->reason);
+    text_copy(page->last_id, sizeof page->last_id, reversal.id);
+    page->visit_reversal(page->context, &reversal);
+    return true;
+}
+
+static bool visit_event(struct stripe_event *event, const struct stripe_object *object,
+                        struct stripe_page *page)
+{
+    if (!event->id[0] || !event->type[0])
+        return false;
+    event->object = object->payment;
+    text_copy(event->charge_id, sizeof event->charge_id, object->charge_id);
+    text_copy(page->last_id, sizeof page->last_id, event->id);
+    page->visit_event(page->context, event);
+    return true;
+}
+
+bool stripe_body_visit(struct stripe_object *object, struct stripe_page *page)
+{
+    struct stripe_payment *payment = &object->payment;
+    if (page->visit_reversal)
+        return visit_reversal(object, page);
+    if (!stripe_body_finish_payment(object))
         return false;
     if (text_equal(page->extra_key, "chargeonce_id"))
         text_copy(payment->extra, sizeof payment->extra, payment->payment_id);
@@ -269,7 +347,12 @@ static int on_end(void *context)
         reader->skipped_depth--;
         return 1;
     }
-    return reader->places[reader->depth--] != PLACE_ITEM || visit_item(reader);
+    enum place place = reader->places[reader->depth--];
+    if (place != PLACE_ITEM && place != PLACE_EVENT)
+        return 1;
+    reader->object = &reader->body->root;
+    return place == PLACE_ITEM ? stripe_body_visit(reader->item, reader->page)
+                               : visit_event(reader->event, reader->item, reader->page);
 }
 
 bool stripe_body_read(const struct stripe_reply *reply, struct stripe_page *page,
@@ -290,7 +373,9 @@ bool stripe_body_read(const struct stripe_reply *reply, struct stripe_page *page
     if (reply->body_length == 0)
         return false;
     struct stripe_object item;
-    struct reader reader = {.body = body, .page = page, .object = &body->root, .item = &item};
+    struct stripe_event event;
+    struct reader reader = {
+        .body = body, .page = page, .object = &body->root, .item = &item, .event = &event};
     yajl_handle parser = yajl_alloc(&callbacks, NULL, &reader);
     INVARIANT(parser != NULL);
     /* The strings that are kept are checked as they are copied. */
@@ -308,6 +393,11 @@ bool stripe_body_finish_payment(struct stripe_object *object)
     const struct stripe_kind *kind = stripe_kind_of_object(object->kind);
     if (!kind || !payment->id[0] || !payment->status[0])
         return false;
+    /* Stripe calls an authorisation succeeded, and one that it has released refunded. */
+    if (object->is_captured_given && !object->is_captured &&
+        text_equal(payment->status, "succeeded"))
+        text_copy(payment->status, sizeof payment->status,
+                  payment->amount_refunded > 0 ? "canceled" : "requires_capture");
     payment->attempt = (int)whole_number(object->attempt, strnlen(object->attempt, 9));
     payment->state = kind->meaning(payment->status, object->has_last_error);
     if (payment->state == STATE_DECLINED) {

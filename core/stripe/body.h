@@ -14,6 +14,12 @@ struct stripe_object {
     char failure_code[64];
     char decline_code[64];
     char message[272];
+    bool is_captured;
+    bool is_captured_given;
+    /* Of a refund or a dispute. */
+    char charge_id[256];
+    char reason[64];
+    int64_t respond_by_s;
 };
 
 struct stripe_error {
@@ -41,12 +47,15 @@ struct stripe_body {
 };
 
 /* False unless the reply's body is one whole JSON object. With a page, visits the list's items
- * and sets `last_id`; an item that is no payment fails the whole. */
+ * and sets `last_id`; an item of another kind fails the whole. */
 MUST_USE bool stripe_body_read(const struct stripe_reply *reply, struct stripe_page *page,
                                struct stripe_body *body);
 
 /* Fills the payment's state, reason, detail and attempt. False unless the object is a payment. */
 MUST_USE bool stripe_body_finish_payment(struct stripe_object *object);
+
+/* Gives a payment, a refund or a dispute to the page's visitor. False unless that takes it. */
+MUST_USE bool stripe_body_visit(struct stripe_object *object, struct stripe_page *page);
 
 /* Somebody else's words, made fit for a log line and a ledger row. */
 void stripe_body_copy_words(char *to, size_t size, const char *words);

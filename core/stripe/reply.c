@@ -25,6 +25,11 @@ static bool is_success(const struct stripe_reply *reply)
     return reply->status >= 200 && reply->status < 300;
 }
 
+bool stripe_is_ours(const struct stripe_payment *payment, const char *ledger_name)
+{
+    return payment->payment_id[0] && text_equal(payment->ledger_name, ledger_name);
+}
+
 bool stripe_refuses_key(const struct stripe_reply *reply)
 {
     return reply->delivery == DELIVERY_ANSWERED && (reply->status == 401 || reply->status == 403);
@@ -259,8 +264,20 @@ enum reply_kind stripe_page_read(const struct stripe_reply *reply, struct stripe
     struct stripe_body body;
     if (!stripe_body_read(reply, &read, &body) || strcmp(body.root.kind, "list") != 0 ||
         !body.has_data || !body.has_more_given || (body.has_more && read.last_id[0] == '\0'))
-        return fail_shape("a list of payments", error);
+        return fail_shape("the list that was asked for", error);
     read.has_more = body.has_more;
     *page = read;
+    return REPLY_OK;
+}
+
+enum reply_kind stripe_item_read(const struct stripe_reply *reply, struct stripe_page *page,
+                                 struct error *error)
+{
+    enum reply_kind verdict = stripe_read_judge(reply, error);
+    if (verdict != REPLY_OK)
+        return verdict;
+    struct stripe_body body;
+    if (!stripe_body_read(reply, NULL, &body) || !stripe_body_visit(&body.root, page))
+        return fail_shape("the object that was asked for", error);
     return REPLY_OK;
 }

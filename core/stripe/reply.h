@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/payment/answer.h"
+#include "core/payment/reversal.h"
 #include "core/stripe/request.h"
 
 enum delivery {
@@ -39,13 +40,14 @@ struct stripe_payment {
     /* SUCCEEDED; DECLINED for canceled, failed, or requires_payment_method with a
      * last_payment_error; PROCESSING for every other status, known or not. */
     enum state state;
-    char status[48];
+    char status[48];  /* of a Charge that is only authorised: as a PaymentIntent would have it */
     char reason[64];  /* of a decline: decline_code, else code, else the status */
     char detail[320]; /* of a decline: Stripe's message and advice */
     char advice[64];  /* of a decline: the bank's, as a code */
     char method[256]; /* that it used, or last failed with */
     char customer_id[256];
     int64_t amount;
+    int64_t amount_refunded; /* of a Charge */
     char currency[4];
     int64_t created_s;
     char payment_intent[256]; /* of a Charge that belongs to one */
@@ -54,6 +56,9 @@ struct stripe_payment {
     int attempt;              /* metadata[chargeonce_attempt]; 0 when absent */
     char extra[2048];         /* metadata[extra_key], for stripe_page_read */
 };
+
+/* Whether it says that this ledger made it. */
+bool stripe_is_ours(const struct stripe_payment *payment, const char *ledger_name);
 
 /* A 401 or a 403. */
 bool stripe_refuses_key(const struct stripe_reply *reply);
@@ -76,15 +81,24 @@ enum reply_kind stripe_payment_read(const struct stripe_reply *reply,
 enum reply_kind stripe_customer_read(const struct stripe_reply *reply, enum stripe_api api,
                                      char method[256], struct error *error);
 
+struct stripe_event;
+
+/* It holds payments, unless one of the other two visitors is set. */
 struct stripe_page {
     const char *extra_key; /* in: a metadata key to copy into `extra`; may be NULL */
-    void (*visit)(void *context, const struct stripe_payment *payment); /* in */
-    void *context;                                                      /* in */
-    bool has_more;                                                      /* out */
+    void (*visit)(void *context, const struct stripe_payment *payment);     /* in */
+    void (*visit_reversal)(void *context, const struct reversal *reversal); /* in */
+    void (*visit_event)(void *context, const struct stripe_event *event);   /* in */
+    void *context;                                                          /* in */
+    bool has_more;                                                          /* out */
     bool is_forbidden; /* out of a pager: the key may not list */
     char last_id[256]; /* out: `starting_after` for the next page */
 };
 
-/* Visits a list's payments, newest first. After a failure, discard what was visited. */
+/* Visits a list's items, newest first. After a failure, discard what was visited. */
 enum reply_kind stripe_page_read(const struct stripe_reply *reply, struct stripe_page *page,
+                                 struct error *error);
+
+/* Visits one payment, refund or dispute, as if it were the item of a page. */
+enum reply_kind stripe_item_read(const struct stripe_reply *reply, struct stripe_page *page,
                                  struct error *error);

@@ -7,6 +7,7 @@
 #include <jansson.h>
 
 #include "core/base/buffer.h"
+#include "core/stripe/cancel.h"
 #include "core/stripe/kind.h"
 
 const char *stripe_api_name(enum stripe_api api)
@@ -92,7 +93,7 @@ char *stripe_charge_body(enum stripe_api api, const struct command *command,
     return buffer_take(&body);
 }
 
-static char *object_path(const char *collection, const char *id)
+char *stripe_object_path(const char *collection, const char *id)
 {
     struct buffer path = {0};
     buffer_add_text(&path, "/v1/");
@@ -103,18 +104,23 @@ static char *object_path(const char *collection, const char *id)
 
 char *stripe_customer_path(const char *customer_id)
 {
-    return object_path("customers", customer_id);
+    return stripe_object_path("customers", customer_id);
 }
 
 char *stripe_payment_path(enum stripe_api api, const char *stripe_id)
 {
-    return object_path(stripe_api_name(api), stripe_id);
+    return stripe_object_path(stripe_api_name(api), stripe_id);
 }
 
 char *stripe_list_path(const struct stripe_listing *listing)
 {
     struct buffer path = {0};
-    buffer_format(&path, "/v1/%s?limit=%d", stripe_api_name(listing->api), listing->limit);
+    buffer_format(&path, "/v1/%s?limit=%d%s",
+                  listing->collection ? listing->collection : stripe_api_name(listing->api),
+                  listing->limit, listing->filter ? listing->filter : "");
+    if (listing->paid_id)
+        add_text(&path, stripe_is_intent(listing->paid_id) ? "&payment_intent=" : "&charge=",
+                 listing->paid_id);
     add_text(&path, "&customer=", listing->customer_id);
     if (listing->created_from_s > 0)
         add_number(&path, "&created%5Bgte%5D=", listing->created_from_s);

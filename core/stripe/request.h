@@ -29,10 +29,14 @@ char *stripe_charge_body(enum stripe_api api, const struct command *command,
 
 /* Paths, from "/v1/" on, with every value escaped. */
 char *stripe_customer_path(const char *customer_id);
+char *stripe_object_path(const char *collection, const char *id);
 char *stripe_payment_path(enum stripe_api api, const char *stripe_id);
 
 struct stripe_listing {
     enum stripe_api api;
+    const char *collection;     /* in place of the api's, such as "refunds"; may be NULL */
+    const char *filter;         /* more parameters, escaped and each after a '&'; may be NULL */
+    const char *paid_id;        /* the PaymentIntent or Charge of refunds or disputes; NULL: any */
     const char *customer_id;    /* NULL: the whole account */
     int64_t created_from_s;     /* inclusive, in Unix time; 0: no bound */
     int64_t created_before_s;   /* exclusive; 0: no bound */

@@ -9,6 +9,7 @@ struct options {
     const char *since;
     int64_t close_within_ms;
     bool json;
+    bool record;
     bool adopt;
     const char *reason;
 };
@@ -21,6 +22,8 @@ static const struct setting options_table[] = {
     {"close-within", SETTING_DURATION, AT(close_within_ms), "TIME", "1h",
      .help = "Warn of two payments of one customer and amount that are this close."},
     {"json", SETTING_SWITCH, AT(json), .help = "Print JSON, with every finding."},
+    {"record", SETTING_SWITCH, AT(record),
+     .help = "Book the refunds, disputes, settled debits and late payments that the ledger lacks."},
     {"adopt", SETTING_SWITCH, AT(adopt),
      .help = "After a restore: pause, rebuild rows from Stripe and hold the unsent ones."},
     {"reason", SETTING_TEXT, AT(reason), "TEXT", .help = "Why, for the log of --adopt."},
@@ -34,6 +37,8 @@ static bool read_scope(const struct options *options, struct reconcile_scope *sc
         return error_set(error, "give --run or --since, not both");
     if (options->run_id && options->adopt)
         return error_set(error, "--adopt takes no --run: Stripe does not know a payment's run");
+    if (options->record && (options->run_id || options->adopt))
+        return error_set(error, "--record goes alone, or with --since");
     if (options->reason && !options->adopt)
         return error_set(error, "--reason goes with --adopt");
     int64_t now_ms = clock_unix_ms();
@@ -55,6 +60,7 @@ static enum exit_status reconcile(const struct cli_call *call)
     struct error error;
     struct reconciliation reconciliation = {
         .adopts = options->adopt,
+        .records = options->record,
         .reason = options->reason,
         .report = options->json ? reconcile_print_json : reconcile_print_text,
     };

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "io/app/follow/refunded.h"
 #include "io/cli/decide.h"
 
 struct options {
@@ -10,13 +11,33 @@ struct options {
     const char *close_mismatch;
 };
 
+/* The mismatch is closed either way: the person may know better, or have no key at hand. */
+static void say_whether_refunded(const struct decider *decider)
+{
+    struct stripe_payment paid;
+    struct error why;
+    if (!refunded_ask(decider->db, decider->settings, decider->instruction.stripe_id, &paid, &why))
+        output_line("Whether it was refunded is not known: %s.", why.message);
+    else if (paid.amount_refunded >= paid.amount)
+        output_line("It was refunded in full.");
+    else if (paid.amount_refunded > 0)
+        output_line("Only %s of its %s was refunded.",
+                    output_money(paid.amount_refunded, paid.currency).text,
+                    output_money(paid.amount, paid.currency).text);
+    else
+        output_line("It was not refunded: the customer has still paid its %s.",
+                    output_money(paid.amount, paid.currency).text);
+}
+
 static bool close_mismatch(struct dialog *dialog)
 {
     struct decider *decider = &dialog->decider;
     const char *id = decider->selection.ids[0];
     enum check check = decide_close_mismatch(decider);
-    if (check == CHECK_PASSED)
+    if (check == CHECK_PASSED) {
         output_line("Closed the mismatch of %s with %s.", id, decider->instruction.stripe_id);
+        say_whether_refunded(decider);
+    }
     if (check == CHECK_REFUSED)
         decider->listener->refused(decider, id, SETBACK_FINAL, decider->error.message);
     return check != CHECK_FAILED;

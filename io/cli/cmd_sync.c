@@ -1,20 +1,32 @@
 #include "io/app/follow/sync.h"
+#include "io/cli/booked.h"
 #include "io/cli/cli.h"
 #include "io/sys/output.h"
 
 static enum exit_status sync_now(const struct cli_call *call)
 {
     struct error error;
-    if (!sync_run(call->settings, &error))
+    struct sync_report report;
+    if (!sync_run(call->settings, &report, &error))
         return cli_fail(&error);
-    output_line("Done.");
-    return EXIT_DONE;
+    booked_print(&report.booked);
+    if (report.has_queued)
+        output_line("Retries that were due are queued for the workers.");
+    if (report.booked.mismatches > 0)
+        output_line("Stripe has %s that the ledger contradicts. See `chargeonce status`.",
+                    output_count_of(report.booked.mismatches, "payment").text);
+    if (report.trouble.has_gap)
+        output_line("Stripe forgot some events before they were read. "
+                    "`chargeonce reconcile --record` books what they said.");
+    return report.booked.mismatches > 0 || report.trouble.has_gap ? EXIT_ATTENTION : EXIT_DONE;
 }
 
 const struct cli_command cmd_sync = {
     .name = "sync",
     .group = CLI_CHECK,
-    .summary = "Catch up with Stripe now.",
-    .description = "Does at once what running workers do in the background.",
+    .summary = "Book refunds, disputes and late outcomes from Stripe now.",
+    .description = "Does at once what running workers do in the background: it follows Stripe's "
+                   "events, and queues the retries that are due. Run it before `run --drain`, "
+                   "which follows no events. Exits 3 when it finds a mismatch, or events are lost.",
     .run = sync_now,
 };

@@ -1,6 +1,7 @@
 #include "io/cli/reconcile_print.h"
 
 #include "io/app/report/document.h"
+#include "io/cli/booked.h"
 #include "io/sys/output.h"
 
 #define FINDINGS_SHOWN "20"
@@ -99,6 +100,24 @@ static void print_adoption(const json_t *adopted)
     puts("\nThe ledger is paused. Go on with `chargeonce resume --reread`.");
 }
 
+static void print_verdict(const json_t *summary)
+{
+    int64_t mismatches = document_integer(summary, "mismatches");
+    int64_t doubles = document_integer(json_object_get(summary, "counts"), "possible_double");
+    int64_t unbooked = document_integer(json_object_get(summary, "counts"), "not_booked");
+    putchar('\n');
+    if (unbooked > 0)
+        puts("The ledger is behind on refunds or disputes. `chargeonce reconcile --record` books "
+             "them.");
+    if (mismatches > 0)
+        printf("%s mismatch%s.\n", output_count(mismatches).text, mismatches == 1 ? "" : "es");
+    else if (doubles > 0)
+        output_line("No mismatch, but %s to look at.",
+                    output_count_of(doubles, "possible double charge").text);
+    else if (unbooked == 0)
+        puts("The ledger and Stripe agree.");
+}
+
 bool reconcile_print_text(PGconn *db, json_t *summary, struct error *error)
 {
     print_totals(summary);
@@ -107,11 +126,15 @@ bool reconcile_print_text(PGconn *db, json_t *summary, struct error *error)
         if (count > 0 && !print_kind(db, kind, count, error))
             return false;
     }
-    int64_t mismatches = document_integer(summary, "mismatches");
-    if (mismatches == 0)
-        puts("\nThe ledger and Stripe agree.");
-    else
-        printf("\n%s mismatch%s.\n", output_count(mismatches).text, mismatches == 1 ? "" : "es");
+    const json_t *recorded = json_object_get(summary, "recorded");
+    if (recorded) {
+        putchar('\n');
+        booked_print(&(struct booked){.succeeded = document_integer(recorded, "succeeded"),
+                                      .declined = document_integer(recorded, "declined"),
+                                      .refunds = document_integer(recorded, "refunds"),
+                                      .disputes = document_integer(recorded, "disputes")});
+    }
+    print_verdict(summary);
     if (json_object_get(summary, "adopted"))
         print_adoption(json_object_get(summary, "adopted"));
     return true;

@@ -1,5 +1,6 @@
 #include "io/app/follow/jobs.h"
 
+#include "io/app/follow/events.h"
 #include "io/app/follow/retries.h"
 #include "io/app/follow/stripe_ids.h"
 
@@ -8,8 +9,9 @@ enum {
 };
 
 const struct job jobs[] = {
-    {"retries", retries_make_due, 2000, DRAIN_AWAITS},
     {"stripe_ids", stripe_ids_sort, 10000, DRAIN_RUNS},
+    {"events", events_follow, 3000, DRAIN_SKIPS},
+    {"retries", retries_make_due, 2000, DRAIN_AWAITS},
     {0},
 };
 

@@ -19,3 +19,12 @@ bool stripe_ids_sort(struct turn *turn, struct error *error)
     turn->has_more = has_added || has_sorted;
     return ok;
 }
+
+bool stripe_ids_sort_all(PGconn *db, struct error *error)
+{
+    struct turn turn = {.db = db, .has_more = true};
+    bool ok = true;
+    while (ok && turn.has_more)
+        ok = stripe_ids_sort(&turn, error);
+    return ok;
+}

@@ -4,3 +4,6 @@
 #include "io/app/follow/turn.h"
 
 MUST_USE bool stripe_ids_sort(struct turn *turn, struct error *error);
+
+/* All of it, for a command that is about to look for many ids. */
+MUST_USE bool stripe_ids_sort_all(PGconn *db, struct error *error);

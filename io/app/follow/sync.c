@@ -2,6 +2,7 @@
 
 #include "io/app/follow/jobs.h"
 #include "io/app/recovery/account.h"
+#include "io/ledger/facts.h"
 #include "io/ledger/ledger.h"
 
 static bool run_jobs(struct turn *turn, struct error *error)
@@ -13,11 +14,14 @@ static bool run_jobs(struct turn *turn, struct error *error)
     return ok;
 }
 
-bool sync_run(struct settings *settings, struct error *error)
+bool sync_run(struct settings *settings, struct sync_report *report, struct error *error)
 {
     struct turn turn = {settings, ledger_join(settings, error), .stop_fd = -1, .is_sync = true};
     turn.stripe = turn.db ? account_connect(turn.db, settings, error) : NULL;
     bool ok = turn.stripe && run_jobs(&turn, error);
+    *report = (struct sync_report){.booked = turn.booked, .has_queued = turn.has_queued};
+    ok = ok && events_read_trouble(turn.db, &report->trouble, error) &&
+         (turn.booked.mismatches == 0 || facts_await_workers(turn.db, error));
     turn_free(&turn);
     return ok;
 }

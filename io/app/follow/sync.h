@@ -1,7 +1,13 @@
 /* `chargeonce sync`: runs every job now, to its end. */
 #pragma once
 
-#include "core/settings/settings.h"
+#include "io/app/follow/events.h"
+
+struct sync_report {
+    struct booked booked;
+    struct events_trouble trouble;
+    bool has_queued;
+};
 
 /* A job that fails does not keep the others from running. */
-MUST_USE bool sync_run(struct settings *settings, struct error *error);
+MUST_USE bool sync_run(struct settings *settings, struct sync_report *report, struct error *error);

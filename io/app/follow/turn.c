@@ -1,10 +1,19 @@
 #include "io/app/follow/turn.h"
 
 #include <poll.h>
+#include <stdlib.h>
 
 #include "core/payment/timing.h"
 #include "generated/sql.h"
+#include "io/ledger/policy.h"
 #include "io/sys/clock.h"
+
+enum {
+    TURN_MS = 3000
+};
+
+/* Of the rate, while workers wait for it. */
+static const double background_share = 0.03;
 
 bool turn_wait(const struct turn *turn, int64_t wait_ms)
 {
@@ -14,6 +23,9 @@ bool turn_wait(const struct turn *turn, int64_t wait_ms)
 bool turn_begin(struct turn *turn, const char *job, bool now, bool *is_ours, struct error *error)
 {
     turn->job = job;
+    turn->is_cut_short = turn->key_is_refused = false;
+    turn->share = (struct rate_share){0};
+    turn->began_ms = clock_steady_ms();
     turn->renewed_ms = clock_steady_ms();
     if (turn->first_began_ms == 0)
         turn->first_began_ms = turn->renewed_ms;
@@ -27,7 +39,7 @@ bool turn_begin(struct turn *turn, const char *job, bool now, bool *is_ours, str
     return true;
 }
 
-bool turn_renew(struct turn *turn, struct error *error)
+static bool renew(struct turn *turn, struct error *error)
 {
     if (!turn_wait(turn, 0))
         return error_set(error, "the worker is stopping");
@@ -41,16 +53,53 @@ bool turn_renew(struct turn *turn, struct error *error)
            (is_ours || error_set(error, "another process has taken over, after a long wait here"));
 }
 
-struct stripe_client *turn_stripe(struct turn *turn, struct error *error)
+bool turn_renew(struct turn *turn, struct error *error)
 {
+    turn->is_cut_short = !renew(turn, error);
+    return !turn->is_cut_short;
+}
+
+bool turn_is_over(struct turn *turn)
+{
+    bool is_over = !turn->is_sync && clock_steady_ms() - turn->began_ms >= TURN_MS;
+    turn->has_more |= is_over;
+    return is_over;
+}
+
+static bool prepare_share(struct turn *turn, struct error *error)
+{
+    struct policy in_force;
     if (!turn->stripe)
         turn->stripe = stripe_client_create(turn->settings, error);
-    turn->share.db = turn->db;
-    turn->share.stripe = turn->stripe;
-    turn->share.rate = turn->settings->stripe_rate;
-    return turn->stripe && rate_share_renew(&turn->share, error) && turn_renew(turn, error)
-               ? turn->stripe
-               : NULL;
+    if (!turn->stripe || !policy_read_in_force(turn->db, turn->settings, &in_force, error))
+        return false;
+    stripe_client_set_rate(turn->stripe, 0);
+    turn->share = (struct rate_share){.db = turn->db,
+                                      .stripe = turn->stripe,
+                                      .rate = in_force.stripe_rate,
+                                      .endpoint_rate = in_force.endpoint_rate,
+                                      .most = turn->is_sync ? 0 : background_share};
+    return true;
+}
+
+struct stripe_client *turn_stripe(struct turn *turn, struct error *error)
+{
+    bool ok = (turn->share.stripe || prepare_share(turn, error)) &&
+              rate_share_renew(&turn->share, error) && turn_renew(turn, error);
+    return ok ? turn->stripe : NULL;
+}
+
+bool turn_read_page(struct turn *turn, struct stripe_pager *pager, struct stripe_page *page,
+                    struct error *error)
+{
+    if (!turn_stripe(turn, error))
+        return false;
+    char *path = stripe_pager_path(pager);
+    struct stripe_reply reply = stripe_client_get(turn->stripe, path);
+    free(path);
+    bool ok = stripe_pager_read(pager, &reply, page, error) == REPLY_OK;
+    turn->key_is_refused |= page->is_forbidden;
+    return ok;
 }
 
 void turn_end(struct turn *turn, int64_t due_in_ms)

@@ -14,6 +14,8 @@ const struct finding_kind finding_kinds[] = {
     {"wrong_stripe_id", true, "Paid, but not by the payment that the ledger names"},
     {"possible_double", false,
      "Same customer and amount close together, under different ids or none"},
+    {"refunded_double", false, "Paid more than once, and refunded"},
+    {"not_booked", false, "Refunds and disputes that the ledger lacks, or has otherwise"},
     {"import_not_found", false, "Imported as paid, but not found at Stripe"},
     {"closed", false, "Mismatches that an operator has closed"},
     {0},

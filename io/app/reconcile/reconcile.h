@@ -8,6 +8,7 @@
 struct reconciliation {
     struct reconcile_scope scope;
     bool adopts;
+    bool records;       /* books what the events would have */
     const char *reason; /* for the log of an adoption; may be NULL */
     /* Borrows the summary of findings_compute, and may use findings_visit. */
     bool (*report)(PGconn *db, json_t *summary, struct error *error);

@@ -35,18 +35,25 @@ UPDATE compared SET row_stripe_id = NULL FROM intents
 WHERE row_stripe_id IS NOT NULL AND (charge_id, intent_id) = (row_stripe_id, stripe_id);
 ANALYZE compared;
 
+-- The payments that were refunded in full.
+CREATE TEMPORARY TABLE refunded ON COMMIT DROP AS
+SELECT l.stripe_id, l.customer_id FROM listed l JOIN listed_reversals r ON r.paid_id = l.stripe_id
+WHERE r.kind = 'refund' AND takes_money
+GROUP BY l.stripe_id, l.customer_id, l.amount HAVING sum(r.amount) >= l.amount;
+ANALYZE refunded;
+
 -- The customer, amount, currency and state are Stripe's.
 CREATE TEMPORARY TABLE findings (
     kind        text COLLATE "C" NOT NULL,
     payment_id  text COLLATE "C",
     stripe_ids  text[] COLLATE "C" NOT NULL,
-    state       chargeonce.state,
+    state       text,
     customer_id text COLLATE "C",
     amount      bigint,
     currency    text COLLATE "C"
 ) ON COMMIT DROP;
 
--- A refund leaves a payment succeeded, so only an operator can say that a surplus one is dealt with.
+-- An operator has said that these surplus payments are dealt with.
 WITH closed AS (
     DELETE FROM compared c USING flagged f
     WHERE (f.payment_id, f.stripe_id) = (c.payment_id, c.stripe_id) AND is_closed
@@ -83,6 +90,21 @@ FROM compared c LEFT JOIN recorded r ON r.id = c.payment_id
 WHERE state = 'succeeded' AND row_stripe_id IS NOT NULL
   AND NOT EXISTS (SELECT FROM findings f WHERE f.payment_id = c.payment_id AND kind = 'paid_twice');
 
+UPDATE findings SET kind = 'refunded_double'
+WHERE kind = 'paid_twice'
+  AND (SELECT count(*) FROM unnest(stripe_ids) id
+       WHERE id NOT IN (SELECT stripe_id FROM refunded)) <= 1;
+
+-- Of a row's own payment. What the ledger has heard since the listing began is newer than that.
+INSERT INTO findings
+SELECT 'not_booked', c.payment_id, ARRAY[l.stripe_id], concat_ws('_', l.kind, l.status),
+       customer_id, l.amount, c.currency
+FROM scope, listed_reversals l JOIN compared c ON c.stripe_id = l.paid_id
+     LEFT JOIN chargeonce.reversals r ON r.stripe_id = l.stripe_id
+WHERE row_state = 'succeeded' AND row_stripe_id IS NULL
+  AND (r.amount, r.status) IS DISTINCT FROM (l.amount, coalesce(l.status, ''))
+  AND coalesce(r.updated_at < began_at, true);
+
 INSERT INTO findings (kind, payment_id, stripe_ids)
 SELECT CASE (SELECT reason FROM chargeonce.payments p WHERE p.id = r.id)
        WHEN 'imported' THEN 'import_not_found' ELSE 'not_paid' END,
@@ -107,19 +129,28 @@ WHERE c.state = 'processing' AND c.stripe_id IS DISTINCT FROM p.stripe_id
                   WHERE (h.payment_id, h.state) = (c.payment_id, 'declined')
                     AND h.stripe_id = c.stripe_id);
 
--- The signature of a double charge under different ids or none, whoever made it.
+-- The signature of a double charge under different ids or none, whoever made it. Refunded payments
+-- are paired in a round of their own, so that one of them hides no pair around it.
 INSERT INTO findings
-SELECT 'possible_double', coalesce(payment_id, previous_payment_id),
+SELECT kind, coalesce(payment_id, previous_payment_id),
        ARRAY[previous_stripe_id, stripe_id], state, customer_id, amount, currency
 FROM scope,
-     (SELECT payment_id, stripe_id, state, customer_id, amount, currency, created_s,
+     (SELECT kind, payment_id, stripe_id, state, customer_id, amount, currency, created_s,
              lag(stripe_id) OVER same AS previous_stripe_id,
              lag(payment_id) OVER same AS previous_payment_id,
              created_s - lag(created_s) OVER same AS gap_s
-      FROM listed WHERE state = 'succeeded' AND customer_id IS NOT NULL
-      WINDOW same AS (PARTITION BY amount, customer_id, currency ORDER BY created_s, stripe_id)) pair
+      FROM (SELECT 'possible_double' AS kind, * FROM listed l
+            WHERE NOT EXISTS (SELECT FROM refunded r WHERE r.stripe_id = l.stripe_id)
+            UNION ALL
+            SELECT 'refunded_double', * FROM listed
+            WHERE customer_id IN (SELECT customer_id FROM refunded)) rounds
+      WHERE state = 'succeeded' AND customer_id IS NOT NULL
+      WINDOW same AS (PARTITION BY amount, customer_id, currency, kind
+                      ORDER BY created_s, stripe_id)) pair
 WHERE gap_s <= close_within_s AND created_s >= since_s
   AND (payment_id = previous_payment_id) IS NOT TRUE
+  AND (kind = 'possible_double' OR stripe_id IN (SELECT stripe_id FROM refunded)
+       OR previous_stripe_id IN (SELECT stripe_id FROM refunded))
   AND (scope.run_id IS NULL OR scope.run_id IN (
       SELECT run_id FROM chargeonce.payments WHERE id IN (payment_id, previous_payment_id)));
 ANALYZE findings;

@@ -6,29 +6,33 @@
 
 #include "core/stripe/match.h"
 #include "generated/sql.h"
+#include "io/app/follow/booking.h"
 #include "io/app/recovery/rate_share.h"
-#include "io/app/recovery/witness.h"
 #include "io/ledger/policy.h"
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
 
 enum {
-    PAGE_SIZE = 100,
     PROGRESS_LOG_MS = 10000,
 };
 
 struct sides {
     struct reconcile_scope scope;
     const char *ledger_name;
+    struct rate_share share;
+    struct booking booking; /* of no use while its `booked` is NULL */
+    int64_t from_s;
+    int64_t began_ms;
     struct spool recorded;
     struct spool listed;
     struct spool intents;
+    struct spool reversals;
 };
 
 /* One endpoint's listing, while it runs. */
 struct walk {
     struct sides *sides;
-    struct rate_share *share;
+    const char *name;
     enum stripe_api api;
     int64_t count;
     time_t oldest_s;
@@ -75,11 +79,12 @@ static void note_listed(void *context, const struct stripe_payment *payment)
     struct sides *sides = walk->sides;
     walk->count++;
     walk->oldest_s = payment->created_s;
+    booking_add_payment(&sides->booking, payment);
     if (walk->api == STRIPE_CHARGES && payment->payment_intent[0]) {
         spool_add(&sides->intents, DB_PARAMS(payment->id, payment->payment_intent));
         return;
     }
-    bool ours = witness_is_ours(payment, sides->ledger_name);
+    bool ours = stripe_is_ours(payment, sides->ledger_name);
     struct db_number attempt = db_number(max_i64(payment->attempt, 1));
     spool_add(&sides->listed,
               DB_PARAMS(db_number(payment->amount).text, db_number(payment->created_s).text,
@@ -89,14 +94,37 @@ static void note_listed(void *context, const struct stripe_payment *payment)
                         ours ? NULL : payment->ledger_name));
 }
 
+static void note_reversal(void *context, const struct reversal *reversal)
+{
+    struct walk *walk = context;
+    struct reversal_meaning meaning = reversal_judge(reversal);
+    walk->count++;
+    walk->oldest_s = reversal->created_s;
+    booking_add_reversal(&walk->sides->booking, reversal);
+    spool_add(&walk->sides->reversals,
+              DB_PARAMS(db_number(reversal->amount).text, db_flag(meaning.takes_money),
+                        reversal->id,
+                        reversal->intent_id[0] ? reversal->intent_id : reversal->charge_id,
+                        meaning.kind, reversal->status));
+}
+
+/* The ledger's side was read before this row was paid. */
+static void note_booked(void *context, const struct stripe_payment *payment)
+{
+    struct sides *sides = context;
+    if (payment->created_s >= sides->scope.since_s)
+        spool_add(&sides->recorded, DB_PARAMS(payment->payment_id, payment->id,
+                                              db_number(payment->amount).text, payment->currency));
+}
+
 static void show_progress(struct walk *walk)
 {
     char reached[32] = "";
     struct tm time;
     if (gmtime_r(&walk->oldest_s, &time))
         strftime(reached, sizeof reached, "%Y-%m-%d %H:%M", &time);
-    char *line = must_format("listed %" PRId64 " %s, back to %s UTC", walk->count,
-                             stripe_api_name(walk->api), reached);
+    char *line =
+        must_format("listed %" PRId64 " %s, back to %s UTC", walk->count, walk->name, reached);
     log_progress(line);
     if (!log_is_terminal() && clock_steady_ms() - walk->logged_ms >= PROGRESS_LOG_MS) {
         log_line(LEVEL_INFO, "reconcile_progress", "%s", line);
@@ -108,85 +136,97 @@ static void show_progress(struct walk *walk)
 static bool turn_page(void *context)
 {
     struct walk *walk = context;
+    struct booking *booking = &walk->sides->booking;
     show_progress(walk);
-    walk->stopped = !rate_share_renew(walk->share, walk->error);
+    walk->stopped = (booking->booked && !booking_commit(booking, walk->error)) ||
+                    !rate_share_renew(&walk->sides->share, walk->error);
+    booking_begin(booking);
     return !walk->stopped;
 }
 
-/* An endpoint is left out only when the key may not read it and the ledger has never used it. */
-static bool may_skip(const struct rate_share *share, enum stripe_api api)
+static bool is_unused(PGconn *db, const char *endpoint)
 {
     struct error ignored;
-    char *path = stripe_list_path(&(struct stripe_listing){.api = api, .limit = 1});
-    struct stripe_reply reply = stripe_client_get(share->stripe, path);
-    free(path);
-    if (stripe_read_judge(&reply, &ignored) != REPLY_FORBIDDEN)
-        return false;
     bool used = true;
-    return db_read_exists(share->db, sql_sides_endpoint_used, DB_PARAMS(stripe_api_name(api)),
-                          &used, &ignored) &&
+    return db_read_exists(db, sql_sides_endpoint_used, DB_PARAMS(endpoint), &used, &ignored) &&
            !used;
 }
 
-static bool list_endpoint(struct sides *sides, struct rate_share *share,
-                          struct stripe_listing listing, bool required, struct error *error)
+/* A list that is not required is left out if the key may not read it and no payment was made there.
+ */
+static bool list(struct sides *sides, struct stripe_listing listing, bool required,
+                 struct error *error)
 {
+    const char *name = listing.collection ? listing.collection : stripe_api_name(listing.api);
     struct walk walk = {.sides = sides,
-                        .share = share,
+                        .name = name,
                         .api = listing.api,
                         .logged_ms = clock_steady_ms(),
                         .error = error};
-    struct stripe_page page = {.visit = note_listed, .context = &walk};
-    const char *name = stripe_api_name(listing.api);
-    bool ok = rate_share_renew(share, error) &&
-              stripe_client_list(share->stripe, listing, &page, turn_page, error) && !walk.stopped;
+    struct stripe_page page = {.visit = note_listed,
+                               .visit_reversal = listing.collection ? note_reversal : NULL,
+                               .context = &walk};
+    listing.created_from_s = sides->from_s;
+    booking_begin(&sides->booking);
+    bool ok = rate_share_renew(&sides->share, error) &&
+              stripe_client_list(sides->share.stripe, listing, &page, turn_page, error) &&
+              !walk.stopped;
     log_progress(NULL);
     if (ok)
         log_line(LEVEL_INFO, "reconcile_progress", "listed %" PRId64 " %s", walk.count, name);
-    else if (!required && walk.count == 0 && may_skip(share, listing.api))
-        log_line(LEVEL_WARN, "endpoint_skipped",
-                 "the key may not list %s, so payments made there are left out", name);
+    else if (!required && walk.count == 0 && page.is_forbidden &&
+             (listing.collection || is_unused(sides->share.db, name)))
+        log_line(LEVEL_WARN, "endpoint_skipped", "the key may not list %s, so %s are left out",
+                 name, listing.collection ? "they" : "payments made there");
     else
-        return error_set(error, "the listing of %s failed after %" PRId64 " payments: %s", name,
-                         walk.count, error->message);
+        return error_set(error, "the listing of %s failed after %" PRId64 " %s: %s", name,
+                         walk.count, listing.collection ? name : "payments", error->message);
     return true;
 }
 
 /* Both endpoints, because a ledger that lost rows cannot say which ones it used. */
-static bool read_listed(struct sides *sides, struct rate_share *share, enum stripe_api used,
-                        int64_t from_s, struct error *error)
+static bool read_listed(struct sides *sides, enum stripe_api used, struct error *error)
 {
     static const enum stripe_api apis[] = {STRIPE_PAYMENT_INTENTS, STRIPE_CHARGES};
     bool ok = true;
-    for (size_t i = 0; ok && i < COUNT_OF(apis); i++) {
-        struct stripe_listing listing = {
-            .api = apis[i], .created_from_s = from_s, .limit = PAGE_SIZE};
-        ok = list_endpoint(sides, share, listing, apis[i] == used, error);
-    }
-    rate_share_leave(share);
+    for (size_t i = 0; ok && i < COUNT_OF(apis); i++)
+        ok = list(sides, (struct stripe_listing){.api = apis[i]}, apis[i] == used, error);
+    rate_share_leave(&sides->share);
     return ok;
 }
 
 struct sides *sides_read(PGconn *db, struct stripe_client *stripe, const struct settings *settings,
-                         struct reconcile_scope scope, struct error *error)
+                         struct reconcile_scope scope, struct booked *booked, struct error *error)
 {
     struct policy in_force;
     if (!policy_read_in_force(db, settings, &in_force, error))
         return NULL;
     struct sides *sides = must_alloc(1, sizeof *sides);
-    *sides = (struct sides){.scope = scope, .ledger_name = settings->ledger_name};
-    struct rate_share share = {.db = db,
-                               .stripe = stripe,
-                               .rate = in_force.stripe_rate,
-                               .endpoint_rate = in_force.endpoint_rate};
-    int64_t from_s = 0;
+    *sides = (struct sides){
+        .scope = scope,
+        .ledger_name = settings->ledger_name,
+        .share = {db, stripe, .rate = in_force.stripe_rate,
+                  .endpoint_rate = in_force.endpoint_rate},
+        .booking = {db, settings->ledger_name, booked, .paid = note_booked, .context = sides},
+        .began_ms = clock_steady_ms(),
+    };
     if (spool_open(&sides->recorded, error) && spool_open(&sides->listed, error) &&
-        spool_open(&sides->intents, error) && read_recorded(sides, db, false, error) &&
-        find_start(db, scope, &from_s, error) &&
-        read_listed(sides, &share, settings->stripe_api, from_s, error))
+        spool_open(&sides->intents, error) && spool_open(&sides->reversals, error) &&
+        read_recorded(sides, db, false, error) && find_start(db, scope, &sides->from_s, error) &&
+        read_listed(sides, settings->stripe_api, error))
         return sides;
     sides_destroy(sides);
     return NULL;
+}
+
+bool sides_read_reversals(struct sides *sides, struct booked *booked, struct error *error)
+{
+    bool required = sides->booking.booked != NULL;
+    sides->booking.booked = booked;
+    bool ok = list(sides, (struct stripe_listing){.collection = "refunds"}, required, error) &&
+              list(sides, (struct stripe_listing){.collection = "disputes"}, required, error);
+    rate_share_leave(&sides->share);
+    return ok;
 }
 
 void sides_destroy(struct sides *sides)
@@ -196,6 +236,8 @@ void sides_destroy(struct sides *sides)
     spool_close(&sides->recorded);
     spool_close(&sides->listed);
     spool_close(&sides->intents);
+    spool_close(&sides->reversals);
+    booking_free(&sides->booking);
     free(sides);
 }
 
@@ -207,12 +249,15 @@ bool sides_add_adopted(struct sides *sides, PGconn *db, struct error *error)
 bool sides_load(struct sides *sides, PGconn *db, struct error *error)
 {
     return db_script(db, sql_sides_tables, error) &&
-           db_run(db, "INSERT INTO scope VALUES ($1, $2, $3)",
+           db_run(db,
+                  "INSERT INTO scope VALUES ($1, $2, $3, now() - $4 * interval '1 millisecond')",
                   DB_PARAMS(sides->scope.run_id, db_number(sides->scope.since_s).text,
-                            db_number(sides->scope.close_within_ms / 1000).text),
+                            db_number(sides->scope.close_within_ms / 1000).text,
+                            db_number(clock_steady_ms() - sides->began_ms).text),
                   error) &&
            spool_copy(&sides->recorded, db, "COPY recorded FROM STDIN", error) &&
            spool_copy(&sides->listed, db, "COPY listed FROM STDIN", error) &&
            spool_copy(&sides->intents, db, "COPY intents FROM STDIN", error) &&
-           db_script(db, "ANALYZE scope, recorded, listed, intents", error);
+           spool_copy(&sides->reversals, db, "COPY listed_reversals FROM STDIN", error) &&
+           db_script(db, "ANALYZE scope, recorded, listed, intents, listed_reversals", error);
 }

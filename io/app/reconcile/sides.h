@@ -3,6 +3,7 @@
 #pragma once
 
 #include "io/app/reconcile/spool.h"
+#include "io/ledger/afterwards.h"
 #include "io/stripe/client.h"
 
 /* With neither a run nor a time, it is the whole ledger and the whole account. */
@@ -14,10 +15,15 @@ struct reconcile_scope {
 
 struct sides;
 
-/* NULL unless every page was read. Call outside a transaction. Borrows the scope's run. */
+/* NULL unless every page was read. Call outside a transaction. Borrows the scope's run.
+ * Unless `booked` is NULL, outcomes that the ledger lacks are booked as they are listed. */
 struct sides *sides_read(PGconn *db, struct stripe_client *stripe, const struct settings *settings,
-                         struct reconcile_scope scope, struct error *error);
+                         struct reconcile_scope scope, struct booked *booked, struct error *error);
 void sides_destroy(struct sides *sides);
+
+/* Likewise adds Stripe's refunds and disputes. A list that the key may not read is left out, unless
+ * sides_read was booking. */
+MUST_USE bool sides_read_reversals(struct sides *sides, struct booked *booked, struct error *error);
 
 /* Adds to the ledger's side the rows that the latest adoption made paid. */
 MUST_USE bool sides_add_adopted(struct sides *sides, PGconn *db, struct error *error);

@@ -6,7 +6,8 @@ SET LOCAL jit = off;
 CREATE TEMPORARY TABLE scope (
     run_id         text COLLATE "C",
     since_s        bigint NOT NULL,
-    close_within_s bigint NOT NULL
+    close_within_s bigint NOT NULL,
+    began_at       timestamptz NOT NULL
 ) ON COMMIT DROP;
 
 -- The rows in scope that had succeeded before the listing began.
@@ -36,4 +37,14 @@ CREATE TEMPORARY TABLE listed (
 CREATE TEMPORARY TABLE intents (
     charge_id text COLLATE "C" NOT NULL,
     intent_id text COLLATE "C" NOT NULL
+) ON COMMIT DROP;
+
+-- Refunds and disputes, with the columns of chargeonce.reversals.
+CREATE TEMPORARY TABLE listed_reversals (
+    amount      bigint NOT NULL,
+    takes_money boolean NOT NULL,
+    stripe_id   text COLLATE "C" NOT NULL,
+    paid_id     text COLLATE "C",
+    kind        text NOT NULL,
+    status      text
 ) ON COMMIT DROP;

@@ -12,11 +12,6 @@ enum {
     OURS_WANTED = 100,
 };
 
-bool witness_is_ours(const struct stripe_payment *payment, const char *ledger_name)
-{
-    return payment->payment_id[0] && text_equal(payment->ledger_name, ledger_name);
-}
-
 static enum check ask_kafka(PGconn *db, rd_kafka_t *kafka, const struct settings *settings,
                             struct error *error)
 {
@@ -73,7 +68,7 @@ struct sample {
 static void sample_payment(void *context, const struct stripe_payment *payment)
 {
     struct sample *sample = context;
-    if (!witness_is_ours(payment, sample->ledger_name))
+    if (!stripe_is_ours(payment, sample->ledger_name))
         return;
     db_array_add(&sample->ids, payment->payment_id);
     db_array_add_integer(&sample->attempts, max_i64(payment->attempt, 1));

@@ -19,6 +19,3 @@ MUST_USE bool witness_check_stripe(PGconn *db, struct stripe_client *stripe,
 MUST_USE enum check witness_ask_stripe(PGconn *db, struct stripe_client *stripe,
                                        const struct settings *settings, struct error *doubt,
                                        struct error *error);
-
-/* Whether Stripe's payment says that this ledger made it. */
-bool witness_is_ours(const struct stripe_payment *payment, const char *ledger_name);

@@ -1,4 +1,4 @@
--- Money that came back after a charge, as Stripe last showed it (core/payment/afterwards.h).
+-- Money that came back after a charge, as Stripe last showed it (core/payment/reversal.h).
 CREATE TABLE chargeonce.reversals (
     amount         bigint NOT NULL,
     created_at     timestamptz NOT NULL,  -- at Stripe
@@ -39,6 +39,39 @@ SELECT p.id, p.run_id, p.currency, coalesce(r.refunded, 0) AS refunded,
 FROM chargeonce.payments p
 LEFT JOIN chargeonce.reversed r ON (r.payment_id, r.paid_id) = (p.id, p.stripe_id);
 
+-- The event of a refund or a dispute repeats the payment's fields at a higher version, so that a
+-- consumer which keeps the highest version of each payment has its present amounts.
+CREATE FUNCTION chargeonce.write_reversal_result() RETURNS trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'chargeonce.payments'::regclass
+                                            AND tgname = 'result_of_update') THEN
+        RETURN NULL;
+    END IF;
+    UPDATE chargeonce.payments SET version = version + 1
+    WHERE id = new.payment_id AND stripe_id = new.paid_id;
+    INSERT INTO chargeonce.results (key, event)
+    SELECT new.payment_id, to_json(event)
+    FROM (SELECT concat_ws(':', id, version, new.stripe_id) AS "resultId", id AS "paymentId",
+                 version, state, attempt, customer_id AS "customerId", amount AS "amountCents",
+                 p.currency, event_id AS "eventId", p.run_id AS "runId", stripe_id AS "stripeId",
+                 reason, NULL AS actor, chargeonce.utc_text(now()) AS at,
+                 refunded AS "refundedCents", disputed AS "disputedCents", net AS "netCents",
+                 json_build_object('kind', new.kind, 'stripeId', new.stripe_id,
+                                   'status', new.status, 'amountCents', new.amount,
+                                   'reason', new.reason,
+                                   'respondBy', chargeonce.utc_text(new.respond_by)) AS reversal
+          FROM chargeonce.payments p JOIN chargeonce.net_amounts USING (id)
+          WHERE id = new.payment_id AND stripe_id = new.paid_id) event;
+    RETURN NULL;
+END $$;
+REVOKE ALL ON FUNCTION chargeonce.write_reversal_result FROM PUBLIC;
+
+CREATE TRIGGER result_of_insert AFTER INSERT ON chargeonce.reversals FOR EACH ROW
+EXECUTE FUNCTION chargeonce.write_reversal_result();
+CREATE TRIGGER result_of_update AFTER UPDATE ON chargeonce.reversals FOR EACH ROW
+WHEN (new.version <> old.version) EXECUTE FUNCTION chargeonce.write_reversal_result();
+
 -- The leases and the timetable of the background jobs (io/app/follow/jobs.h).
 CREATE TABLE chargeonce.jobs (
     name       text PRIMARY KEY,
@@ -50,7 +83,16 @@ CREATE TABLE chargeonce.jobs (
 -- One row: how far Stripe's events are booked.
 CREATE TABLE chargeonce.follower (
     only_row       boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-    booked_until   timestamptz,  -- NULL: from the ledger's beginning
+    booked_until   timestamptz,  -- the start of the latest whole pass through the list
+    settled_until  timestamptz NOT NULL,  -- older events were read again, long after they happened
+    -- The pass that is under way, from the newest event back to pass_from.
+    pass_began_at  timestamptz,
+    pass_from      timestamptz,
+    pass_after     text,
+    pass_pages     integer NOT NULL DEFAULT 0,
+    pass_must_meet timestamptz,  -- newest_at of the pass before, until this one gets there
+    newest_at      timestamptz,  -- of the newest outcome that it saw
+    active_at      timestamptz NOT NULL DEFAULT now(),  -- the latest transaction that it saw
     tried_at       timestamptz,
     succeeded_at   timestamptz,  -- when it last caught up
     failure        text,         -- of the latest try
@@ -61,8 +103,32 @@ CREATE TABLE chargeonce.follower (
     -- The payments after this id predate chargeonce.stripe_ids and are not in it yet. NULL: none.
     indexed_through text COLLATE "C"
 );
-INSERT INTO chargeonce.follower (indexed_through)
-VALUES ((SELECT '' FROM chargeonce.payments LIMIT 1));
+INSERT INTO chargeonce.follower (settled_until, indexed_through)
+SELECT created_at - interval '1 hour', (SELECT '' FROM chargeonce.payments LIMIT 1)
+FROM chargeonce.ledger;
+
+-- The events whose object is to be read. One that is done stays while a pass may meet it again.
+CREATE TABLE chargeonce.cues (
+    happened_at      timestamptz NOT NULL,
+    noted_at         timestamptz NOT NULL DEFAULT now(),
+    object_created_s bigint NOT NULL,
+    refunded         bigint NOT NULL,    -- of a Charge, as the event has it
+    kind             smallint NOT NULL,  -- enum cue_kind of core/stripe/event.h
+    is_done          boolean NOT NULL DEFAULT false,
+    event_id         text COLLATE "C" PRIMARY KEY,
+    object_id        text COLLATE "C" NOT NULL,
+    intent_id        text COLLATE "C",
+    charge_id        text COLLATE "C"
+);
+CREATE INDEX cues_next ON chargeonce.cues (kind, object_created_s) WHERE NOT is_done;
+CREATE INDEX cues_object ON chargeonce.cues (object_id) WHERE NOT is_done;
+
+-- While the follower keeps up, a worker's own poll of a debit is only the backstop.
+CREATE FUNCTION chargeonce.debits_are_followed() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM chargeonce.follower
+                   WHERE failure IS NULL AND booked_until > now() - interval '30 minutes');
+END $$;
 
 -- Finds payments by Stripe id. An index on payments.stripe_id would end the heap-only update, and
 -- cost a random write for each payment. Here a statement adds one row for all its payments, to

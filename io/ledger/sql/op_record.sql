@@ -8,8 +8,11 @@ UPDATE chargeonce.payments p
 SET version = p.version + 1, state = r.state, owner = NULL, updated_at = now(),
     stripe_id = r.stripe_id, request_id = coalesce(r.request_id, p.request_id),
     reason = r.reason, detail = r.detail, advice = r.advice, checks = coalesce(r.checks, 0),
-    due_at = now() + r.due_in_ms * interval '1 millisecond'
-                   + coalesce(r.place, 0) * interval '1 microsecond',
+    due_at = now() + CASE
+        WHEN r.state = 'processing' AND r.checks > 0 AND r.stripe_id IS NOT NULL
+             AND chargeonce.debits_are_followed() THEN (12 + 12 * random()) * interval '1 hour'
+        ELSE r.due_in_ms * interval '1 millisecond'
+             + coalesce(r.place, 0) * interval '1 microsecond' END,
     need = CASE WHEN r.place > 0 THEN 'parked'::chargeonce.need END,
     request = CASE WHEN r.state <> 'succeeded' THEN p.request END,
     key_sent_at = CASE WHEN r.forbid_resend IS NULL THEN p.key_sent_at END,
