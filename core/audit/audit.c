@@ -64,12 +64,16 @@ void audit_add_command(struct audit *audit, const struct command *command, int64
 void audit_add_payment(struct audit *audit, const struct stripe_payment *payment)
 {
     audit->payments = make_room(audit->payments, audit->payment_count, sizeof *audit->payments);
+    bool is_uncaptured = text_equal(payment->status, "requires_capture");
     audit->payments[audit->payment_count++] = (struct payment){
         .mark =
             make_mark(payment->customer_id, payment->amount, payment->currency, payment->created_s),
         .stripe_id = must_copy(*payment->payment_intent ? payment->payment_intent : payment->id),
         .tag = *payment->extra ? must_copy(payment->extra) : NULL,
-        .state = payment->state,
+        .state = is_uncaptured ? STATE_DECLINED : payment->state,
+        .is_uncaptured = is_uncaptured,
+        .is_refunded = payment->state == STATE_SUCCEEDED && payment->amount_refunded > 0 &&
+                       payment->amount_refunded >= payment->amount,
     };
 }
 
@@ -121,13 +125,16 @@ void audit_assign(struct payment *payment, struct order *order)
     payment->next = order->payments;
     order->payments = payment;
     order->charges += payment->state == STATE_SUCCEEDED;
+    order->refunded += payment->is_refunded;
+    order->has_uncaptured |= payment->is_uncaptured;
     if (payment->state == STATE_PROCESSING)
         order->doubt = "a payment is still processing";
 }
 
 static void cite(struct audit_finding *finding, const struct payment *payment)
 {
-    if (payment->state != STATE_DECLINED && finding->stripe_id_count < AUDIT_IDS_MAX)
+    if ((payment->state != STATE_DECLINED || payment->is_uncaptured) &&
+        finding->stripe_id_count < AUDIT_IDS_MAX)
         finding->stripe_ids[finding->stripe_id_count++] = payment->stripe_id;
 }
 
@@ -138,10 +145,11 @@ static struct audit_finding conclude(const struct order *order)
         .terms = {order->mark.customer_id, order->mark.amount, order->mark.currency},
         .commands = order->commands,
         .charges = order->charges,
+        .refunded = order->refunded,
     };
     for (const struct payment *payment = order->payments; payment; payment = payment->next)
         cite(&finding, payment);
-    if (order->charges > 1) {
+    if (order->charges - order->refunded > 1) {
         finding.verdict = AUDIT_TWICE;
     } else if (order->doubt) {
         finding.verdict = AUDIT_UNCLEAR;
@@ -150,9 +158,13 @@ static struct audit_finding conclude(const struct order *order)
              payment != order->suspects.end && finding.stripe_id_count < AUDIT_IDS_MAX; payment++)
             if (!payment->assigned)
                 cite(&finding, payment);
+    } else if (order->charges > 1) {
+        finding.verdict = AUDIT_REFUNDED;
     } else if (order->charges == 0) {
         finding.verdict = AUDIT_NEVER;
-        finding.reason = order->payments ? "declined" : "no successful payment";
+        finding.reason = order->has_uncaptured ? "authorised, and not captured"
+                         : order->payments     ? "declined"
+                                               : "no successful payment";
     }
     return finding;
 }

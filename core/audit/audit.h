@@ -17,7 +17,8 @@ struct audit_rules {
 
 enum audit_verdict {
     AUDIT_ONCE,
-    AUDIT_TWICE, /* or more often */
+    AUDIT_TWICE,    /* or more often */
+    AUDIT_REFUNDED, /* twice or more, and at most one was not refunded in full */
     AUDIT_NEVER,
     AUDIT_UNCLEAR,
 };
@@ -32,6 +33,7 @@ struct audit_finding {
     struct terms terms;
     int64_t commands;                      /* how often it was published */
     int64_t charges;                       /* successful payments that are its own */
+    int64_t refunded;                      /* of those, in full */
     const char *reason;                    /* why it is unclear, or was never charged; else NULL */
     const char *stripe_ids[AUDIT_IDS_MAX]; /* its payments, then those that may be */
     size_t stripe_id_count;

@@ -14,8 +14,10 @@ struct mark {
 struct payment {
     struct mark mark;
     char *stripe_id;
-    char *tag; /* the metadata value; may be NULL */
-    enum state state;
+    char *tag;        /* the metadata value; may be NULL */
+    enum state state; /* declined for an authorisation, which has moved no money */
+    bool is_uncaptured;
+    bool is_refunded; /* in full */
     bool assigned;
     struct payment *next; /* of the same order */
 };
@@ -30,6 +32,8 @@ struct order {
     struct mark mark; /* of its first command; borrowed */
     int64_t commands;
     int64_t charges;
+    int64_t refunded;
+    bool has_uncaptured;
     struct payment *payments;
     const char *doubt;
     struct span suspects;

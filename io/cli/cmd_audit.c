@@ -32,6 +32,7 @@ static const struct {
 } verdicts[AUDIT_VERDICT_COUNT] = {
     [AUDIT_ONCE] = {"charged_once", "Charged once"},
     [AUDIT_TWICE] = {"charged_twice", "Charged more than once"},
+    [AUDIT_REFUNDED] = {"charged_twice_refunded", "Charged more than once, and refunded"},
     [AUDIT_NEVER] = {"never_charged", "Never charged"},
     [AUDIT_UNCLEAR] = {"cannot_tell", "Cannot be told"},
 };
@@ -47,11 +48,14 @@ static json_t *finding_json(const struct audit_finding *finding)
     json_t *ids = json_array();
     for (size_t i = 0; i < finding->stripe_id_count; i++)
         json_array_append_new(ids, json_string(finding->stripe_ids[i]));
-    return json_pack("{ss ss sI ss sI sI so ss?}", "id", finding->id, "customer",
-                     finding->terms.customer_id, "amount", (json_int_t)finding->terms.amount,
-                     "currency", finding->terms.currency, "commands", (json_int_t)finding->commands,
-                     "charges", (json_int_t)finding->charges, "stripe_ids", ids, "reason",
-                     finding->reason);
+    json_t *object = json_pack(
+        "{ss ss sI ss sI sI so ss?}", "id", finding->id, "customer", finding->terms.customer_id,
+        "amount", (json_int_t)finding->terms.amount, "currency", finding->terms.currency,
+        "commands", (json_int_t)finding->commands, "charges", (json_int_t)finding->charges,
+        "stripe_ids", ids, "reason", finding->reason);
+    if (finding->refunded > 0)
+        json_object_set_new(object, "refunded", json_integer(finding->refunded));
+    return object;
 }
 
 static void add_table_row(struct table *table, const struct audit_finding *finding)
@@ -68,6 +72,8 @@ static void add_table_row(struct table *table, const struct audit_finding *findi
                       : finding->reason ? ": "
                                         : "",
                       finding->stripe_ids[i]);
+    if (finding->refunded > 0)
+        buffer_format(&evidence, " (%s refunded)", output_count(finding->refunded).text);
     TABLE_ROW(table, finding->id, finding->terms.customer_id,
               output_money(finding->terms.amount, finding->terms.currency).text,
               output_count(finding->commands).text, output_count(finding->charges).text,
@@ -154,7 +160,7 @@ const struct cli_command cmd_audit = {
     .summary = "Find what another consumer charged twice, or never.",
     .description = "Compares the topic with Stripe's payments. It only reads: it needs no ledger, "
                    "joins no group, and a Stripe key that may read Charges is enough. Exits 3 "
-                   "unless every order was charged once.",
+                   "unless every order was charged once, or its surplus refunded.",
     .options = options_table,
     .options_size = sizeof(struct options),
     .run = run_audit,
