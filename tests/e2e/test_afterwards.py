@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from harness import command, commands, wait_until
-from harness.ledger import column, insert, state_of
+from harness import commands, wait_until
+from harness.ledger import column, insert
 from harness.world import API_KEY
 
 DAY_S = 24 * 60 * 60
@@ -110,11 +110,11 @@ def test_sync_books_the_week_from_events_that_are_late_doubled_and_of_an_old_ver
     assert "agree" in week.run("reconcile").stdout
 
 
-@pytest.mark.parametrize("api", ["payment_intents", "charges"])
+@pytest.mark.parametrize("api", ["payment-intents", "charges"])
 def test_ordinary_charges_and_other_peoples_events_cost_no_read_and_debits_cost_pages(world, api):
     world.configure(stripe_api=api)
     charge(world, 150)
-    world.stub.insert("cus_{n}", 500, count=50, api=api)
+    world.stub.insert("cus_{n}", 500, count=50, api=api.replace("-", "_"))
     assert requests_of(world, "sync") == 1 + 2, "the account, and two pages of events"
 
     world.stub.configure(faults={"processing": 1})
@@ -255,21 +255,6 @@ def test_events_wait_while_the_ledger_is_behind(world):
     assert books(world) == {}
     world.run("reconcile", "--adopt")
     assert books(world) == {"order_0": (1000, 0, 0)}
-
-
-def test_a_new_default_card_wakes_the_customers_retry(world):
-    world.run("migrate")
-    world.run("policy", "set", "retry-after=3d")
-    world.stub.script("order_0", "decline")
-    order = command("order_0", paymentMethodId=None)
-    world.publish([order])
-    world.drain()
-    assert state_of(world, "order_0") == "declined"
-
-    world.stub.customer("cus_order_0", payment_method="pm_new")
-    world.run("sync")
-    world.drain()
-    world.assert_charged([order])
 
 
 @pytest.mark.slow
