@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from harness import commands, wait_until
-from harness.ledger import column, insert
+from harness import command, commands, wait_until
+from harness.ledger import column, insert, state_of
 from harness.world import API_KEY
 
 DAY_S = 24 * 60 * 60
@@ -255,6 +255,21 @@ def test_events_wait_while_the_ledger_is_behind(world):
     assert books(world) == {}
     world.run("reconcile", "--adopt")
     assert books(world) == {"order_0": (1000, 0, 0)}
+
+
+def test_a_new_default_card_wakes_the_customers_retry(world):
+    world.run("migrate")
+    world.run("policy", "set", "retry-after=3d", "--yes")
+    world.stub.script("order_0", "decline")
+    order = command("order_0", paymentMethodId=None)
+    world.publish([order])
+    world.drain()
+    assert state_of(world, "order_0") == "declined"
+
+    world.stub.customer("cus_order_0", payment_method="pm_new")
+    world.run("sync")
+    world.drain()
+    world.assert_charged([order])
 
 
 @pytest.mark.slow

@@ -49,10 +49,10 @@ Test(stripe_request, an_id_stays_in_its_place_in_a_path)
     expect_text(stripe_payment_path(STRIPE_CHARGES, "ch_1"), "/v1/charges/ch_1");
     expect_text(stripe_list_path(&(struct stripe_listing){.limit = 1}),
                 "/v1/payment_intents?limit=1");
-    expect_text(
-        stripe_list_path(&(struct stripe_listing){STRIPE_CHARGES, "a&b", 10, 20, "ch_1", 100}),
-        "/v1/charges?limit=100&customer=a%26b&created%5Bgte%5D=10&created%5Blt%5D=20"
-        "&starting_after=ch_1");
+    expect_text(stripe_list_path(&(struct stripe_listing){STRIPE_CHARGES, .customer_id = "a&b", 10,
+                                                          20, "ch_1", 100}),
+                "/v1/charges?limit=100&customer=a%26b&created%5Bgte%5D=10&created%5Blt%5D=20"
+                "&starting_after=ch_1");
 }
 
 Test(stripe_request, api_names_read_back)
