@@ -16,6 +16,7 @@ static const char *const names[] = {
     [FIELD_IDEMPOTENCY_KEY] = "idempotencyKey",
     [FIELD_RUN_ID] = "runId",
     [FIELD_DESCRIPTION] = "description",
+    [FIELD_STRIPE_OPTIONS] = "stripeOptions",
     [FIELD_METADATA] = "metadata",
 };
 
@@ -82,7 +83,7 @@ static bool check_mapping(const char *mapping, struct error *error)
         return error_set(error,
                          "--field %s is not NAME=SOURCE with one of the names orderId, eventId, "
                          "customerId, amountCents, currency, paymentMethodId, idempotencyKey, "
-                         "runId, description, metadata or, for files, amount",
+                         "runId, description, metadata, stripeOptions or, for files, amount",
                          refusal_show_text(mapping).text);
     if (*source == '\0')
         return error_set(error, "--field %s has no source; give a name or a /json/pointer",

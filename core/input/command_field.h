@@ -15,6 +15,7 @@ enum command_field {
     FIELD_IDEMPOTENCY_KEY,
     FIELD_RUN_ID,
     FIELD_DESCRIPTION,
+    FIELD_STRIPE_OPTIONS,
     FIELD_METADATA,
 };
 

@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "core/input/command_field.h"
+#include "core/input/ignored_fields.h"
 #include "core/payment/money.h"
+#include "core/payment/stripe_options.h"
 
 /* Stripe's limits. Three of its 50 pairs are ours. */
 enum {
@@ -23,6 +25,7 @@ struct reading {
     char digits[FIELD_METADATA][24];
     char scoped_id[COMMAND_SCOPED_ID_BYTES_MAX + 1];
     char *metadata;
+    char *options;
 };
 
 static json_t *value_of(const struct reading *reading, enum command_field field)
@@ -275,13 +278,19 @@ struct command *command_from_json(const struct command_rules *rules, const json_
                                   struct refusal *refusal)
 {
     struct reading reading = {.rules = rules, .object = object, .refusal = refusal};
-    bool valid = read_order(&reading) && read_customer(&reading) && scope_id(&reading) &&
-                 read_amount(&reading) && read_currency(&reading) &&
-                 read_short_text(&reading, FIELD_PAYMENT_METHOD_ID, COMMAND_ID_BYTES_MAX,
-                                 &reading.command.payment_method) &&
-                 read_key(&reading) && read_id(&reading, FIELD_RUN_ID, &reading.command.run_id) &&
-                 read_description(&reading) && read_metadata(&reading);
+    bool valid =
+        read_order(&reading) && read_customer(&reading) && scope_id(&reading) &&
+        read_amount(&reading) && read_currency(&reading) &&
+        read_short_text(&reading, FIELD_PAYMENT_METHOD_ID, COMMAND_ID_BYTES_MAX,
+                        &reading.command.payment_method) &&
+        read_key(&reading) && read_id(&reading, FIELD_RUN_ID, &reading.command.run_id) &&
+        read_description(&reading) && read_metadata(&reading) &&
+        stripe_options_read(value_of(&reading, FIELD_STRIPE_OPTIONS), &reading.options, refusal);
+    reading.command.options = reading.options;
+    if (rules->ignored)
+        ignored_fields_note(rules, object);
     struct command *command = valid ? command_copy(&reading.command) : NULL;
     free(reading.metadata);
+    free(reading.options);
     return command;
 }

@@ -9,6 +9,7 @@ enum {
     COMMAND_DEPTH_MAX = 32,
 };
 
+struct buffer;
 struct json_t;
 
 enum command_format {
@@ -24,7 +25,8 @@ struct command_rules {
     bool scope_by_customer;    /* --id-scope customer */
     const char *const *fields; /* "NAME=/json/pointer" or "NAME=member", from --field */
     size_t field_count;
-    struct where where; /* command_parse and command_from_json do not apply it */
+    struct where where;     /* command_parse and command_from_json do not apply it */
+    struct buffer *ignored; /* gathers the names of members that are not read; may be NULL */
 };
 
 /* Refuses an unknown or repeated NAME, a malformed pointer or a bad currency.

@@ -50,17 +50,28 @@ static const char *source_of(const struct command_rules *rules, enum column colu
     return NULL;
 }
 
-/* A copy of KEY from "metadata.KEY" or "metadata[KEY]"; NULL for any other name. */
-static char *metadata_key(const char *name)
+/* A copy of KEY from "FIELD.KEY" or "FIELD[KEY]"; NULL for any other name. */
+static char *item_key(const char *name)
 {
-    size_t prefix = strlen("metadata");
+    size_t prefix = strcspn(name, ".[");
     size_t length = strlen(name);
-    if (length < prefix + 2 || strncasecmp(name, "metadata", prefix) != 0)
-        return NULL;
     bool bracketed = name[prefix] == '[' && name[length - 1] == ']';
-    if (!bracketed && name[prefix] != '.')
+    if (length < prefix + 2 || (!bracketed && name[prefix] != '.'))
         return NULL;
     return must_format("%.*s", (int)(length - prefix - 1 - bracketed), name + prefix + 1);
+}
+
+static enum column item_column(const char *name)
+{
+    char *key = item_key(name);
+    char *field = must_format("%.*s", (int)strcspn(name, ".["), name);
+    enum column column = !key                                      ? COLUMN_IGNORED
+                         : strcasecmp(field, "metadata") == 0      ? COLUMN_METADATA_ITEM
+                         : csv_names_match(field, "stripeOptions") ? COLUMN_OPTION_ITEM
+                                                                   : COLUMN_IGNORED;
+    free(field);
+    free(key);
+    return column;
 }
 
 enum column csv_column_named(const struct command_rules *rules, const char *name)
@@ -76,10 +87,7 @@ enum column csv_column_named(const struct command_rules *rules, const char *name
         if (!replaced && csv_names_match(name, csv_column_field(column)))
             return column;
     }
-    char *key = metadata_key(name);
-    enum column column = key ? COLUMN_METADATA_ITEM : COLUMN_IGNORED;
-    free(key);
-    return column;
+    return item_column(name);
 }
 
 static const char *name_of(const struct csv_header *header, enum column column)
@@ -139,8 +147,8 @@ bool csv_header_read(struct csv_header *header, const struct command_rules *rule
         const char *name = cells[i].text;
         enum column holds = csv_column_named(rules, name);
         header->columns[i].holds = holds;
-        header->columns[i].name =
-            holds == COLUMN_METADATA_ITEM ? metadata_key(name) : must_copy(name);
+        bool is_item = holds == COLUMN_METADATA_ITEM || holds == COLUMN_OPTION_ITEM;
+        header->columns[i].name = is_item ? item_key(name) : must_copy(name);
         if (holds == COLUMN_IGNORED && *name)
             buffer_format(&ignored, "%s%s", ignored.length ? ", " : "", name);
     }

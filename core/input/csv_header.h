@@ -9,7 +9,7 @@ struct cell {
     size_t length;
 };
 
-/* Takes every value of enum command_field, and has three more. */
+/* Takes every value of enum command_field, and has four more. */
 enum column {
     COLUMN_ORDER = FIELD_ORDER_ID,
     COLUMN_EVENT = FIELD_EVENT_ID,
@@ -17,9 +17,11 @@ enum column {
     COLUMN_MINOR_AMOUNT = FIELD_AMOUNT_CENTS,
     COLUMN_CURRENCY = FIELD_CURRENCY,
     COLUMN_KEY = FIELD_IDEMPOTENCY_KEY,
+    COLUMN_OPTIONS = FIELD_STRIPE_OPTIONS,
     COLUMN_METADATA = FIELD_METADATA,
     COLUMN_MAJOR_AMOUNT,
     COLUMN_METADATA_ITEM, /* "metadata.KEY" or "metadata[KEY]"; there may be many */
+    COLUMN_OPTION_ITEM,   /* the same of "stripeOptions" */
     COLUMN_IGNORED,
 };
 
@@ -27,7 +29,7 @@ struct csv_header {
     size_t count;
     struct csv_column {
         enum column holds;
-        char *name; /* as written; the key alone for an item of metadata */
+        char *name; /* as written; the key alone for an item */
     } * columns;
     char *ignored; /* the names of the ignored columns, or NULL */
 };

@@ -14,6 +14,7 @@
 struct draft {
     json_t *fields;
     json_t *metadata;
+    json_t *options;
     const char *major_amount;
     struct refusal *refusal;
 };
@@ -72,25 +73,28 @@ static bool check_id(const char *field, const char *id, struct refusal *refusal)
     return true;
 }
 
-static bool add_metadata(struct draft *draft, const char *text)
+static bool add_items(struct draft *draft, json_t *group, const char *field, const char *text)
 {
     json_t *items = json_text_read(text, strlen(text), draft->refusal);
-    bool added = json_object_update(draft->metadata, items) == 0;
+    bool added = json_object_update(group, items) == 0;
     json_decref(items);
-    return added || refuse(draft->refusal, "metadata", "type", "metadata is not a JSON object");
+    return added || refuse(draft->refusal, field, "type", "%s is not a JSON object", field);
 }
 
 static bool add_cell(struct draft *draft, const struct csv_column *column, const struct cell *cell)
 {
-    if (column->holds == COLUMN_METADATA)
-        return add_metadata(draft, cell->text);
-    bool is_item = column->holds == COLUMN_METADATA_ITEM;
+    bool is_option = column->holds == COLUMN_OPTIONS || column->holds == COLUMN_OPTION_ITEM;
+    json_t *group = is_option ? draft->options : draft->metadata;
+    const char *group_name = is_option ? "stripeOptions" : "metadata";
+    if (column->holds == COLUMN_METADATA || column->holds == COLUMN_OPTIONS)
+        return add_items(draft, group, group_name, cell->text);
+    bool is_item = column->holds == COLUMN_METADATA_ITEM || column->holds == COLUMN_OPTION_ITEM;
     const char *field = is_item ? column->name : csv_column_field(column->holds);
-    if (json_object_set_new(is_item ? draft->metadata : draft->fields, field,
+    if (json_object_set_new(is_item ? group : draft->fields, field,
                             json_stringn(cell->text, cell->length)) != 0)
         return refuse(draft->refusal, "row", "encoding",
                       "%s is not UTF-8; save the file as \"CSV UTF-8\"",
-                      is_item ? "metadata" : field);
+                      is_item ? group_name : field);
     if (column->holds == COLUMN_MAJOR_AMOUNT)
         draft->major_amount = cell->text;
     bool is_id = column->holds == COLUMN_ORDER || column->holds == COLUMN_EVENT ||
@@ -114,6 +118,8 @@ static bool add_cells(struct draft *draft, const struct csv_header *header,
                           "with a comma in quotes",
                           cells[i].text);
     }
+    if (json_object_size(draft->options) > 0)
+        json_object_set(draft->fields, "stripeOptions", draft->options);
     return json_object_size(draft->metadata) == 0 ||
            json_object_set(draft->fields, "metadata", draft->metadata) == 0;
 }
@@ -167,7 +173,7 @@ struct command *csv_row_read(const struct csv_header *header, const struct comma
                                              : "; the row is cut short, or is no payment");
         return NULL;
     }
-    struct draft draft = {json_object(), json_object(), NULL, refusal};
+    struct draft draft = {json_object(), json_object(), json_object(), NULL, refusal};
     bool complete = add_cells(&draft, header, cells) && check_filled(&draft, rules) &&
                     convert_amount(&draft, rules);
     struct command_rules own_names = *rules;
@@ -176,5 +182,6 @@ struct command *csv_row_read(const struct csv_header *header, const struct comma
         complete ? command_from_json(&own_names, draft.fields, refusal) : NULL;
     json_decref(draft.fields);
     json_decref(draft.metadata);
+    json_decref(draft.options);
     return command;
 }

@@ -44,6 +44,7 @@ struct file_reader {
     char separator;
     struct csv_splitter *splitter;
     struct csv_header header;
+    struct buffer ignored_fields;
     int64_t open_line; /* where the row under way starts; 0 between rows */
 };
 
@@ -69,6 +70,7 @@ void file_reader_destroy(struct file_reader *reader)
     csv_splitter_destroy(reader->splitter);
     csv_header_free(&reader->header);
     buffer_free(&reader->text);
+    buffer_free(&reader->ignored_fields);
     free(reader);
 }
 
@@ -89,7 +91,7 @@ bool file_reader_check_run(const char *run_id, struct error *error)
 
 const char *file_reader_ignored_columns(const struct file_reader *reader)
 {
-    return reader->header.ignored;
+    return reader->stage == STAGE_JSON ? reader->ignored_fields.data : reader->header.ignored;
 }
 
 static void put_in_run(struct file_row *row, const char *run_id)
@@ -122,6 +124,7 @@ static bool read_json(struct file_reader *reader, int64_t line, const char *text
                       struct error *error)
 {
     struct file_row row = {.line = line};
+    reader->rules.ignored = &reader->ignored_fields;
     row.command = command_parse(&reader->rules, text, length, &row.refusal);
     return emit(reader, &row, error);
 }

@@ -13,6 +13,7 @@ struct command *command_copy(const struct command *command)
         &fields.id,          &fields.order_id,       &fields.event_id,
         &fields.customer_id, &fields.payment_method, &fields.idempotency_key,
         &fields.run_id,      &fields.description,    &fields.metadata,
+        &fields.options,
     };
     size_t size = sizeof fields;
     for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -40,6 +41,8 @@ char *command_to_json(const struct command *command)
         command->payment_method, "idempotencyKey", command->idempotency_key, "runId",
         command->run_id, "description", command->description, "metadata",
         command->metadata ? json_loads(command->metadata, 0, NULL) : NULL);
+    if (command->options)
+        json_object_set_new(object, "stripeOptions", json_loads(command->options, 0, NULL));
     char *text = json_dumps(object, JSON_COMPACT);
     INVARIANT(text != NULL);
     json_decref(object);

@@ -22,6 +22,7 @@ struct command {
     const char *run_id;
     const char *description;
     const char *metadata; /* a compact JSON object of strings */
+    const char *options;  /* as stripe_options_read gives them */
 };
 
 /* A deep copy, for a command whose strings are borrowed. */

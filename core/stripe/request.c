@@ -73,6 +73,25 @@ static void add_metadata(struct buffer *body, const char *metadata)
     json_decref(pairs);
 }
 
+static void add_options(struct buffer *body, const char *options)
+{
+    json_t *pairs = json_loads(options, 0, NULL);
+    const char *name;
+    json_t *value;
+    json_object_foreach (pairs, name, value) {
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            add_text(body, "&", name);
+            add_number(body, "[", (int64_t)i);
+            add_text(body, "]=", json_string_value(json_array_get(value, i)));
+        }
+        if (json_is_string(value)) {
+            add_text(body, "&", name);
+            add_text(body, "=", json_string_value(value));
+        }
+    }
+    json_decref(pairs);
+}
+
 char *stripe_charge_body(enum stripe_api api, const struct command *command,
                          const char *payment_method, int attempt, const char *ledger_name)
 {
@@ -90,6 +109,8 @@ char *stripe_charge_body(enum stripe_api api, const struct command *command,
     add_text(&body, "&metadata[chargeonce_ledger]=", ledger_name);
     if (command->metadata)
         add_metadata(&body, command->metadata);
+    if (command->options)
+        add_options(&body, command->options);
     return buffer_take(&body);
 }
 

@@ -47,6 +47,13 @@ static void print_fields(const json_t *payment)
         TABLE_ROW(&table, "Metadata", pair);
         free(pair);
     }
+    json_object_foreach (json_object_get(payment, "stripe_options"), name, value) {
+        char *text = json_dumps(value, JSON_ENCODE_ANY);
+        char *pair = must_format("%s = %s", name, text);
+        TABLE_ROW(&table, "Stripe option", pair);
+        free(pair);
+        free(text);
+    }
     table_print(&table, stdout);
     table_free(&table);
 }

@@ -6,7 +6,7 @@
 #include "io/ledger/workers.h"
 
 enum {
-    COLUMNS_MAX = 14
+    COLUMNS_MAX = 15
 };
 
 /* What the statements need to know of their worker. The strings are borrowed. */

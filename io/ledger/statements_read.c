@@ -32,6 +32,7 @@ static const struct column {
     {"payment_method", TEXT, AT(command.payment_method)},
     {"description", TEXT, AT(command.description)},
     {"metadata", TEXT, AT(command.metadata)},
+    {"stripe_options", TEXT, AT(command.options)},
     {"state", STATE, AT(state)},
     {"version", INT, AT(version)},
     {"attempt", INT, AT(attempt)},

@@ -91,8 +91,8 @@ static void list_payments(struct statements *statements, const struct ledger_op 
             ADD_ROW(statements, command->id, state_name(op->entries[i]->state),
                     command->customer_id, db_number(command->amount).text, command->currency,
                     command->run_id, command->event_id, command->payment_method,
-                    command->description, command->metadata, payment->key, payment->request,
-                    payment->reason, PLACE(op, i));
+                    command->description, command->metadata, command->options, payment->key,
+                    payment->request, payment->reason, PLACE(op, i));
     }
 }
 
@@ -123,9 +123,9 @@ static int send_claim(struct statements *statements, struct link *link,
     statements->letters_place =
         send_columns(statements, link, sql_op_dead_letters, 8, DB_NO_PARAMS);
     list_payments(statements, op, STEP_FILL);
-    statements->fill_place = send_columns(statements, link, sql_op_fill, 11, DB_NO_PARAMS);
+    statements->fill_place = send_columns(statements, link, sql_op_fill, 12, DB_NO_PARAMS);
     list_payments(statements, op, STEP_CLAIM);
-    return send_columns(statements, link, sql_op_claim, 14,
+    return send_columns(statements, link, sql_op_claim, 15,
                         DB_PARAMS(user->identity.id, db_number(op->claim).text,
                                   fixed->request ? fixed->kind->name : NULL, fixed->api_version));
 }

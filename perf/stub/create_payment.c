@@ -1,6 +1,7 @@
 #include "perf/stub/api.h"
 #include "perf/stub/create.h"
 #include "perf/stub/creation.h"
+#include "perf/stub/options.h"
 #include "perf/stub/render.h"
 #include "perf/stub/routes.h"
 
@@ -19,7 +20,7 @@ static const struct decline authentication_required = {
 
 static bool check(const struct form *form, struct payment *draft, struct call *call)
 {
-    if (!form_check(form, call))
+    if (!form_check(form, call) || !options_check(form, draft->endpoint, call))
         return false;
     if (!form->amount || !form->currency) {
         const char *name = form->amount ? "currency" : "amount";
@@ -48,6 +49,7 @@ static bool prepare(struct creation *creation, const struct form *form)
     draft->key = creation_key(creation);
     draft->livemode = creation->call->livemode;
     draft->metadata = render_lasting(store, json_incref(form->metadata));
+    draft->options = form->options ? render_lasting(store, json_incref(form->options)) : NULL;
     return true;
 }
 
@@ -70,7 +72,7 @@ static void choose_state(struct payment *draft, const struct step *step)
     if (step->kind->outcome == OUTCOME_DECLINES) {
         draft->state = PAYMENT_DECLINED;
         draft->decline = g_memdup2(&step->codes, sizeof step->codes);
-    } else if (step->kind->outcome == OUTCOME_STAYS_UNCONFIRMED &&
+    } else if ((step->kind->outcome == OUTCOME_STAYS_UNCONFIRMED || options_lack_mandate(draft)) &&
                draft->endpoint == ENDPOINT_INTENTS) {
         draft->state = PAYMENT_UNCONFIRMED;
         draft->has_no_charge = true;

@@ -1,5 +1,6 @@
 #include "perf/stub/form.h"
 
+#include "perf/stub/options.h"
 #include "perf/stub/store.h"
 
 #include <xxhash.h>
@@ -16,20 +17,16 @@ enum {
 /* Parameters that Stripe takes and that change nothing here. */
 static bool is_ignored(enum form_kind kind, const char *name)
 {
-    static const char *const both[] = {"receipt_email",        "shipping",
-                                       "statement_descriptor", "statement_descriptor_suffix",
-                                       "transfer_group",       NULL};
     static const char *const intents[] = {"off_session",
                                           "automatic_payment_methods",
                                           "confirmation_method",
                                           "error_on_requires_action",
-                                          "mandate",
                                           "payment_method_options",
                                           "return_url",
                                           NULL};
     g_autofree char *stem = g_strndup(name, strcspn(name, "["));
     return (kind == FORM_INTENT && g_strv_contains(intents, stem)) ||
-           ((kind & FORM_PAYMENT) && g_strv_contains(both, stem));
+           ((kind & FORM_PAYMENT) && g_str_equal(stem, "shipping"));
 }
 
 static const struct parameter {
@@ -73,7 +70,8 @@ static void take_pair(struct form *form, enum form_kind kind, char *name, char *
         /* To Stripe, an empty value unsets the key. */
         if (*value)
             json_object_set_new(form->metadata, name + strlen(METADATA_PREFIX), json_string(value));
-    } else if (!form->unknown && !is_ignored(kind, name)) {
+    } else if (!options_take(form, kind, name, value) && !form->unknown &&
+               !is_ignored(kind, name)) {
         form->unknown = g_steal_pointer(&name);
     }
     g_free(name);
@@ -139,4 +137,5 @@ void form_clear(struct form *form)
         g_clear_pointer(&G_STRUCT_MEMBER(char *, form, parameters[i].offset), g_free);
     g_free(form->unknown);
     json_decref(form->metadata);
+    json_decref(form->options);
 }

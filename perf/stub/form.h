@@ -26,6 +26,7 @@ struct form {
     char *reason;
     char *unknown; /* the name of a parameter that the endpoint does not take */
     json_t *metadata;
+    json_t *options;      /* see options.h; NULL when there is none */
     uint64_t fingerprint; /* of the endpoint and all parameters, in any order */
     bool malformed;
 };

@@ -1,5 +1,6 @@
 #include "perf/stub/record.h"
 
+#include "perf/stub/options.h"
 #include "perf/stub/render.h"
 
 #include <time.h>
@@ -239,7 +240,7 @@ static json_t *describe(const struct payment *payment)
                                          "uncaptured", "unconfirmed", "canceled"};
     char id[STRIPE_ID_SIZE];
     /* clang-format off */
-    return json_pack("{s:s?, s:s, s:s?, s:s?, s:I, s:s, s:s, s:s?, s:I, s:s?, s:o, s:b}",
+    return json_pack("{s:s?, s:s, s:s?, s:s?, s:I, s:s, s:s, s:s?, s:I, s:s?, s:o, s:o, s:b}",
         "id", payment_id_of(payment),
         "stripe_id", payment_stripe_id(payment, payment->endpoint, id),
         "customer", payment->customer ? payment->customer->id : NULL,
@@ -251,6 +252,7 @@ static json_t *describe(const struct payment *payment)
         "created", (json_int_t)payment->object.created,
         "description", payment->description,
         "metadata", json_loads(payment->metadata, 0, NULL),
+        "options", options_of(payment),
         "inserted", payment->inserted);
     /* clang-format on */
 }

@@ -1,5 +1,7 @@
 #include "perf/stub/render.h"
 
+#include "perf/stub/options.h"
+
 #include <inttypes.h>
 
 #define BILLING_DETAILS                                                                            \
@@ -123,6 +125,16 @@ static void put_card_error_end(GString *out, const struct payment *payment)
     g_string_append(out, ", \"metadata\": {}, \"type\": \"card\"}, \"type\": \"card_error\"}");
 }
 
+static void put_options(GString *out, const struct payment *payment)
+{
+    json_t *options = payment->options ? options_of(payment) : NULL;
+    for (const char *const *name = options_shown; *name; name++) {
+        put_word(out, ", ", *name);
+        put_text(out, ": ", json_string_value(json_object_get(options, *name)));
+    }
+    json_decref(options);
+}
+
 static void put_common_members(GString *out, const struct payment *payment)
 {
     put_number(out, ", \"created\": ", payment->object.created);
@@ -131,6 +143,7 @@ static void put_common_members(GString *out, const struct payment *payment)
     put_text(out, ", \"description\": ", payment->description);
     put_bool(out, ", \"livemode\": ", payment->livemode);
     put_raw(out, ", \"metadata\": ", payment->metadata);
+    put_options(out, payment);
 }
 
 static void put_last_error(GString *out, const struct payment *payment)
@@ -184,12 +197,9 @@ static void render_charge(GString *out, const struct payment *payment)
     put_raw(out, ", \"payment_method_details\": ",
             payment_is_debit(payment) ? "{" BANK_ACCOUNT ", \"type\": \"us_bank_account\"}"
                                       : "{" CARD ", \"type\": \"card\"}");
-    put_bool(out, ", \"receipt_email\": null, \"refunded\": ",
-             payment->amount_refunded == payment->amount);
-    put_word(out,
-             ", \"review\": null, \"shipping\": null, \"statement_descriptor\": null, \"status\": ",
-             statuses[payment->state]);
-    g_string_append(out, ", \"transfer_data\": null, \"transfer_group\": null}");
+    put_bool(out, ", \"refunded\": ", payment->amount_refunded == payment->amount);
+    put_word(out, ", \"review\": null, \"shipping\": null, \"status\": ", statuses[payment->state]);
+    g_string_append(out, ", \"transfer_data\": null}");
 }
 
 static void put_latest_charge(GString *out, const struct payment *payment, enum charge_view view)
@@ -244,14 +254,13 @@ void render_intent(GString *out, const struct payment *payment, enum charge_view
              "\"mandate_options\": null, \"network\": null, "
              "\"request_three_d_secure\": \"automatic\"}, \"link\": {\"persistent_token\": null}}, "
              "\"payment_method_types\": [\"card\", \"link\"], \"processing\": null, "
-             "\"receipt_email\": null, \"review\": null, \"setup_future_usage\": null, "
-             "\"shipping\": null, \"source\": null, \"statement_descriptor\": null, "
-             "\"statement_descriptor_suffix\": null");
+             "\"review\": null, \"setup_future_usage\": null, "
+             "\"shipping\": null, \"source\": null");
     if (payment->state == PAYMENT_PROCESSING && payment->processing_status)
         put_text(out, ", \"status\": ", payment->processing_status);
     else
         put_word(out, ", \"status\": ", statuses[payment->state]);
-    g_string_append(out, ", \"transfer_data\": null, \"transfer_group\": null}");
+    g_string_append(out, ", \"transfer_data\": null}");
 }
 
 void render_payment(GString *out, const struct payment *payment, enum endpoint endpoint)

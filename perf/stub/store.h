@@ -55,6 +55,7 @@ struct payment {
     const char *method;
     const char *description;
     const char *metadata; /* a JSON object */
+    const char *options;  /* the same; see options.h */
     const char *key;
     const char *processing_status;
     const struct decline *decline;

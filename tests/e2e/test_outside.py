@@ -23,6 +23,13 @@ from harness.tls import free_port
 STRIPE_MOCK = "github.com/stripe/stripe-mock@v0.203.0"
 STATEFUL_MOCK = "stripe-stateful-mock@0.0.16"
 MOCKS = Path.home() / ".cache/chargeonce/mocks"
+OPTIONS = {
+    "statement_descriptor": "NORTH SHOP",
+    "statement_descriptor_suffix": "INV 7",
+    "receipt_email": "payer@example.org",
+    "transfer_group": "december",
+}
+INTENT_OPTIONS = {"mandate": "mandate_7", "allowed_payment_method_types": ["sepa_debit"]}
 APIS = ["payment-intents", "charges"]
 
 
@@ -92,7 +99,9 @@ def every_kind_of_request(world, api):
     world.stub.script("debit", "processing")
     world.stub.insert("cus_doubtful", 100, count=120, api=api.replace("-", "_"))
     full = command("full", paymentMethodId=None, description="Café & co", metadata={"plan": "a"})
-    sent = [full, command("doubtful"), command("debit")]
+    options = OPTIONS | (INTENT_OPTIONS if api == "payment-intents" else {})
+    debit = command("debit", paymentMethodId="pm_bank", stripeOptions=options)
+    sent = [full, command("doubtful"), debit]
     world.publish(sent)
     with proxy(world, lambda request: request.send(world.stub.url)) as exchanges:
         world.drain(expect=(0, 3))
@@ -113,6 +122,7 @@ def every_kind_of_request(world, api):
     assert routes <= {request.route for request in requests}
     names = set().union(*(request.names for request in requests))
     assert {"description", "metadata[plan]", "created[gte]", "starting_after"} <= names
+    assert set(options) <= {name.split("[")[0] for name in names}
     return requests
 
 
@@ -134,7 +144,7 @@ def sdk_knows(route, name):
     for part in name.replace("]", "").split("["):
         if part not in getattr(params, type_name).__annotations__:
             return False
-        if part == "metadata":
+        if part in ("metadata", "allowed_payment_method_types"):
             break
         type_name += part.title()
     return True

@@ -48,7 +48,8 @@ bool commands_equal(const struct command *a, const struct command *b)
            text_equal(a->currency, b->currency) &&
            text_equal(a->payment_method, b->payment_method) &&
            text_equal(a->idempotency_key, b->idempotency_key) && text_equal(a->run_id, b->run_id) &&
-           text_equal(a->description, b->description) && text_equal(a->metadata, b->metadata);
+           text_equal(a->description, b->description) && text_equal(a->metadata, b->metadata) &&
+           text_equal(a->options, b->options);
 }
 
 static void check_round_trip(const struct command *command)
@@ -81,8 +82,12 @@ static void check_body(const struct command *command)
     json_t *metadata = json_loads(command->metadata ? command->metadata : "{}", 0, NULL);
     size_t pairs = 3 + json_object_size(metadata);
     size_t parameters = 5 + pairs + !!command->payment_method + !!command->description;
+    json_t *options = json_loads(command->options ? command->options : "{}", 0, NULL);
+    size_t types = json_array_size(json_object_get(options, "allowed_payment_method_types"));
+    parameters += json_object_size(options) + types - (types > 0);
+    json_decref(options);
     char *body = stripe_charge_body(STRIPE_PAYMENT_INTENTS, command, NULL, 1, "default");
-    INVARIANT(pairs <= 50 && count_of(body, '[') == pairs);
+    INVARIANT(pairs <= 50 && count_of(body, '[') == pairs + types);
     INVARIANT(count_of(body, '=') == parameters && count_of(body, '&') == parameters - 1);
     INVARIANT(is_made_of(body, WORD "%&=[]"));
     free(body);

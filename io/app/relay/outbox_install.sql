@@ -19,6 +19,8 @@ CREATE TABLE IF NOT EXISTS chargeonce_outbox (
     refusal           text               -- why the row is set aside; clear it to try again
 ) WITH (autovacuum_vacuum_scale_factor = 0.01);
 
+ALTER TABLE chargeonce_outbox ADD COLUMN IF NOT EXISTS stripe_options jsonb;
+
 CREATE INDEX IF NOT EXISTS chargeonce_outbox_pending ON chargeonce_outbox (id)
     WHERE published_at IS NULL AND refusal IS NULL;
 CREATE INDEX IF NOT EXISTS chargeonce_outbox_published ON chargeonce_outbox (published_at)

@@ -9,5 +9,7 @@ SELECT id, customer_id,
         FROM (SELECT order_id AS "orderId", event_id AS "eventId", customer_id AS "customerId",
                      amount_cents AS "amountCents", currency,
                      payment_method_id AS "paymentMethodId", idempotency_key AS "idempotencyKey",
-                     run_id AS "runId", description, metadata) command)
+                     run_id AS "runId", description, metadata,
+                     -- An outbox from an earlier release lacks this column.
+                     to_jsonb(taken) -> 'stripe_options' AS "stripeOptions") command)
 FROM taken ORDER BY id

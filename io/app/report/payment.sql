@@ -21,6 +21,7 @@ SELECT json_build_object(
     'run_id', run_id, 'event_id', event_id, 'payment_method', payment_method,
     'description', description, 'metadata', metadata::json, 'attempt', attempt,
     'idempotency_key', idempotency_key || CASE WHEN attempt > 1 THEN '-' || attempt ELSE '' END,
+    'stripe_options', stripe_options::json,
     'endpoint', endpoint, 'stripe_id', stripe_id, 'request_id', request_id,
     'reason', reason, 'detail', detail,
     'created_at', chargeonce.utc_text(created_at), 'updated_at', chargeonce.utc_text(updated_at),

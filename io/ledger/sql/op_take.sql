@@ -43,7 +43,7 @@ WITH resends AS (
 )
 SELECT id, customer_id, amount, currency, state, version, attempt, stripe_id, run_id,
        payment_method, description, metadata, idempotency_key, checks, endpoint, api_version,
-       request, used_method, reason, detail,
+       stripe_options, request, used_method, reason, detail,
        CASE WHEN key_sent_at IS NULL THEN -1
             ELSE greatest(ceil(extract(epoch FROM clock_timestamp() - key_sent_at) * 1000), 0)
        END AS key_age_ms,
