@@ -2,9 +2,9 @@
 FROM debian:12-slim AS build
 WORKDIR /src
 COPY deploy/deps.sh deploy/
-RUN deploy/deps.sh build
+RUN deploy/deps.sh librdkafka
 COPY . .
-RUN cmake -B build -G Ninja && ninja -C build package
+RUN deploy/build-with-librdkafka.sh build
 
 FROM debian:12-slim
 RUN --mount=from=build,source=/src/build,target=/build \

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Installs the Debian 12 packages that are missing for a task, as root or through sudo.
 #
-# Usage: deploy/deps.sh build|demo|test|benchmark
+# Usage: deploy/deps.sh build|librdkafka|demo|test|benchmark
 #   build      the compiler and the libraries
-#   demo       the same, and PostgreSQL
+#   librdkafka the same, and what compiling librdkafka takes
+#   demo       those of build, and PostgreSQL
 #   test       the same, and Java for Kafka, the tests' tools and the linters
 #   benchmark  the same, and a JDK for the baselines
 set -euo pipefail
@@ -45,11 +46,12 @@ apt_get() {
 
 case ${1-} in
 build) wanted=("${BUILD[@]}") ;;
+librdkafka) wanted=("${BUILD[@]}" libsasl2-dev libzstd-dev zlib1g-dev) ;;
 demo) wanted=("${BUILD[@]}" "${DEMO[@]}") ;;
 test) wanted=("${BUILD[@]}" "${DEMO[@]}" "${TEST[@]}") ;;
 benchmark) wanted=("${BUILD[@]}" "${DEMO[@]}" "${TEST[@]}" openjdk-17-jdk-headless) ;;
 *)
-    echo "usage: $0 build|demo|test|benchmark" >&2
+    echo "usage: $0 build|librdkafka|demo|test|benchmark" >&2
     exit 2
     ;;
 esac

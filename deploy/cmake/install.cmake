@@ -43,8 +43,14 @@ each payment through Stripe at most once. Includes a Stripe stub for tests.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# The symbols alone would allow a librdkafka older than any that was tested.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "ca-certificates, librdkafka1 (>= 2.0.2)")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
+if(BUNDLED_LIBRDKAFKA) # its source folder, from deploy/build-with-librdkafka.sh
+  install(FILES ${BUNDLED_LIBRDKAFKA}/LICENSES.txt RENAME librdkafka-licenses.txt
+          DESTINATION ${CMAKE_INSTALL_DOCDIR})
+else()
+  # The symbols alone would allow a librdkafka older than any that was tested.
+  string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", librdkafka1 (>= 2.0.2)")
+endif()
 # Only `demo` and `loadtest` start a server of their own.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS postgresql)
 include(CPack)
