@@ -8,16 +8,22 @@ enum {
     LIST_BYTES_MAX = 400
 };
 
-static bool is_read(const struct command_rules *rules, const char *member)
+/* The source is a name or a pointer, perhaps followed by "=VALUE". */
+static bool starts_at(const char *source, const char *member)
 {
     size_t length = strlen(member);
-    for (enum command_field field = 0; field <= FIELD_METADATA; field++) {
-        const char *source = command_field_source(rules, field);
-        if (text_equal(source, member) ||
-            (*source == '/' && strncmp(source + 1, member, length) == 0 &&
-             strchr("/", source[1 + length])))
+    source += *source == '/';
+    return strncmp(source, member, length) == 0 && strchr("/=", source[length]);
+}
+
+static bool is_read(const struct command_rules *rules, const char *member)
+{
+    for (enum command_field field = 0; field <= FIELD_METADATA; field++)
+        if (starts_at(command_field_source(rules, field), member))
             return true;
-    }
+    for (size_t i = 0; i < rules->where.count; i++)
+        if (starts_at(rules->where.conditions[i], member))
+            return true;
     return false;
 }
 
