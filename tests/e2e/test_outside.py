@@ -135,6 +135,9 @@ SDK_TYPES = {
     "GET charges/ID": "ChargeRetrieveParams",
     "GET customers/ID": "CustomerRetrieveParams",
     "GET account": "AccountRetrieveCurrentParams",
+    "GET refunds": "RefundListParams",
+    "GET disputes": "DisputeListParams",
+    "GET events": "EventListParams",
 }
 
 
