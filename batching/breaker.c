@@ -41,17 +41,23 @@ bool breaker_note_charge(struct breaker *breaker)
     return recovered;
 }
 
-bool breaker_note_failure(struct breaker *breaker, bool grave, int64_t now_ms)
+int64_t breaker_trial_wait_ms(const struct breaker *breaker)
+{
+    return backoff_ms(PROBE_FIRST_MS, breaker->failed_trials, TRIAL_MAX_MS);
+}
+
+bool breaker_note_failure(struct breaker *breaker, enum failure failure, int64_t now_ms)
 {
     if (breaker->allowed == 0)
         return false;
-    if (!grave && !breaker->on_trial && ++breaker->failures < FAILURES_TO_OPEN)
+    if (failure != FAILURE_GRAVE && !breaker->on_trial && ++breaker->failures < FAILURES_TO_OPEN)
         return false;
     breaker->failed_trials += breaker->on_trial;
     breaker->allowed = 0;
     breaker->failed_probes = 0;
     breaker->probe_at_ms =
-        now_ms + backoff_ms(PROBE_FIRST_MS, breaker->failed_trials, TRIAL_MAX_MS);
+        now_ms +
+        (failure == FAILURE_SAME_CUSTOMER ? PROBE_FIRST_MS : breaker_trial_wait_ms(breaker));
     return !breaker->on_trial;
 }
 

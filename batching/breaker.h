@@ -25,8 +25,16 @@ bool breaker_note_charge(struct breaker *breaker);
 /* Stripe answered a read. */
 void breaker_note_read(struct breaker *breaker);
 
-/* A failure that is not the payment's own; a `grave` one opens the breaker alone.
- * True when that begins an outage. */
-bool breaker_note_failure(struct breaker *breaker, bool grave, int64_t now_ms);
+enum failure {
+    FAILURE_PLAIN,
+    FAILURE_GRAVE,         /* opens the breaker alone */
+    FAILURE_SAME_CUSTOMER, /* as the last trial's, so another customer may try at once */
+};
+
+/* A failure that is not the payment's own. True when that begins an outage. */
+bool breaker_note_failure(struct breaker *breaker, enum failure failure, int64_t now_ms);
+
+/* The wait before the next trial, which grows with each that failed. */
+int64_t breaker_trial_wait_ms(const struct breaker *breaker);
 
 void breaker_note_probe(struct breaker *breaker, bool answered, int64_t now_ms);

@@ -131,6 +131,7 @@ void claim_fill_take(struct claim *claim, struct ledger_op *op)
     op->claim = ++claim->started;
     op->key_window_ms = claim->config->key_window_ms;
     lines_list_full(claim->lines, op);
+    op->overflow_limit = op->limit > 0 && op->full_line_count > 0 ? claim->config->batch_size : 0;
 }
 
 int64_t claim_begin_due_at(const struct claim *claim)

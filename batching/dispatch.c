@@ -50,6 +50,8 @@ struct dispatch {
     struct breaker breaker;
     struct call probe;
     bool is_probing;
+    uint64_t suspect; /* the hash of the customer whose failure last opened the breaker */
+    int64_t bar_ends_at_ms;
 };
 
 /* About what can be sent in a second or so, which is all that a crash can leave in doubt unsent,
@@ -217,6 +219,8 @@ struct slot *dispatch_next(struct dispatch *dispatch, int64_t now_ms)
 {
     if (now_ms >= dispatch->rest_ends_at_ms)
         end_rests(dispatch, now_ms);
+    if (dispatch->lines->barred && now_ms >= dispatch->bar_ends_at_ms)
+        payment_set(&dispatch->lines->barred, NULL);
     if (dispatch->in_flight >= dispatch->breaker.allowed)
         return NULL;
     struct slot *next =
@@ -304,10 +308,17 @@ static bool note_failure(struct dispatch *dispatch, struct slot *slot,
                          const struct stripe_reply *reply, int64_t now_ms)
 {
     bool was_down = dispatch_is_down(dispatch);
-    bool begins = breaker_note_failure(&dispatch->breaker, stripe_refuses_key(reply), now_ms);
-    /* The fault may be this payment's alone, so the next trial goes to another if one waits. */
-    if (!was_down && dispatch_is_down(dispatch))
-        slot->not_due_before_ms = dispatch->breaker.probe_at_ms + TRIAL_HEAD_START_MS;
+    enum failure failure = stripe_refuses_key(reply)              ? FAILURE_GRAVE
+                           : slot->lock.hash == dispatch->suspect ? FAILURE_SAME_CUSTOMER
+                                                                  : FAILURE_PLAIN;
+    bool begins = breaker_note_failure(&dispatch->breaker, failure, now_ms);
+    /* The fault may be this customer's alone, so the next trial goes to another if one waits. */
+    if (!was_down && dispatch_is_down(dispatch)) {
+        dispatch->suspect = slot->lock.hash;
+        payment_set(&dispatch->lines->barred, slot->lock.text);
+        dispatch->bar_ends_at_ms = slot->not_due_before_ms =
+            now_ms + breaker_trial_wait_ms(&dispatch->breaker) + TRIAL_HEAD_START_MS;
+    }
     return begins;
 }
 
@@ -360,6 +371,11 @@ int64_t dispatch_follow_up_room(const struct dispatch *dispatch)
 bool dispatch_is_down(const struct dispatch *dispatch)
 {
     return dispatch->breaker.allowed == 0;
+}
+
+bool dispatch_is_in_outage(const struct dispatch *dispatch)
+{
+    return dispatch_is_down(dispatch) || (dispatch->breaker.on_trial && dispatch->lines->barred);
 }
 
 int64_t dispatch_latency_ms(const struct dispatch *dispatch)

@@ -44,6 +44,8 @@ int64_t dispatch_room(const struct dispatch *dispatch, int64_t coming);
 int64_t dispatch_follow_up_room(const struct dispatch *dispatch);
 
 bool dispatch_is_down(const struct dispatch *dispatch);
+/* Down, or waiting for another customer than the one who failed to try Stripe. */
+bool dispatch_is_in_outage(const struct dispatch *dispatch);
 int64_t dispatch_latency_ms(const struct dispatch *dispatch);
 
 /* Fills a heartbeat's use of the rates. True when a call has waited for one. */

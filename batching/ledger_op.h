@@ -17,7 +17,9 @@ enum op_kind {
     OP_CLAIM,
     /* Takes due rows under `claim`, raising their versions, and returns them whole; one that was
      * `sending` comes back as `unknown`. `limit` goes first to resends; half of the rest to lines
-     * that are not full, each of which gives `unpark_limit` rows; and the rest to queued rows. */
+     * that are not full, each of which gives `unpark_limit` rows; and the rest to queued rows.
+     * Those of full lines take none of it, and come only from the first `overflow_limit`, to be
+     * parked. */
     OP_TAKE,
     /* Stamps the send time of rows still at their version, and makes the queued ones `sending` with
      * their request, unless a cap holds them. Returns the ids that may be sent. */
@@ -111,6 +113,7 @@ struct ledger_op {
     int64_t follow_up_limit; /* polls, and doubts that may not be resent */
     int64_t key_window_ms;
     int64_t unpark_limit;
+    int64_t overflow_limit;
     const char **full_lines; /* valid only while the op is being started */
     size_t full_line_count;
     struct beat beat;

@@ -17,6 +17,7 @@ struct line {
 struct lines {
     struct text_table table;
     int64_t length_max;
+    char *barred; /* the customer whose line counts as full, or NULL */
 };
 
 enum line_entry {

@@ -500,7 +500,7 @@ int64_t pipeline_step(struct pipeline *pipeline, int64_t now_ms)
     if (pipeline->is_connected)
         run_heartbeat(pipeline);
     pipeline->status.ready = is_working(pipeline);
-    pipeline->status.stripe_down = dispatch_is_down(pipeline->dispatch);
+    pipeline->status.stripe_down = dispatch_is_in_outage(pipeline->dispatch);
     watch_lanes(pipeline);
     return pipeline->wake_at_ms;
 }

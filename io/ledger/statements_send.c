@@ -184,7 +184,8 @@ static int send_take(struct statements *statements, struct link *link,
         link_add(link, sql_op_take,
                  DB_PARAMS(user->identity.id, db_number(op->claim).text, db_number(op->limit).text,
                            db_number(op->follow_up_limit).text, db_number(op->key_window_ms).text,
-                           db_number(op->unpark_limit).text, db_array_text(full)));
+                           db_number(op->unpark_limit).text, db_array_text(full),
+                           db_number(op->overflow_limit).text));
     link_add(link, sql_op_close_lines, DB_PARAMS(user->identity.id));
     return place;
 }

@@ -36,8 +36,10 @@ def test_a_parked_line_outlasts_its_worker_and_goes_in_order_one_at_a_time(make_
     assert charged_ids(world)[:30] == [each["orderId"] for each in sent[:30]]
     first.stop()
 
-    for drain in [world.start_worker("--drain") for _ in range(2)]:
-        drain.wait(0)
+    second = world.start_worker("--drain")
+    world.wait_for_charges(60)
+    world.drain()
+    second.wait(0)
 
     world.assert_charged(sent)
     assert world.lag() == 0
@@ -115,3 +117,35 @@ def test_a_worker_keeps_as_many_calls_in_flight_as_its_rate_needs(world):
 
     world.assert_charged(sent)
     assert world.stub.summary()["peak_in_flight"] > 100
+
+
+def test_others_pass_a_large_customer_at_the_head_of_a_resumed_run(world):
+    busy, others = of_customer("cus_busy", 3000), commands(5)
+    world.run("migrate")
+    world.run("pause", "--run", "r")
+    world.publish([each | {"runId": "r"} for each in busy + others])
+    world.drain(expect=3)
+    world.run("resume", "--run", "r", "--yes")
+    world.stub.configure(fault_delay_ms=600_000)
+    world.stub.script(None, "hang", customer="cus_busy")
+    parked = "SELECT count(*) FROM chargeonce.payments WHERE need = 'parked'"
+
+    world.start_worker("--stripe-rate", "25", "--stripe-timeout", "10m")
+
+    world.wait_for_charges(len(others))
+    wait_until(lambda: world.sql(parked) == [(len(busy) - 8,)], "the rest of the line to be parked")
+    world.assert_charged(others)
+
+
+def test_others_pass_a_large_customer_whom_stripe_fails(world):
+    others = commands(50, runId="r")
+    world.stub.script(None, "500", customer="cus_bad", repeat=True)
+    world.run("migrate")
+    world.run("pause", "--run", "r")
+    world.publish(others + of_customer("cus_bad", 300))
+    world.start_worker().wait_for_log("stripe_down")
+
+    world.run("resume", "--run", "r", "--yes")
+
+    world.wait_for_charges(len(others))
+    world.assert_charged(others)

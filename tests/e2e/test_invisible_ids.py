@@ -31,7 +31,8 @@ def as_csv(payments):
 
 def assert_refused(world, text, first_line):
     problems = world.run("plan", "-", "--json", stdin=text, expect=3).json()["problems"]
-    errors = world.run("send", "-", stdin=text, expect=1).stderr.splitlines()
+    printed = world.run("send", "-", stdin=text, expect=1).stderr.splitlines()
+    errors = [line for line in printed if "kafka_trouble" not in line]
     assert len(problems) == len(DAMAGED)
     for n, character in enumerate(DAMAGED.values()):
         assert problems[n]["place"] == f"line {first_line + n}"

@@ -8,6 +8,8 @@ from harness import ROOT, command, commands, wait_until
 from harness.faults import SHORT_SESSION, wait_for_held_calls
 from harness.ledger import let_time_pass
 
+# What a running worker says of its share of the rate, several times a second.
+HEARTBEAT_ONLY = {("workers", name) for name in ("hungry", "rate_used", "rate_share")}
 # These say which schema it is, and hold nothing of the user's.
 SCHEMA_TABLES = ("migrations", "moves", "soft_declines")
 REPORTS = (["status"], ["status", "--run", "december"], ["dead-letters", "list"])
@@ -24,7 +26,7 @@ def stored(world):
     tables = world.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'chargeonce'")
     return {
         table: [
-            row
+            {name: value for name, value in row.items() if (table, name) not in HEARTBEAT_ONLY}
             for (row,) in world.sql(
                 f"SELECT to_jsonb(t) FROM chargeonce.{table} t ORDER BY t::text"
             )

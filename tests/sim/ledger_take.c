@@ -6,13 +6,23 @@ struct wanted {
     enum need need;
     bool is_expired;                 /* a resend whose key window is over */
     const struct customer *customer; /* of parked payments */
+    bool passes_full_lines;
 };
+
+static bool is_full(const struct ledger_op *op, const struct customer *customer)
+{
+    size_t count = op->full_line_count;
+    while (count > 0 && !text_equal(op->full_lines[count - 1], customer->id))
+        count--;
+    return count > 0;
+}
 
 static bool is_wanted(const struct world *world, const struct ledger_op *op,
                       const struct order *payment, struct wanted wanted)
 {
     const struct row *row = &payment->row;
-    if (row->need != wanted.need)
+    if (row->need != wanted.need ||
+        (wanted.passes_full_lines && is_full(op, &world->customers[payment->customer])))
         return false;
     if (row->need == NEED_PARKED)
         return &world->customers[payment->customer] == wanted.customer;
@@ -56,12 +66,26 @@ bool ledger_may_serve(const struct parking_line *line, const struct session *ses
     return line->worker && (line->worker == session || !line->worker->row.exists);
 }
 
-static bool is_full(const struct ledger_op *op, const struct customer *customer)
+/* Returns a mark for each payment: it is among the first that are due, and its line is full. */
+static const bool *find_overflow(struct world *world, const struct ledger_op *op)
 {
-    size_t count = op->full_line_count;
-    while (count > 0 && !text_equal(op->full_lines[count - 1], customer->id))
-        count--;
-    return count > 0;
+    const struct wanted due = {.need = NEED_SEND};
+    bool *marks = world_alloc(world, (size_t)world->payment_count, sizeof *marks);
+    for (int i = 0; i < world->payment_count; i++) {
+        const struct order *payment = &world->payments[i];
+        if (!is_wanted(world, op, payment, due) ||
+            !is_full(op, &world->customers[payment->customer]))
+            continue;
+        int64_t ahead = 0;
+        for (int j = 0; j < world->payment_count; j++) {
+            const struct order *other = &world->payments[j];
+            ahead += is_wanted(world, op, other, due) &&
+                     (j < i ? !goes_before(&payment->row, &other->row)
+                            : goes_before(&other->row, &payment->row));
+        }
+        marks[i] = ahead < op->overflow_limit;
+    }
+    return marks;
 }
 
 static struct customer *longest_unserved(struct world *world, const struct transaction *transaction,
@@ -99,7 +123,12 @@ void ledger_take(struct world *world, struct transaction *transaction)
     const struct ledger_op *op = transaction->op;
     int64_t left = take(world, transaction, (struct wanted){.need = NEED_RESEND}, op->limit);
     left -= serve_lines(world, transaction, (left + 1) / 2);
-    take(world, transaction, (struct wanted){.need = NEED_SEND}, left);
+    const bool *overflow = op->overflow_limit > 0 ? find_overflow(world, op) : NULL;
+    take(world, transaction, (struct wanted){NEED_SEND, .passes_full_lines = true}, left);
+    for (int i = 0; overflow && i < world->payment_count; i++) {
+        if (overflow[i])
+            ledger_hand_over(world, transaction, &world->payments[i]);
+    }
     left = take(world, transaction, (struct wanted){NEED_RESEND, .is_expired = true},
                 op->follow_up_limit);
     take(world, transaction, (struct wanted){.need = NEED_FOLLOW_UP}, left);

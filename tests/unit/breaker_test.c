@@ -16,7 +16,7 @@ static int fail_times(int count)
 {
     int outages = 0;
     while (count-- > 0)
-        outages += breaker_note_failure(&breaker, false, 0);
+        outages += breaker_note_failure(&breaker, FAILURE_PLAIN, 0);
     return outages;
 }
 
@@ -44,7 +44,7 @@ Test(breaker, opens_once_after_eight_failures_in_a_row)
 
 Test(breaker, a_grave_failure_opens_it_alone)
 {
-    cr_expect(breaker_note_failure(&breaker, true, 1000));
+    cr_expect(breaker_note_failure(&breaker, FAILURE_GRAVE, 1000));
     cr_expect_eq(breaker.allowed, 0);
     cr_expect_eq(breaker.probe_at_ms, 1250);
 }
@@ -71,10 +71,10 @@ Test(breaker, only_a_charge_ends_the_trial)
 Test(breaker, probes_thin_out_to_one_in_ten_seconds)
 {
     fail_times(8);
-    breaker_note_probe(&breaker, false, 0);
+    breaker_note_probe(&breaker, FAILURE_PLAIN, 0);
     cr_expect_eq(breaker.probe_at_ms, 500);
     for (int i = 0; i < 100; i++)
-        breaker_note_probe(&breaker, false, 0);
+        breaker_note_probe(&breaker, FAILURE_PLAIN, 0);
     cr_expect_eq(breaker.probe_at_ms, 10000);
     cr_expect_eq(breaker.allowed, 0);
 }

@@ -1,5 +1,6 @@
 -- $1 worker, $2 its claim, $3 how many to take for sending, $4 how many to follow up, $5 the key
--- window in milliseconds, $6 how many to unpark of a line, $7 the lines that are full.
+-- window in milliseconds, $6 how many to unpark of a line, $7 the lines that are full,
+-- $8 among how many of the first due rows to take those lines' too, for the worker to park them.
 -- Resends go first: their key window runs while a released backlog is worked off.
 WITH resends AS (
     SELECT id, need, due_at FROM chargeonce.payments
@@ -20,8 +21,15 @@ WITH resends AS (
         WHERE need = 'parked' AND customer_id = served.customer_id
         ORDER BY due_at LIMIT $6 FOR UPDATE SKIP LOCKED) p
 ), sends AS (
-    SELECT id, need, due_at FROM chargeonce.payments WHERE need = 'send' AND due_at <= now()
+    SELECT id, need, due_at FROM chargeonce.payments
+    WHERE need = 'send' AND due_at <= now() AND customer_id <> ALL ($7)
     ORDER BY due_at LIMIT $3 - (SELECT count(*) FROM resends) - (SELECT count(*) FROM served)
+    FOR UPDATE SKIP LOCKED
+), overflow AS (
+    SELECT id, need, due_at FROM chargeonce.payments
+    WHERE need = 'send' AND customer_id = ANY ($7) AND id = ANY (ARRAY(
+        SELECT id FROM chargeonce.payments WHERE need = 'send' AND due_at <= now()
+        ORDER BY due_at LIMIT $8))
     FOR UPDATE SKIP LOCKED
 ), expired AS (
     SELECT id, need, due_at FROM chargeonce.payments
@@ -34,7 +42,7 @@ WITH resends AS (
     UPDATE chargeonce.payments p
     SET owner = $1, due_at = NULL, version = version + 1,
         state = CASE state WHEN 'sending' THEN 'unknown' ELSE state END
-    FROM (TABLE resends UNION ALL TABLE unparked UNION ALL TABLE sends
+    FROM (TABLE resends UNION ALL TABLE unparked UNION ALL TABLE sends UNION ALL TABLE overflow
           UNION ALL TABLE expired UNION ALL TABLE follow_ups) due
     WHERE p.id = due.id AND chargeonce.is_current()
     RETURNING p.*, due.need AS had_need, due.due_at AS was_due_at
