@@ -73,6 +73,8 @@ def test_show_says_where_workers_differ(world):
     assert differences() == {"stripe-rate": True, "cap-run=usd": True}
     world.run("policy", "set", "stripe-rate=50", "cap-run=usd=80", "--yes")
     assert differences() == {"stripe-rate": False, "cap-run=usd": True}
+    checks = world.run("doctor", "--json", expect=(0, 3)).json()
+    assert {c["result"] for c in checks if c["check"] == "policy"} == {"ok", "warning"}
     world.run("policy", "set", "cap-run=usd=40", "--yes")
     assert differences() == {"stripe-rate": False, "cap-run=usd": False}
 

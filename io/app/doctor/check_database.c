@@ -3,6 +3,7 @@
 #include "generated/sql.h"
 #include "io/app/doctor/doctor.h"
 #include "io/ledger/ledger.h"
+#include "io/ledger/policy.h"
 
 /* The columns of doctor_server.sql. */
 enum {
@@ -107,6 +108,19 @@ static void check_pauses(struct doctor *doctor, PGconn *db)
     PQclear(pauses);
 }
 
+static void report_difference(void *doctor, const struct policy_difference *difference)
+{
+    doctor_report(doctor, difference->has_effect ? SEVERITY_WARNING : SEVERITY_OK, "policy", "%s",
+                  difference->text);
+}
+
+static void check_policy(struct doctor *doctor, PGconn *db)
+{
+    struct error error;
+    if (!policy_find_differences(db, report_difference, doctor, &error))
+        doctor_fail(doctor, "policy", &error);
+}
+
 /* True when the ledger can be used as a worker would. */
 static bool check_server(struct doctor *doctor, PGconn *db)
 {
@@ -121,8 +135,10 @@ static bool check_server(struct doctor *doctor, PGconn *db)
     check_durable(doctor, server);
     bool readable =
         check_schema(doctor, db, db_boolean(server, 0, MAY_CREATE)) && check_rights(doctor, db);
-    if (readable)
+    if (readable) {
         check_pauses(doctor, db);
+        check_policy(doctor, db);
+    }
     PQclear(server);
     return readable && writable;
 }
