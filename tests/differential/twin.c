@@ -176,11 +176,12 @@ static bool change(const struct transaction *transaction, struct decision *decis
 static void list_object(struct world *world, const struct stripe_object *object)
 {
     must(db_run(
-        db, "INSERT INTO listed VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'usd', $9)",
+        db, "INSERT INTO listed VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'usd', $9, NULL, $10)",
         DB_PARAMS(db_number(object->amount).text, db_number(object->created_at_ms / SECOND_MS).text,
                   state_name(stripe_state(world, object)), db_number(object->attempt).text,
                   object->payment->id, object->id, stripe_kind(object->api)->name,
-                  world->customers[object->payment->customer].id, stripe_decline_code(object)),
+                  world->customers[object->payment->customer].id, stripe_decline_code(object),
+                  card_method(object->card)),
         &error));
 }
 

@@ -136,6 +136,9 @@ static struct row stripes_word(const struct world *world, const struct order *pa
     row.reason = is_dismissed(best)            ? "mismatch_closed"
                  : row.state == STATE_DECLINED ? stripe_decline_code(best)
                                                : NULL;
+    row.advice = NULL;
+    row.used_method =
+        text_equal(card_method(best->card), row.method) ? NULL : card_method(best->card);
     row.amount = row.amount ? row.amount : best->amount;
     row.request = NULL;
     row.key_sent_at_ms = row.due_at_ms = 0;

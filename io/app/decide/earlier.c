@@ -4,6 +4,7 @@
 
 #include "core/stripe/cancel.h"
 #include "io/ledger/facts.h"
+#include "io/sys/clock.h"
 
 static bool is_lost_debit(const struct stored_payment *payment)
 {
@@ -29,6 +30,10 @@ static void note_attempt(struct attempt *attempt, const struct stripe_payment *f
 {
     attempt->state = found->state;
     attempt->is_payable = stripe_is_payable(found);
+    if (!attempt->is_recorded) { /* as after a restore */
+        attempt->was_declined = found->state == STATE_DECLINED;
+        attempt->age_ms = clock_unix_ms() - found->created_s * 1000;
+    }
     attempt_note_answer(attempt, found->method, found->reason, found->advice);
 }
 

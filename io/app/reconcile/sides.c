@@ -91,7 +91,8 @@ static void note_listed(void *context, const struct stripe_payment *payment)
                         state_name(payment->state), ours ? attempt.text : NULL,
                         ours ? payment->payment_id : NULL, payment->id, stripe_api_name(walk->api),
                         payment->customer_id, payment->currency, payment->reason,
-                        ours ? NULL : payment->ledger_name));
+                        ours ? NULL : payment->ledger_name, ours ? payment->method : NULL,
+                        payment->advice));
 }
 
 static void note_reversal(void *context, const struct reversal *reversal)

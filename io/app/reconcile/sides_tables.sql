@@ -30,7 +30,9 @@ CREATE TEMPORARY TABLE listed (
     customer_id  text COLLATE "C",
     currency     text COLLATE "C",
     reason       text,
-    other_ledger text COLLATE "C"
+    other_ledger text COLLATE "C",
+    method       text,
+    advice       text
 ) ON COMMIT DROP;
 
 -- The other Charges. `import` and `resolve` may name a PaymentIntent by one of them.

@@ -17,7 +17,9 @@ SELECT DISTINCT ON (payment_id)
        amount, to_timestamp(min(created_s) OVER attempts) AS first_sent_at,
        to_timestamp(max(created_s) OVER attempts) AS last_sent_at, state,
        max(attempt) OVER attempts AS attempt, payment_id AS id, stripe_id, endpoint, customer_id,
-       currency, CASE state WHEN 'declined' THEN reason END AS reason
+       currency, CASE state WHEN 'declined' THEN reason END AS reason,
+       CASE state WHEN 'declined' THEN nullif(advice, '') END AS advice,
+       nullif(method, '') AS method
 FROM listed WHERE payment_id IS NOT NULL
 WINDOW attempts AS (PARTITION BY payment_id)
 ORDER BY payment_id, state = 'succeeded' DESC, state = 'processing' DESC,
@@ -29,6 +31,9 @@ WITH changed AS (
     UPDATE chargeonce.payments p
     SET state = w.state, version = version + 1, attempt = greatest(p.attempt, w.attempt),
         stripe_id = w.stripe_id, endpoint = w.endpoint, reason = w.reason, detail = a.detail,
+        advice = w.advice,
+        used_method = CASE WHEN w.method IS NOT NULL THEN nullif(w.method, p.payment_method)
+                           WHEN w.attempt = p.attempt THEN p.used_method END,
         api_version = coalesce(p.api_version, a.api_version), request = NULL, request_id = NULL,
         customer_id = coalesce(p.customer_id, w.customer_id),
         amount = coalesce(p.amount, w.amount), currency = coalesce(p.currency, w.currency),
@@ -92,10 +97,12 @@ UPDATE adoption SET unknown = (SELECT count(*) FROM changed);
 WITH added AS (
     INSERT INTO chargeonce.payments
         (id, state, attempt, customer_id, amount, currency, run_id, stripe_id, endpoint,
-         api_version, created_at, first_sent_at, last_sent_at, due_at, reason, detail, actor, note)
+         api_version, created_at, first_sent_at, last_sent_at, due_at, reason, detail, actor, note,
+         advice, used_method)
     SELECT w.id, w.state, w.attempt, w.customer_id, w.amount, w.currency, e.run_id, w.stripe_id,
            w.endpoint, a.api_version, w.first_sent_at, w.first_sent_at, w.last_sent_at,
-           CASE w.state WHEN 'processing' THEN now() END, w.reason, a.detail, a.actor, a.note
+           CASE w.state WHEN 'processing' THEN now() END, w.reason, a.detail, a.actor, a.note,
+           w.advice, w.method
     FROM adoption a, at_stripe w LEFT JOIN chargeonce.expected_payments e ON e.id = w.id
     ON CONFLICT DO NOTHING RETURNING 1)
 UPDATE adoption SET added = (SELECT count(*) FROM added);
