@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from harness import command, commands, wait_until
+from harness.backup import dump, restore
 from harness.faults import wait_for_held_calls
-from harness.ledger import column, insert_payment, state_of
+from harness.ledger import column, insert_payment, let_time_pass, state_of
 
 NEEDS_CUSTOMER = "pm_card_authenticationRequired"
 FORBIDDEN = {"do": "decline", "advice_code": "do_not_try_again"}
@@ -44,6 +45,34 @@ def test_an_attempt_that_the_ledger_does_not_name_is_canceled_too(world):
     foreign = world.stub.insert("cus_order", 1000, status="declined")
     world.run("retry", "order")
     assert [world.stub.complete(intent) for intent in (ours, foreign)] == [False, True]
+
+
+def test_a_resend_leaves_no_declined_intent_payable(world):
+    order = command("order")
+    world.stub.script("order", {"do": "hang", "then": "decline"})
+    world.publish([order])
+    world.drain("--stripe-timeout", "1s", expect=3)
+    world.stub.release()
+    (first,) = wait_until(lambda: intents(world, "order"))
+    world.stub.expire_keys()
+    let_time_pass(world, "25 hours")
+    world.run("resolve", "order", "--resend")
+    assert not world.stub.complete(first)
+    world.drain()
+    world.assert_charged([order])
+
+
+def test_a_payment_that_another_charge_paid_leaves_no_intent_payable(world):
+    world.stub.script("order", "decline")
+    world.publish([command("order")])
+    world.drain()
+    (declined,) = intents(world, "order")
+    mark = {"chargeonce_id": "order", "chargeonce_attempt": "1", "chargeonce_ledger": "default"}
+    paid = world.stub.insert("cus_order", 1000, metadata=mark)
+    world.run("reconcile", expect=3)
+    world.run("resolve", "order", "--paid", paid)
+    world.run("sync")
+    assert not world.stub.complete(declined)
 
 
 def test_no_attempt_follows_a_cancel_that_is_in_doubt(world):
@@ -119,6 +148,27 @@ def test_a_card_stays_forbidden_through_later_attempts(world):
     world.stub.customer("cus_order", payment_method="pm_third")
     world.run("retry", "order", "--payment-method", "default")
     assert column(world, "used_method", "order") == "pm_third"
+
+
+def test_a_card_stays_forbidden_through_a_restore(world):
+    names = ("default", "named")
+    world.stub.script("default", "decline", {"do": "decline", "decline_code": "stolen_card"})
+    world.stub.script("named", "decline", FORBIDDEN)
+    world.publish([command("default", paymentMethodId=None), command("named")])
+    world.drain()
+    backup = dump(world)
+    world.stub.customer("cus_default", payment_method="pm_dead")
+    world.run("retry", "default")
+    world.run("retry", "named", "--payment-method", "pm_dead")
+    world.drain()
+    restore(world, backup)
+    world.run("reconcile", "--adopt")
+    world.run("resume", "--reread")
+
+    assert [column(world, "used_method", name) for name in names] == ["pm_dead"] * 2
+    assert column(world, "advice", "named") == "do_not_try_again"
+    for words in (["default"], ["named", "--payment-method", "pm_dead"]):
+        assert "the bank forbids" in world.run("retry", *words, expect=3).stderr
 
 
 def test_a_debit_that_fails_later_keeps_the_banks_advice(world):

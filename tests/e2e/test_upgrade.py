@@ -181,3 +181,25 @@ def test_a_busy_released_worker_stops_and_obeys_a_pause_after_the_migration(worl
     world.run("resume", *scope, "--yes")
     world.drain()
     world.assert_charged(in_flight + backlog + later)
+
+
+def test_what_a_released_retry_left_payable_is_canceled_before_the_next_attempt(world, released):
+    sent = {name: command(name) for name in ("done", "queued", "completed")}
+    for name in sent:
+        world.stub.script(name, "decline")
+    world.publish(sent.values())
+    world.drain(program=released)
+    world.run("retry", "done", program=released)
+    world.drain(program=released)
+    world.run("retry", "queued", "completed", "--yes", program=released)
+    first = {name: world.stub.payments(name)[0]["stripe_id"] for name in sent}
+    assert world.stub.complete(first["completed"])
+
+    world.drain(expect=3)
+    assert not world.stub.complete(first["queued"])
+    world.run("sync", expect=(0, 3))
+    assert not world.stub.complete(first["done"])
+
+    world.run("resolve", "completed", "--paid", first["completed"])
+    world.assert_charged(sent.values())
+    assert world.states() == {"succeeded": 3}

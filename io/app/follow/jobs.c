@@ -1,6 +1,7 @@
 #include "io/app/follow/jobs.h"
 
 #include "io/app/follow/events.h"
+#include "io/app/follow/overtaken.h"
 #include "io/app/follow/retries.h"
 #include "io/app/follow/stripe_ids.h"
 
@@ -12,6 +13,7 @@ const struct job jobs[] = {
     {"stripe_ids", stripe_ids_sort, 10000, DRAIN_RUNS},
     {"events", events_follow, 3000, DRAIN_SKIPS},
     {"retries", retries_make_due, 2000, DRAIN_AWAITS},
+    {"overtaken_intents", overtaken_cancel, 10000, DRAIN_RUNS},
     {0},
 };
 

@@ -1,6 +1,7 @@
 #include "io/app/worker/session.h"
 
 #include "generated/sql.h"
+#include "io/app/follow/overtaken.h"
 #include "io/app/recovery/account.h"
 #include "io/app/recovery/witness.h"
 #include "io/app/relay/results.h"
@@ -76,6 +77,7 @@ static bool prepare(const struct session_plan *plan, struct session *session, st
     return policy_read_in_force(db, plan->settings, &session->in_force, error) &&
            caps_prepare(db, &session->in_force.caps, error) &&
            results_enable(db, plan->settings, error) &&
+           (plan->record_only || overtaken_cancel_urgent(db, plan->stripe, error)) &&
            (!plan->retiring || workers_retire(db, plan->retiring, error)) &&
            (!plan->recheck_open || workers_recheck_open(db, error)) &&
            workers_enrol(db, &own, &session->identity, error);
