@@ -291,9 +291,11 @@ bool decision_allows_card(const struct instruction *instruction, const char *met
         (!is_missing &&
          is_allowed(&(struct card){instruction, method, attempts, count}, objection)))
         return true;
-    return error_set(objection, "%s; name a new one with --payment-method, or insist with --force",
-                     is_missing ? "the customer has no default payment method"
-                                : objection->message);
+    return error_set(objection, "%s%s",
+                     is_missing ? "the customer has no default payment method" : objection->message,
+                     instruction->is_scheduled
+                         ? ""
+                         : "; name a new one with --payment-method, or insist with --force");
 }
 
 bool decision_schedules_card(const struct instruction *instruction,

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from harness import command, commands, wait_until
+from harness.backup import dump
 from harness.faults import wait_for_held_calls, wait_for_states
-from harness.ledger import column, state_of
+from harness.ledger import column, let_time_pass, state_of
 
 
 @pytest.fixture
@@ -70,13 +71,64 @@ def test_soft_declines_are_retried_after_each_wait_and_others_never(world):
     } | dict.fromkeys(("stolen", "needs_customer", "advised"), "waiting_for_customer")
 
     values = [message.value() for message in results.read()]
-    assert not any(b"secret" in value for value in values)
     events = [e for e in map(json.loads, values) if e["paymentId"] == "never_pays"]
     failures = [event for event in events if event["state"] == "declined"]
     assert [event["collection"] for event in failures] == ["scheduled", "scheduled", "given_up"]
     assert failures[0]["nextRetryAt"] > failures[0]["at"]
     assert (failures[2]["nextRetryAt"], failures[2]["paymentMethodId"]) == (None, "pm_card_visa")
     assert {event["actor"] for event in events if event["state"] == "queued"} == {"schedule"}
+
+
+def test_a_new_default_card_is_tried_whenever_it_comes(world):
+    schedule(world, "1d")
+    stolen = declined("stolen_card")
+    scripts = {"earlier": [stolen], "hard": [stolen], "same": [stolen], "open": [SOFT, stolen]}
+    for name, steps in (scripts | {"named": [stolen]}).items():
+        world.stub.script(name, *steps)
+    world.stub.customer("cus_no_card", "no_method")
+    sent = {name: command(name, paymentMethodId=None) for name in [*scripts, "no_card"]}
+    world.publish([*sent.values(), command("named")])
+    world.drain()
+    world.sql("DELETE FROM chargeonce.retries WHERE payment_id = 'earlier'")
+    world.stub.customer("cus_same", payment_method="pm_for_a_moment")
+    world.stub.customer("cus_same", payment_method=column(world, "used_method", "same"))
+    let_days_pass(world, 1)
+    world.run("sync")
+    assert state_of(world, "open") == "queued"
+
+    for name in ("earlier", "hard", "open", "no_card", "named"):
+        world.stub.customer(f"cus_{name}", payment_method="pm_new")
+    world.run("sync")
+    let_time_pass(world, "1 hour")
+    world.run("retry", "earlier", "--schedule")
+    for _ in range(2):
+        world.drain()
+
+    world.assert_charged([each for name, each in sent.items() if name != "same"])
+    assert {charge["payment_method"] for charge in world.stub.charges()} == {"pm_new"}
+    assert (tries(world)["same"], tries(world)["named"], tries(world)["open"]) == (1, 1, 3)
+
+
+def test_the_application_hears_of_a_retry_that_is_not_made_and_nobody_of_a_secret(world):
+    results = world.create_topic("_results")
+    world.configure(results_topic=results.name, log_level="debug")
+    schedule(world, "1d")
+    world.stub.script("order", SOFT)
+    world.publish([command("order", paymentMethodId=None)])
+    runs = [world.drain()]
+    world.stub.customer("cus_order", "no_method")
+    let_days_pass(world, 1)
+    runs += [world.run("sync"), world.run("show", "order", "--json"), world.drain()]
+    runs += [world.run("close", "order", "--as", "written-off"), world.run("reconcile")]
+
+    values = [message.value() for message in results.read()]
+    first, second = map(json.loads, values)
+    assert (first["collection"], second["collection"]) == ("scheduled", "waiting_for_customer")
+    assert (second["state"], second["attempt"], second["nextRetryAt"]) == ("declined", 1, None)
+    assert second["version"] > first["version"]
+    assert "no default payment method" in second["detail"]
+    assert "--force" not in second["detail"]
+    assert "_secret" not in str([values, dump(world), [(r.stdout, r.stderr) for r in runs]])
 
 
 def test_two_running_workers_make_each_retry_once(make_world):

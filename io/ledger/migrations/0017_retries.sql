@@ -99,12 +99,18 @@ BEGIN
     -- In seconds, so that a day is 24 hours in every time zone.
     due := CASE WHEN is_soft THEN p.updated_at
         + make_interval(secs => extract(epoch FROM waits[p.attempt - first + 1])) END;
-    INSERT INTO chargeonce.retries (payment_id, customer_id, first_attempt, due_at, stage)
+    INSERT INTO chargeonce.retries AS r (payment_id, customer_id, first_attempt, due_at,
+                                         new_default_at, stage)
     VALUES (p.id, p.customer_id, first, due,
+            -- The default was read long ago, and any change since then found nothing to wake.
+            CASE WHEN NOT is_soft AND p.payment_method IS NULL
+                      AND coalesce(p.last_sent_at, p.updated_at) < now() - interval '1 minute'
+                 THEN now() END,
             CASE WHEN due IS NOT NULL THEN 'scheduled'
                  WHEN is_soft THEN 'given_up' ELSE 'waiting_for_customer' END)
     ON CONFLICT (payment_id) DO UPDATE
-    SET due_at = excluded.due_at, stage = excluded.stage, tried_at = NULL, detail = NULL;
+    SET due_at = excluded.due_at, stage = excluded.stage, tried_at = NULL, detail = NULL,
+        new_default_at = coalesce(r.new_default_at, excluded.new_default_at);
     RETURN true;
 END $$;
 
@@ -163,29 +169,51 @@ LEFT JOIN chargeonce.retries r
       AND EXISTS (SELECT FROM chargeonce.policy WHERE key = 'retry-after')
 WHERE p.state IN ('declined', 'rejected') OR p.attempt > 1 OR chargeonce.is_closed(p.state, p.reason);
 
-CREATE FUNCTION chargeonce.result_time(at timestamptz) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT to_char(at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')
-$$;
-
 -- A failure also carries what an application needs to write to the customer.
-CREATE OR REPLACE FUNCTION chargeonce.write_result() RETURNS trigger LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION chargeonce.add_result(p chargeonce.payments) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     more jsonb;
 BEGIN
-    IF new.state IN ('declined', 'rejected') THEN
+    IF p.state IN ('declined', 'rejected') THEN
         SELECT to_jsonb(failure) INTO more
-        FROM (SELECT new.detail, new.advice,
-                     coalesce(new.used_method, new.payment_method) AS "paymentMethodId",
-                     stage AS collection, chargeonce.result_time(next_retry_at) AS "nextRetryAt"
-              FROM chargeonce.collection WHERE id = new.id) failure;
+        FROM (SELECT coalesce(c.detail, p.detail) AS detail, p.advice,
+                     coalesce(p.used_method, p.payment_method) AS "paymentMethodId",
+                     stage AS collection, chargeonce.utc_text(next_retry_at) AS "nextRetryAt"
+              FROM chargeonce.collection c WHERE c.id = p.id) failure;
     END IF;
     INSERT INTO chargeonce.results (key, event)
-    SELECT new.id, CASE WHEN more IS NULL THEN to_json(event) ELSE (to_jsonb(event) || more)::json END
-    FROM (SELECT concat_ws(':', new.id, new.version, new.state) AS "resultId",
-                 new.id AS "paymentId", new.version, new.state, new.attempt,
-                 new.customer_id AS "customerId", new.amount AS "amountCents", new.currency,
-                 new.event_id AS "eventId", new.run_id AS "runId", new.stripe_id AS "stripeId",
-                 new.reason, new.actor, chargeonce.result_time(now()) AS at) event;
+    SELECT p.id, CASE WHEN more IS NULL THEN to_json(event) ELSE (to_jsonb(event) || more)::json END
+    FROM (SELECT concat_ws(':', p.id, p.version, p.state) AS "resultId",
+                 p.id AS "paymentId", p.version, p.state, p.attempt,
+                 p.customer_id AS "customerId", p.amount AS "amountCents", p.currency,
+                 p.event_id AS "eventId", p.run_id AS "runId", p.stripe_id AS "stripeId",
+                 p.reason, p.actor, chargeonce.utc_text(now()) AS at) event;
+END $$;
+
+CREATE OR REPLACE FUNCTION chargeonce.write_result() RETURNS trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM chargeonce.add_result(new);
     RETURN NULL;
 END $$;
+
+-- A retry that was announced is not made, so the failure is told again at a higher version. A
+-- payment that is locked is about to change, and waiting for it could deadlock with keep_schedule.
+CREATE FUNCTION chargeonce.write_waiting_result() RETURNS trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    payment chargeonce.payments;
+BEGIN
+    UPDATE chargeonce.payments SET version = version + 1
+    WHERE id = (SELECT id FROM chargeonce.payments WHERE id = new.payment_id FOR UPDATE SKIP LOCKED)
+      AND EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'chargeonce.payments'::regclass
+                                           AND tgname = 'result_of_update')
+    RETURNING * INTO payment;
+    PERFORM chargeonce.add_result(payment) WHERE FOUND;
+    RETURN NULL;
+END $$;
+REVOKE ALL ON FUNCTION chargeonce.write_waiting_result FROM PUBLIC;
+
+CREATE TRIGGER announce_waiting AFTER UPDATE ON chargeonce.retries FOR EACH ROW
+WHEN (old.detail IS NULL AND new.detail IS NOT NULL)
+EXECUTE FUNCTION chargeonce.write_waiting_result();
