@@ -67,9 +67,9 @@ BEGIN
 END $$;
 REVOKE ALL ON FUNCTION chargeonce.write_reversal_result FROM PUBLIC;
 
-CREATE TRIGGER result_of_insert AFTER INSERT ON chargeonce.reversals FOR EACH ROW
+CREATE TRIGGER announce_insert AFTER INSERT ON chargeonce.reversals FOR EACH ROW
 EXECUTE FUNCTION chargeonce.write_reversal_result();
-CREATE TRIGGER result_of_update AFTER UPDATE ON chargeonce.reversals FOR EACH ROW
+CREATE TRIGGER announce_update AFTER UPDATE ON chargeonce.reversals FOR EACH ROW
 WHEN (new.version <> old.version) EXECUTE FUNCTION chargeonce.write_reversal_result();
 
 -- The leases and the timetable of the background jobs (io/app/follow/jobs.h).
