@@ -284,8 +284,9 @@ void dispatch_probe_done(struct dispatch *dispatch, const struct stripe_reply *r
     dispatch->in_flight--;
     dispatch->is_probing = false;
     /* A restricted key may lack the right to this read, and 403 shows that Stripe knows it. */
-    bool is_there =
-        reply->delivery == DELIVERY_ANSWERED && (reply->status == 200 || reply->status == 403);
+    bool is_there = reply->delivery == DELIVERY_ANSWERED &&
+                    (reply->status == 200 || reply->status == 403) &&
+                    !stripe_forbids_charges(reply);
     breaker_note_probe(&dispatch->breaker, is_there, now_ms);
 }
 
@@ -308,9 +309,9 @@ static bool note_failure(struct dispatch *dispatch, struct slot *slot,
                          const struct stripe_reply *reply, int64_t now_ms)
 {
     bool was_down = dispatch_is_down(dispatch);
-    enum failure failure = stripe_refuses_key(reply)              ? FAILURE_GRAVE
-                           : slot->lock.hash == dispatch->suspect ? FAILURE_SAME_CUSTOMER
-                                                                  : FAILURE_PLAIN;
+    enum failure failure = stripe_trouble(reply) != TROUBLE_STRIPE_DOWN ? FAILURE_GRAVE
+                           : slot->lock.hash == dispatch->suspect       ? FAILURE_SAME_CUSTOMER
+                                                                        : FAILURE_PLAIN;
     bool begins = breaker_note_failure(&dispatch->breaker, failure, now_ms);
     /* The fault may be this customer's alone, so the next trial goes to another if one waits. */
     if (!was_down && dispatch_is_down(dispatch)) {

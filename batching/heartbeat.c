@@ -120,6 +120,7 @@ void heartbeat_fill(struct heartbeat *heartbeat, struct ledger_op *op,
     int64_t elapsed_ms = max_i64(op->started_at_ms - heartbeat->started_at_ms, HURRY_MS);
     beat->duplicates = status->duplicates - heartbeat->counts.duplicates;
     beat->tombstones = status->tombstones - heartbeat->counts.tombstones;
+    beat->latency_ms = status->latency_ms;
     beat->pause_cause = heartbeat->pause_cause;
     beat->pause_detail = heartbeat->pause_detail.message;
     list_slots(heartbeat, op, in_hand, status->in_hand);

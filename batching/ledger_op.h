@@ -4,6 +4,7 @@
 
 #include "core/payment/position.h"
 #include "core/payment/rules.h"
+#include "core/payment/trouble.h"
 
 enum op_kind {
     /* These four are fenced: unless `facts_version` is the ledger's, they do nothing and say so. */
@@ -97,6 +98,9 @@ struct beat {
     const char *pause_cause; /* to set; may be NULL */
     const char *pause_detail;
     bool ask_drained;
+    enum trouble trouble;
+    int64_t trouble_age_ms;
+    int64_t latency_ms; /* of Stripe; 0: not known */
 };
 
 struct ledger_op {

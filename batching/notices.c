@@ -21,6 +21,10 @@ void notice_outage(const struct pipeline_effects *effects, const struct stripe_r
                "Stripe refuses the key (HTTP %d), so charging stops and no payment fails; "
                "restore its permissions, or restart with a good key",
                reply->status);
+    else if (stripe_forbids_charges(reply))
+        notice(effects, NOTICE_ERROR, "stripe_account_disabled",
+               "Stripe does not let the account charge, so charging stops and no payment fails; "
+               "see Stripe's dashboard. Charging goes on by itself once that is cured");
     else if (reply->delivery == DELIVERY_ANSWERED)
         notice(effects, NOTICE_ERROR, "stripe_down",
                "Stripe keeps failing (HTTP %d); charging stops, and goes on by itself when Stripe "

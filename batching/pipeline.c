@@ -8,6 +8,7 @@
 #include "batching/dispatch.h"
 #include "batching/filter.h"
 #include "batching/hash.h"
+#include "batching/health.h"
 #include "batching/heartbeat.h"
 #include "batching/intake.h"
 #include "batching/notices.h"
@@ -36,6 +37,7 @@ struct pipeline {
     struct recorder *recorder;
     struct offsets *offsets;
     struct heartbeat *heartbeat;
+    struct health health;
 
     struct lane lanes[LANE_COUNT];
     struct slot_queue withdrawn; /* on their way from one stage to another */
@@ -303,6 +305,7 @@ static struct ledger_op *open_op(struct pipeline *pipeline, enum op_lane lane, e
 static void start_op(struct pipeline *pipeline, struct ledger_op *op)
 {
     pipeline->lanes[op->lane].is_busy = true;
+    health_note_op_started(&pipeline->health, op);
     pipeline->effects.start_op(pipeline->effects.context, op);
 }
 
@@ -457,6 +460,9 @@ static void run_heartbeat(struct pipeline *pipeline)
     offsets_list_checkpoints(pipeline->offsets, &op->beat);
     pipeline->status.rate_bound = dispatch_report(pipeline->dispatch, &op->beat, op->started_at_ms);
     pipeline->status.latency_ms = dispatch_latency_ms(pipeline->dispatch);
+    health_tell(&pipeline->health, &op->beat, dispatch_is_down(pipeline->dispatch),
+                op->started_at_ms);
+    pipeline->status.trouble = op->beat.trouble;
     heartbeat_fill(pipeline->heartbeat, op, &pipeline->status, intake_first(pipeline->intake));
     start_op(pipeline, op);
 }
@@ -525,15 +531,21 @@ void pipeline_call_done(struct pipeline *pipeline, struct call *call,
     struct slot *slot = dispatch_slot_of(pipeline->dispatch, call);
     if (!slot) {
         dispatch_probe_done(pipeline->dispatch, reply, now_ms);
+        if (dispatch_is_down(pipeline->dispatch))
+            health_note_stripe(&pipeline->health, stripe_trouble(reply), now_ms);
         return;
     }
     struct payment *payment = &slot->entry.payment;
     struct call_result result;
+    bool was_down = dispatch_is_down(pipeline->dispatch);
     dispatch_done(pipeline->dispatch, slot, reply, now_ms, &result);
     payment_note_answer(payment, &result.answer);
     struct step step = rules_after_answer(payment, &result.answer, facts_of(pipeline));
 
     pipeline->status.throttled += result.answer.kind == REPLY_THROTTLED;
+    if (result.ends_outage || (!was_down && dispatch_is_down(pipeline->dispatch)))
+        health_note_stripe(&pipeline->health,
+                           result.ends_outage ? TROUBLE_NONE : stripe_trouble(reply), now_ms);
     if (result.begins_outage)
         notice_outage(&pipeline->effects, reply);
     if (result.ends_outage)
@@ -752,6 +764,7 @@ void pipeline_op_done(struct pipeline *pipeline, struct ledger_op *op,
     INVARIANT(pipeline->lanes[op->lane].is_busy);
     pipeline->facts.now_ms = now_ms;
     pipeline->lanes[op->lane].is_busy = false;
+    health_note_op_done(&pipeline->health, op);
     if (result->is_stale) {
         heartbeat_note_stale(pipeline->heartbeat);
         undo(pipeline, op);
@@ -783,6 +796,7 @@ void pipeline_ledger_up(struct pipeline *pipeline)
 
 void pipeline_ledger_down(struct pipeline *pipeline, int64_t worker_id)
 {
+    health_note_ledger_down(&pipeline->health);
     revoke_all(pipeline);
     for (int i = 0; i < LANE_COUNT; i++) {
         if (pipeline->lanes[i].is_busy)

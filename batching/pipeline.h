@@ -71,6 +71,7 @@ struct pipeline_status {
     bool rate_bound;    /* calls waited for the rate limit before the last heartbeat */
     /* An op has had no answer for as long as a lease. If it records outcomes, nothing is sent. */
     bool ledger_stalled;
+    enum trouble trouble; /* as of the last heartbeat */
 
     /* Since pipeline_ledger_up. */
     bool ready;    /* a heartbeat found no pause, and older outcomes are recorded: consume */

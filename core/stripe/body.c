@@ -101,6 +101,7 @@ static struct target in_root(struct stripe_body *body, struct key key)
     return IS("error")              ? ENTER(PLACE_ERROR)
            : IS("data")             ? ENTER(PLACE_DATA)
            : IS("has_more")         ? FLAG_IF_GIVEN(body->has_more)
+           : IS("charges_enabled")  ? FLAG(body->charges_enabled)
            : IS("deleted")          ? FLAG(body->deleted)
            : IS("default_source")   ? TEXT(body->default_source)
            : IS("invoice_settings") ? ENTER(PLACE_INVOICE_SETTINGS)
@@ -369,7 +370,7 @@ bool stripe_body_read(const struct stripe_reply *reply, struct stripe_page *page
         .yajl_start_array = on_array,
         .yajl_end_array = on_end,
     };
-    *body = (struct stripe_body){0};
+    *body = (struct stripe_body){.charges_enabled = true};
     if (reply->body_length == 0)
         return false;
     struct stripe_object item;

@@ -36,6 +36,7 @@ struct stripe_error {
 struct stripe_body {
     struct stripe_object root;
     struct stripe_error error;
+    bool charges_enabled; /* true unless it is an account that says otherwise */
     /* Of a customer. */
     bool deleted;
     char default_method[256];

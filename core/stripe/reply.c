@@ -83,12 +83,34 @@ static bool is_refusal(const struct stripe_reply *reply, const struct stripe_err
            strcmp(error->type, "api_error") != 0;
 }
 
+/* Stripe's usual refusal has no code, so its words must tell. */
+static bool blames_account(const struct stripe_error *error)
+{
+    return IS_AMONG(error->code, "account_invalid", "testmode_charges_only") ||
+           (error->code[0] == '\0' && strstr(error->message, "account cannot currently make"));
+}
+
+bool stripe_forbids_charges(const struct stripe_reply *reply)
+{
+    struct stripe_body body;
+    return reply->delivery == DELIVERY_ANSWERED && !stripe_refuses_key(reply) &&
+           stripe_body_read(reply, NULL, &body) &&
+           (!body.charges_enabled || blames_account(&body.error));
+}
+
+enum trouble stripe_trouble(const struct stripe_reply *reply)
+{
+    if (stripe_refuses_key(reply))
+        return TROUBLE_KEY_REFUSED;
+    return stripe_forbids_charges(reply) ? TROUBLE_ACCOUNT_DISABLED : TROUBLE_STRIPE_DOWN;
+}
+
 /* Every payment would get the same answer, so none is to blame. */
 static bool is_fault_of_setup(const struct stripe_reply *reply, const struct stripe_error *error)
 {
-    return stripe_refuses_key(reply) || is_unknown_url(reply, error) ||
-           IS_AMONG(error->code, "account_invalid", "api_key_expired", "platform_api_key_expired",
-                    "secret_key_required", "testmode_charges_only", "tls_version_unsupported");
+    return stripe_refuses_key(reply) || is_unknown_url(reply, error) || blames_account(error) ||
+           IS_AMONG(error->code, "api_key_expired", "platform_api_key_expired",
+                    "secret_key_required", "tls_version_unsupported");
 }
 
 /* An error may carry a PaymentIntent that is paid or can still be, and then that is what counts. */

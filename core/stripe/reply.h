@@ -4,6 +4,7 @@
 
 #include "core/payment/answer.h"
 #include "core/payment/reversal.h"
+#include "core/payment/trouble.h"
 #include "core/stripe/request.h"
 
 enum delivery {
@@ -62,6 +63,12 @@ bool stripe_is_ours(const struct stripe_payment *payment, const char *ledger_nam
 
 /* A 401 or a 403. */
 bool stripe_refuses_key(const struct stripe_reply *reply);
+
+/* An account with `charges_enabled: false`, or the refusal of a charge for that cause. */
+bool stripe_forbids_charges(const struct stripe_reply *reply);
+
+/* The cause of a failure that is not the payment's own. */
+enum trouble stripe_trouble(const struct stripe_reply *reply);
 
 /* Gives the answer the payment's id, state, reason, detail and advice. */
 void stripe_payment_tell(const struct stripe_payment *payment, struct answer *answer);

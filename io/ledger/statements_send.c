@@ -240,7 +240,9 @@ static int send_beat(struct statements *statements, struct link *link,
     link_add(link, sql_facts_read, DB_PARAMS(db_number(op->facts_version).text));
     link_add(link, sql_op_beat_read,
              DB_PARAMS(me, user->lag < 0 ? NULL : db_number(user->lag).text,
-                       db_number(beat->facts_obeyed).text, db_flag(beat->ask_drained)));
+                       db_number(beat->facts_obeyed).text, db_flag(beat->ask_drained),
+                       trouble_name(beat->trouble), db_number(beat->trouble_age_ms).text,
+                       db_number(beat->latency_ms).text));
     /* After the facts, so that it is no older than their version. */
     link_add(link, sql_policy_read, DB_NO_PARAMS);
     return place;

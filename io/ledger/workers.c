@@ -18,12 +18,26 @@ bool workers_read_server(PGconn *db, struct worker_identity *identity, struct er
            error_set(error, "the database is read-only; it must be a writable primary");
 }
 
-bool workers_enrol(PGconn *db, const struct policy *own, struct worker_identity *identity,
-                   struct error *error)
+static char *own_name(void)
 {
     char host[128] = "";
     gethostname(host, sizeof host - 1);
-    char *name = must_format("%s:%ld", host, (long)getpid());
+    return must_format("%s:%ld", host, (long)getpid());
+}
+
+void workers_tell_trouble(PGconn *db, enum trouble trouble, const char *detail)
+{
+    struct error ignored;
+    char *name = own_name();
+    PQclear(
+        db_query(db, sql_worker_trouble, DB_PARAMS(name, trouble_name(trouble), detail), &ignored));
+    free(name);
+}
+
+bool workers_enrol(PGconn *db, const struct policy *own, struct worker_identity *identity,
+                   struct error *error)
+{
+    char *name = own_name();
     char *settings = policy_to_text(own);
     int64_t id = 0;
     bool ok = db_read_integer(db, sql_worker_enrol, DB_PARAMS(name, settings), &id, error);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/payment/policy.h"
+#include "core/payment/trouble.h"
 #include "io/ledger/db.h"
 
 struct worker_identity {
@@ -17,6 +18,9 @@ MUST_USE bool workers_read_server(PGconn *db, struct worker_identity *identity,
 /* Notes its own limits too, for policy_find_differences. */
 MUST_USE bool workers_enrol(PGconn *db, const struct policy *own, struct worker_identity *identity,
                             struct error *error);
+
+/* Says why this process has no identity, if the ledger takes it. */
+void workers_tell_trouble(PGconn *db, enum trouble trouble, const char *detail);
 
 /* Ends an identity, and makes whatever it still owns due. */
 MUST_USE bool workers_retire(PGconn *db, const char *id, struct error *error);

@@ -233,6 +233,15 @@ bool stripe_client_list(struct stripe_client *client, struct stripe_listing list
     return true;
 }
 
+bool stripe_identity_may_charge(const struct stripe_identity *identity, struct error *error)
+{
+    return !identity->is_disabled ||
+           error_set(error,
+                     "Stripe does not let account %s charge (charges_enabled is false); its "
+                     "dashboard says what is missing",
+                     identity->account);
+}
+
 enum reply_kind stripe_client_identify(struct stripe_client *client,
                                        struct stripe_identity *identity, struct error *error)
 {
@@ -250,6 +259,7 @@ enum reply_kind stripe_client_identify(struct stripe_client *client,
     text_copy(identity->account, sizeof identity->account,
               json_string_value(json_object_get(account, "id")));
     json_decref(account);
+    identity->is_disabled = stripe_forbids_charges(&reply);
     if (*identity->account)
         return REPLY_OK;
     error_format(error, "%s does not answer as Stripe does; check --stripe-url",

@@ -71,7 +71,12 @@ MUST_USE bool stripe_client_list(struct stripe_client *client, struct stripe_lis
 struct stripe_identity {
     char account[256]; /* "" when the key may not read it */
     bool live;
+    bool is_disabled; /* it may not charge */
 };
+
+/* False, with what to do, when the account is disabled. */
+MUST_USE bool stripe_identity_may_charge(const struct stripe_identity *identity,
+                                         struct error *error);
 
 /* REPLY_OK; REPLY_FORBIDDEN when Stripe does not know the key; else REPLY_UNCLEAR. */
 enum reply_kind stripe_client_identify(struct stripe_client *client,

@@ -43,6 +43,8 @@ static bool check_key(struct doctor *doctor, struct stripe_client *client)
                       "a %s key that may not read its account, so a key of another account would "
                       "go unnoticed; allow it to read /v1/account",
                       mode);
+    if (!stripe_identity_may_charge(&identity, &error))
+        doctor_fail(doctor, "stripe-charges", &error);
     if (doctor->ledger)
         check_binding(doctor, &identity);
     return true;

@@ -4,14 +4,14 @@
 #include "io/ledger/policy.h"
 
 static enum check check_key(PGconn *db, struct stripe_client *stripe, bool binds,
-                            struct error *error)
+                            struct stripe_identity *identity, struct error *error)
 {
-    struct stripe_identity identity;
-    enum reply_kind reply = stripe_client_identify(stripe, &identity, error);
+    enum reply_kind reply = stripe_client_identify(stripe, identity, error);
     if (reply != REPLY_OK)
         return reply == REPLY_FORBIDDEN ? CHECK_REFUSED : CHECK_FAILED;
-    bool ok = db_begin(db, error) &&
-              ledger_bind(db, identity.account[0] ? identity.account : NULL, identity.live, error);
+    bool ok =
+        db_begin(db, error) &&
+        ledger_bind(db, identity->account[0] ? identity->account : NULL, identity->live, error);
     if (ok && binds)
         ok = db_commit(db, error);
     else
@@ -29,7 +29,8 @@ static struct stripe_client *create_checked(PGconn *db, const struct settings *s
     if (!stripe)
         return NULL;
     stripe_client_set_rate(stripe, (double)policy_pace(&in_force));
-    if (check_key(db, stripe, binds, error) == CHECK_PASSED)
+    struct stripe_identity identity;
+    if (check_key(db, stripe, binds, &identity, error) == CHECK_PASSED)
         return stripe;
     stripe_client_destroy(stripe);
     return NULL;
@@ -47,7 +48,8 @@ struct stripe_client *account_connect_to_look(PGconn *db, const struct settings 
     return create_checked(db, settings, false, error);
 }
 
-enum check account_check(PGconn *db, struct stripe_client *stripe, struct error *error)
+enum check account_check(PGconn *db, struct stripe_client *stripe, struct stripe_identity *identity,
+                         struct error *error)
 {
-    return check_key(db, stripe, true, error);
+    return check_key(db, stripe, true, identity, error);
 }

@@ -17,4 +17,5 @@ struct stripe_client *account_connect_to_look(PGconn *db, const struct settings 
 
 /* Checks and binds for a client that outlives its connection to the ledger. CHECK_FAILED means that
  * Stripe did not say whose key it is, which may be an outage. */
-MUST_USE enum check account_check(PGconn *db, struct stripe_client *stripe, struct error *error);
+MUST_USE enum check account_check(PGconn *db, struct stripe_client *stripe,
+                                  struct stripe_identity *identity, struct error *error);

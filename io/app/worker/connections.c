@@ -73,8 +73,9 @@ static void session_failed(struct worker *worker)
         !worker->drain || clock_steady_ms() - worker->started_at_ms < DRAIN_PATIENCE_MS;
     bool is_outage =
         worker->session_result == SESSION_STRIPE_DOWN || worker->session_result == SESSION_STALLED;
-    if (worker->session_result != SESSION_OUTDATED &&
-        (worker->has_run || (is_outage && is_patient)))
+    bool may_pass = (is_outage && is_patient) ||
+                    (worker->session_result == SESSION_ACCOUNT_DISABLED && !worker->drain);
+    if (worker->session_result != SESSION_OUTDATED && (worker->has_run || may_pass))
         complain(worker, worker->task_error.message);
     else
         worker_stop(worker, WORKER_FAILED, worker->task_error.message);

@@ -55,9 +55,12 @@ static enum session_result hear_witnesses(const struct session_plan *plan, struc
     session->consumer = consumer_open(plan->settings, error);
     if (!session->consumer)
         return SESSION_FAILED;
-    enum check account = account_check(db, plan->stripe, error);
+    struct stripe_identity identity;
+    enum check account = account_check(db, plan->stripe, &identity, error);
     if (account != CHECK_PASSED)
-        return account == CHECK_REFUSED ? SESSION_FAILED : blame_stripe(db, plan->stripe);
+        return account == CHECK_REFUSED ? SESSION_KEY_REFUSED : blame_stripe(db, plan->stripe);
+    if (!stripe_identity_may_charge(&identity, error))
+        return SESSION_ACCOUNT_DISABLED;
     if (!witness_check_offsets(db, consumer_client(session->consumer), plan->settings, error))
         return SESSION_FAILED;
     return witness_check_stripe(db, plan->stripe, plan->settings, error)
@@ -102,7 +105,25 @@ static enum session_result check_ledger(const struct session_plan *plan, struct 
         return version > ledger_schema_version() ? SESSION_OUTDATED : SESSION_FAILED;
     if (!workers_read_server(db, &session->identity, error))
         return SESSION_FAILED;
-    return plan->record_only ? SESSION_OPEN : hear_witnesses(plan, session, error);
+    enum session_result result =
+        plan->record_only ? SESSION_OPEN : hear_witnesses(plan, session, error);
+    if (result != SESSION_OPEN)
+        workers_tell_trouble(db, session_trouble(result), error->message);
+    return result;
+}
+
+enum trouble session_trouble(enum session_result result)
+{
+    static const enum trouble troubles[] = {
+        [SESSION_OPEN] = TROUBLE_NONE,
+        [SESSION_FAILED] = TROUBLE_CANNOT_CONNECT,
+        [SESSION_STRIPE_DOWN] = TROUBLE_STRIPE_DOWN,
+        [SESSION_STALLED] = TROUBLE_DATABASE_STALLED,
+        [SESSION_KEY_REFUSED] = TROUBLE_KEY_REFUSED,
+        [SESSION_ACCOUNT_DISABLED] = TROUBLE_ACCOUNT_DISABLED,
+        [SESSION_OUTDATED] = TROUBLE_CANNOT_CONNECT,
+    };
+    return troubles[result];
 }
 
 enum session_result session_open(const struct session_plan *plan, struct session *session,

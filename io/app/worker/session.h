@@ -28,8 +28,14 @@ enum session_result {
     SESSION_FAILED,
     SESSION_STRIPE_DOWN, /* an outage, which no setting would cure */
     SESSION_STALLED,     /* the ledger has stopped answering, likewise */
-    SESSION_OUTDATED,    /* the ledger has a newer schema */
+    SESSION_KEY_REFUSED, /* by Stripe, or by the ledger as another account's */
+    SESSION_ACCOUNT_DISABLED,
+    SESSION_OUTDATED, /* the ledger has a newer schema */
 };
 
+/* What a result means for charging. */
+enum trouble session_trouble(enum session_result result);
+
+/* When Kafka or Stripe is in the way, it tells the ledger so. */
 enum session_result session_open(const struct session_plan *plan, struct session *session,
                                  struct error *error);

@@ -1,7 +1,13 @@
 -- $1 worker, $2 its lag, $3 the facts that it obeys, $4 whether to look for open work, which takes
--- longer. It follows facts_read.sql, so that the schema is no older than the facts.
+-- longer, $5 its trouble, which began $6 milliseconds ago, $7 Stripe's latency. It follows
+-- facts_read.sql, so that the schema is no older than the facts.
 WITH me AS (
-    UPDATE chargeonce.workers SET lag = $2, facts_version = $3, beats = beats + 1 WHERE id = $1
+    UPDATE chargeonce.workers
+    SET lag = $2, facts_version = $3, beats = beats + 1, latency_ms = nullif($7::integer, 0),
+        lag_since = CASE WHEN lag = $2 THEN lag_since ELSE now() END, trouble = $5,
+        trouble_since = CASE WHEN trouble = $5 THEN trouble_since
+                             ELSE now() - $6 * interval '1 millisecond' END
+    WHERE id = $1
 )
 SELECT floor(extract(epoch FROM clock_timestamp()) * 1000),
        (SELECT max(version) FROM chargeonce.migrations),
