@@ -129,7 +129,8 @@ const struct cli_command cmd_show = {
     .group = CLI_LOOK,
     .usage = "ID",
     .summary = "Show one payment, its history and the decisions about it.",
-    .description = "Exits 1 when the ledger has no such payment.",
+    .description = "ID may also be Stripe's: of a PaymentIntent, a Charge, a refund or a dispute. "
+                   "Exits 1 when the ledger has no such payment.",
     .options = show_flags,
     .options_size = sizeof(struct show_options),
     .arguments_min = 1,

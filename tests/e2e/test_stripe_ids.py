@@ -2,6 +2,7 @@
 
 from harness import commands
 from harness.ledger import insert_payments
+from harness.world import API_KEY
 
 
 def found(world, stripe_id):
@@ -19,6 +20,30 @@ def test_every_attempt_is_found(world):
     assert len(at_stripe) == 4
     assert {stripe_id: found(world, stripe_id) for stripe_id in at_stripe} == at_stripe
     assert found(world, "pi_unknown") is None
+
+
+def test_show_takes_any_stripe_id(world):
+    world.publish(commands(3))
+    world.drain()
+    intents = {payment["id"]: payment["stripe_id"] for payment in world.stub.payments()}
+    ids = {
+        intents["order_0"]: "order_0",
+        world.stub.refund("order_1", 5): "order_1",
+        world.stub.dispute("order_2"): "order_2",
+    }
+    ids |= {intent.replace("pi_", "ch_"): order for order, intent in intents.items()}
+    world.run("sync")
+    assert {each: world.run("show", each, "--json").json()["id"] for each in ids} == ids
+
+    others = world.stub.insert("cus_of_others", 500)
+    for unknown in ["pi_none", "ch_none", others.replace("pi_", "ch_")]:
+        assert "has no payment" in world.run("show", unknown, expect=1).stderr
+
+    world.stub.api_key(API_KEY, "invalid")
+    world.run("show", intents["order_0"])
+    world.run("show", intents["order_1"].replace("pi_", "ch_"))
+    unaided = world.run("show", intents["order_0"].replace("pi_", "ch_"), expect=1)
+    assert "give its PaymentIntent's id" in unaided.stderr
 
 
 def test_payments_from_before_the_index_are_found_before_and_after_it_has_them(world):

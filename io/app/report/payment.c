@@ -1,12 +1,21 @@
 #include "io/app/report/payment.h"
 
+#include <stdlib.h>
+
 #include "generated/sql.h"
+#include "io/app/report/find.h"
 #include "io/ledger/ledger.h"
 
 json_t *payment_report(struct settings *settings, const char *id, struct error *error)
 {
     PGconn *db = ledger_join(settings, error);
     json_t *payment = db ? document_query(db, sql_payment, DB_PARAMS(id), error) : NULL;
+    char *found = NULL;
+    if (json_is_null(payment) && !find_by_stripe_id(db, settings, id, &found, error))
+        payment = NULL;
+    if (found)
+        payment = document_query(db, sql_payment, DB_PARAMS(found), error);
+    free(found);
     PQfinish(db);
     if (!json_is_null(payment))
         return payment;
