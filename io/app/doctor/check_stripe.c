@@ -145,6 +145,7 @@ void doctor_check_stripe(struct doctor *doctor)
     }
     if (check_key(doctor, client)) {
         check_reads(doctor, client);
+        doctor_check_events(doctor, client);
         check_write_and_clock(doctor, &hasty);
     }
     stripe_client_destroy(client);

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "io/ledger/db.h"
+#include "io/stripe/client.h"
 
 enum severity {
     SEVERITY_OK,
@@ -35,3 +36,6 @@ void doctor_check_database(struct doctor *doctor);
 
 /* After doctor_check_database, so that the key can be compared with the ledger's account. */
 void doctor_check_stripe(struct doctor *doctor);
+
+/* A part of that. It is silent when all is well, since charging does not depend on it. */
+void doctor_check_events(struct doctor *doctor, struct stripe_client *client);
