@@ -10,6 +10,7 @@
 enum {
     ROUNDS_MAX = 100,
     LOCKED_WAIT_MS = 50,
+    POLLS_AT_ONCE = 5000,
 };
 
 /* Runs a statement whose first parameter is JSON, which it releases. */
@@ -128,6 +129,12 @@ bool afterwards_book_payments(PGconn *db, const struct stripe_payment *payments,
             return ok;
     }
     return error_set(error, "a payment stays locked by another transaction");
+}
+
+bool afterwards_resume_polls(PGconn *db, bool *has_more, struct error *error)
+{
+    return db_read_exists(db, sql_afterwards_resume_polls, DB_PARAMS(db_number(POLLS_AT_ONCE).text),
+                          has_more, error);
 }
 
 static json_t *reversal_json(const struct reversal *reversal)

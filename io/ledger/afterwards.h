@@ -19,6 +19,9 @@ MUST_USE bool afterwards_book_payments(PGconn *db, const struct stripe_payment *
                                        size_t count, bool *is_newly_paid, struct booked *booked,
                                        struct error *error);
 
+/* Lets workers poll a batch of open debits again, if events no longer settle them. */
+MUST_USE bool afterwards_resume_polls(PGconn *db, bool *has_more, struct error *error);
+
 /* Books those that reverse a payment which the ledger knows. Stripe was asked for them `age_ms`
  * ago, and what was read since then stands. */
 MUST_USE bool afterwards_book_reversals(PGconn *db, const struct reversal *reversals, size_t count,

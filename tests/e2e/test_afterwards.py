@@ -119,15 +119,35 @@ def test_ordinary_charges_and_other_peoples_events_cost_no_read_and_debits_cost_
 
     world.stub.configure(faults={"processing": 1})
     world.publish(commands(400, "debit"))
-    world.drain()
+    assert requests_of(world, "run", "--drain") <= 400 + 10, "no debit is polled"
     assert world.states() == {"succeeded": 150, "processing": 400}
-    soonest = "SELECT min(due_at) > now() + interval '11 hours' FROM chargeonce.payments"
-    assert world.sql(soonest) == [(True,)], "polls thin out while events are followed"
+    soonest = "SELECT min(due_at) > now() + interval '13 days' FROM chargeonce.payments"
+    assert world.sql(soonest) == [(True,)], "polls wait while events are followed"
 
     world.stub.settle()
     assert requests_of(world, "sync") <= 1 + 6 + 6
     assert world.states() == {"succeeded": 550}
     world.assert_charged(commands(150) + commands(400, "debit"))
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    ["key_is_refused = true", "gap_from = now()", "booked_until = now() - interval '3 days'"],
+)
+def test_debits_are_polled_again_when_events_are_no_longer_followed(world, trouble):
+    world.run("migrate")
+    world.run("sync")
+    charge(world, 1, order_0="processing")
+    world.stub.settle()
+    world.stub.api_key(API_KEY, "no_events")
+    world.drain()
+    assert world.states() == {"processing": 1}
+
+    world.sql(f"UPDATE chargeonce.follower SET {trouble}")
+    world.sql("UPDATE chargeonce.jobs SET due_at = now()")
+    world.start_worker()
+    wait_until(lambda: world.states() == {"succeeded": 1})
+    world.assert_charged(commands(1))
 
 
 def test_a_second_success_is_a_mismatch_and_its_refund_leaves_the_net_alone(world):
@@ -210,6 +230,10 @@ def test_reconcile_books_the_week_when_events_cannot_be_had(week, trouble):
         trouble == "key",
     )
 
+    said = {f["check"]: f["detail"] for f in week.run("doctor", "--json", expect=3).json()}
+    assert "reconcile --record" in said["events-gap"] if trouble == "gap" else "events-gap" not in said
+    assert "read events," in said["stripe-events"] if trouble == "key" else "stripe-events" not in said
+
     assert week.run("reconcile", "--json", expect=3).json()["counts"]["not_booked"] == 7
     assert books(week) == {}
     report = week.run("reconcile", "--record", "--json").json()
@@ -220,6 +244,7 @@ def test_reconcile_books_the_week_when_events_cannot_be_had(week, trouble):
     week.stub.api_key(API_KEY, "full")
     week.run("sync")
     assert follower(week, "gap_from, key_is_refused") == (None, False)
+    week.run("doctor")
 
 
 def test_a_month_without_a_pass_is_a_gap_until_it_is_recorded(world):

@@ -9,7 +9,8 @@
 #include "io/app/follow/cues.h"
 #include "io/sys/clock.h"
 
-/* A worker that has just started has better things to do with its share of the rate. */
+/* A worker that has just started has better things to do with its share of the rate, unless a pass
+ * spares it the polls of many debits. */
 enum {
     FIRST_PASS_AFTER_MS = 20000
 };
@@ -21,6 +22,7 @@ struct plan {
     bool is_due;
     bool has_work; /* left over, and the latest try did not fail */
     bool with_charges;
+    bool has_many_debits;
     bool is_in_pass;
     char began_at[48];
     int64_t from_s;
@@ -46,6 +48,7 @@ static bool read_plan(PGconn *db, struct plan *plan, struct error *error)
                           .is_due = db_boolean(row, 0, 2),
                           .has_work = db_boolean(row, 0, 3),
                           .with_charges = db_boolean(row, 0, 4),
+                          .has_many_debits = db_boolean(row, 0, 8),
                           .is_in_pass = db_text(row, 0, 5) != NULL,
                           .from_s = db_integer(row, 0, 6)};
     text_copy(plan->began_at, sizeof plan->began_at, db_text(row, 0, 5));
@@ -131,15 +134,15 @@ static bool follow(struct turn *turn, struct plan *plan, struct error *error)
 bool events_follow(struct turn *turn, struct error *error)
 {
     struct plan plan;
-    if (!turn->is_sync && clock_steady_ms() - turn->first_began_ms < FIRST_PASS_AFTER_MS)
-        return true;
     if (!read_plan(turn->db, &plan, error))
         return false;
     /* Events that passed meanwhile would find no row, and be lost to the rows that are adopted. */
     if (plan.is_behind)
         return !turn->is_sync || error_set(error, "the ledger has lost writes, and events wait "
                                                   "until it is restored; see `chargeonce status`");
-    if (!turn->is_sync && (plan.is_indexing || !(plan.is_due || plan.has_work)))
+    bool is_early =
+        !plan.has_many_debits && clock_steady_ms() - turn->first_began_ms < FIRST_PASS_AFTER_MS;
+    if (!turn->is_sync && (is_early || plan.is_indexing || !(plan.is_due || plan.has_work)))
         return true;
     bool ok = follow(turn, &plan, error);
     if (!ok && turn->is_cut_short)

@@ -19,5 +19,5 @@ SELECT EXISTS (SELECT FROM chargeonce.pauses WHERE cause = 'ledger_behind'),
        failure IS NULL
            AND (pass_began_at IS NOT NULL OR EXISTS (SELECT FROM chargeonce.cues WHERE NOT is_done)),
        are_charges, extract(epoch FROM pass_began_at), floor(extract(epoch FROM pass_from)),
-       pass_after
+       pass_after, count >= 100
 FROM chargeonce.follower, debits, rest

@@ -9,9 +9,15 @@ enum {
     LEASE_POLL_MS = 100
 };
 
+static bool resume_polls(struct turn *turn, struct error *error)
+{
+    return afterwards_resume_polls(turn->db, &turn->has_more, error);
+}
+
 const struct job jobs[] = {
     {"stripe_ids", stripe_ids_sort, 10000, DRAIN_RUNS},
     {"events", events_follow, 3000, DRAIN_SKIPS},
+    {"polls", resume_polls, 10000, DRAIN_RUNS},
     {"retries", retries_make_due, 2000, DRAIN_AWAITS},
     {"overtaken_intents", overtaken_cancel, 10000, DRAIN_RUNS},
     {0},

@@ -123,11 +123,12 @@ CREATE TABLE chargeonce.cues (
 CREATE INDEX cues_next ON chargeonce.cues (kind, object_created_s) WHERE NOT is_done;
 CREATE INDEX cues_object ON chargeonce.cues (object_id) WHERE NOT is_done;
 
--- While the follower keeps up, a worker's own poll of a debit is only the backstop.
+-- While the follower keeps up, as a daily `sync` does, a worker's poll of a debit is only the backstop.
 CREATE FUNCTION chargeonce.debits_are_followed() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM chargeonce.follower
-                   WHERE failure IS NULL AND booked_until > now() - interval '30 minutes');
+                   WHERE booked_until > now() - interval '2 days' AND gap_from IS NULL
+                     AND NOT key_is_refused);
 END $$;
 
 -- Finds payments by Stripe id. An index on payments.stripe_id would end the heap-only update, and

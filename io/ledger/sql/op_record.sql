@@ -7,10 +7,12 @@ WITH indexed AS (
 UPDATE chargeonce.payments p
 SET version = p.version + 1, state = r.state, owner = NULL, updated_at = now(),
     stripe_id = r.stripe_id, request_id = coalesce(r.request_id, p.request_id),
-    reason = r.reason, detail = r.detail, advice = r.advice, checks = coalesce(r.checks, 0),
+    reason = r.reason, detail = r.detail, advice = r.advice,
+    checks = CASE WHEN is_followed THEN greatest(r.checks, 1) ELSE coalesce(r.checks, 0) END,
     due_at = now() + CASE
-        WHEN r.state = 'processing' AND r.checks > 0 AND r.stripe_id IS NOT NULL
-             AND chargeonce.debits_are_followed() THEN (12 + 12 * random()) * interval '1 hour'
+        -- A late resend replays an old answer, and the event of the outcome may have passed.
+        WHEN is_followed AND (p.state = 'processing' OR p.key_sent_at > now() - interval '10 minutes')
+        THEN (14 + random()) * interval '24 hours'
         ELSE r.due_in_ms * interval '1 millisecond'
              + coalesce(r.place, 0) * interval '1 microsecond' END,
     need = CASE WHEN r.place > 0 THEN 'parked'::chargeonce.need END,
@@ -22,7 +24,10 @@ FROM unnest($1::text[], $2::integer[], $3::chargeonce.state[], $4::text[], $5::t
             $7::text[], $8::integer[], $9::bigint[], $10::boolean[], $11::text[],
             $12::integer[], $13::bigint[])
      r (id, version, state, stripe_id, request_id, reason, detail, checks, due_in_ms, forbid_resend,
-        advice, place, former_owner)
+        advice, place, former_owner),
+     -- Events settle a debit. It is polled only if it stays open for longer than banks take.
+     LATERAL (SELECT r.state = 'processing' AND r.stripe_id IS NOT NULL AND r.due_in_ms > 0
+                     AND (SELECT chargeonce.debits_are_followed())) debit (is_followed)
 WHERE p.id = r.id AND p.version = r.version
   -- A row that somebody has locked is passed over. Most were never locked, and need no asking.
   AND CASE WHEN p.xmax = 0 THEN true
