@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the time and peak memory of plan, send, status and export for ROWS payments.
+"""Measures the time and peak memory of plan, send, status, export and show for ROWS payments.
 
 It needs CHARGEONCE_BROKERS and the PG* variables, makes a database and a topic of its own there,
 and removes them. Nothing is charged. Allow 1 KB of disk for each row.
@@ -8,6 +8,7 @@ and removes them. Nothing is charged. Allow 1 KB of disk for each row.
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import tempfile
 import time
@@ -90,6 +91,25 @@ def measure(rows: int, name: str, topic: str, directory: Path) -> None:
     meter.run("status --run", "status", "--run=r")
     with meter.run("export", "export", "--run=r").open("rb") as lines:
         expect("the number of exported rows", sum(1 for _ in lines) - 1, rows)
+    measure_show(rows, name, meter)
+
+
+def measure_show(rows: int, name: str, meter: Meter) -> None:
+    """`sync` sorts the Stripe ids, as a running worker would have."""
+    with rig.stub() as stripe:
+        meter.env["STRIPE_API_KEY"] = "sk_test_perf"
+        meter.run("sync, sorting every Stripe id", "sync", "--stripe-url", stripe.url)
+    with psycopg.connect(dbname=name, autocommit=True) as ledger:
+        ledger.execute("VACUUM ANALYZE chargeonce.stripe_ids")
+    for label, prefix in [("its id", ""), ("its Stripe id", "pi_")]:
+        times = []
+        for n in range(0, rows, max(rows // 20, 1)):
+            argv = [str(rig.CHARGEONCE), "show", f"{prefix}inv_{n:09}", "--json"]
+            start = time.monotonic()
+            shown = subprocess.run(argv, env=meter.env, check=True, capture_output=True)
+            times.append(time.monotonic() - start)
+            expect("the payment shown", json.loads(shown.stdout)["id"], f"inv_{n:09}")
+        print(f"\nshow by {label}: a median of {statistics.median(times) * 1000:.0f} ms")
 
 
 def main() -> None:

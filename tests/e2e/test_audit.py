@@ -122,6 +122,29 @@ def test_by_metadata_tells_never_charged_from_cannot_be_told(world):
     assert "check --metadata-key" in audit(world, "--metadata-key", "ordr").stderr
 
 
+def test_a_refunded_double_and_an_uncaptured_authorisation_are_told_apart(world):
+    names = ["refunded", "partly", "authorised", "and_authorised"]
+    world.publish([command(name) for name in names])
+
+    def insert(name, **more):
+        return world.stub.insert(f"cus_{name}", 1000, metadata={"order": name}, **more)
+
+    for name in ["refunded", "partly", "and_authorised"]:
+        insert(name)
+    world.stub.refund(insert("refunded"))
+    world.stub.refund(insert("partly"), 999)
+    insert("authorised", status="uncaptured")
+    insert("and_authorised", status="uncaptured")
+
+    report = audit(world, "--json", "--metadata-key", "order").json()
+
+    assert (report["charged_once"], report["cannot_tell"]) == (1, [])
+    assert ids(report["charged_twice"]) == ["partly"]
+    assert ids(report["charged_twice_refunded"]) == ["refunded"]
+    never = {finding["id"]: finding["reason"] for finding in report["never_charged"]}
+    assert never == {"authorised": "authorised, and not captured"}
+
+
 def test_without_metadata_time_tells_renewals_apart_and_lookalikes_stay_open(world):
     start = int(time.time()) - 6 * DAY_S
     later = start + 3 * DAY_S

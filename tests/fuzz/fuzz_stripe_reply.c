@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "core/stripe/reply.h"
+#include "core/stripe/event.h"
 #include "tests/fuzz/checks.h"
 
 static const char *text_at(const json_t *object, const char *name)
@@ -24,6 +24,29 @@ static void check_payment(void *context, const struct stripe_payment *payment)
     CHECK_TEXT(payment->extra);
     INVARIANT(payment->id[0] != '\0' && payment->amount >= 0 && payment->attempt >= 0);
     INVARIANT((payment->state == STATE_SUCCEEDED) == text_equal(payment->status, "succeeded"));
+}
+
+static void check_event(void *context, const struct stripe_event *event)
+{
+    (void)context;
+    CHECK_TEXT(event->id);
+    CHECK_TEXT(event->charge_id);
+    CHECK_TEXT(event->object.id);
+    CHECK_TEXT(event->object.payment_id);
+    CHECK_TEXT(event->object.payment_intent);
+    INVARIANT(stripe_event_cue(event, "default") == CUE_NONE || event->object.id[0] != '\0');
+}
+
+static void check_reversal(void *context, const struct reversal *reversal)
+{
+    (void)context;
+    CHECK_TEXT(reversal->id);
+    CHECK_TEXT(reversal->intent_id);
+    CHECK_TEXT(reversal->charge_id);
+    CHECK_TEXT(reversal->status);
+    CHECK_TEXT(reversal->reason);
+    CHECK_TEXT(reversal->currency);
+    INVARIANT(reversal->id[0] != '\0' && reversal->amount >= 0);
 }
 
 static void check_no_secret(const char *text)
@@ -73,6 +96,9 @@ static void check_reads(const struct stripe_reply *reply, const json_t *tree)
         INVARIANT(!tree || visited == json_array_size(json_object_get(tree, "data")));
         INVARIANT(!tree || page.has_more == json_is_true(json_object_get(tree, "has_more")));
     }
+    struct stripe_page later[] = {{.visit_event = check_event}, {.visit_reversal = check_reversal}};
+    for (size_t i = 0; i < COUNT_OF(later); i++)
+        INVARIANT(stripe_page_read(reply, &later[i], &error) != REPLY_OK || reply->status == 200);
     struct stripe_payment payment;
     if (stripe_payment_read(reply, &payment, &error) == REPLY_OK)
         check_payment(&visited, &payment);
