@@ -39,8 +39,8 @@ def measure(count: int, rate: int, open_s: int, name: str, topic: str, stripe: r
         rows = "".join(f"debit_{n},cus_{n},{AMOUNT},usd,pm_{n}\n" for n in range(count))
         Path(file.name).write_text(f"orderId,customerId,amountCents,currency,paymentMethodId\n{rows}")
         send = rig.command("send", name, topic, topic, stripe, file.name, "--run=debits")
-        subprocess.run(rig.command("migrate", name, topic, topic, stripe), check=True)
-        subprocess.run(send, check=True)
+        subprocess.run(rig.command("migrate", name, topic, topic, stripe), check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(send, check=True, stdout=subprocess.DEVNULL)
 
     stripe.post("config", faults={"processing": 1})
     print("| The debits are | Seconds | Reads |\n|---|--:|--:|")

@@ -60,6 +60,39 @@ def test_a_month_end(world):
     world.run("status", "--run", "2026-12")
 
 
+def test_the_week_after(world):
+    stub = world.stub
+    run = [
+        command(f"inv_{n}", 7999, f"cus_{n}", runId="2026-12", paymentMethodId=None)
+        for n in range(1, 101)
+    ]
+    for n in (1, 2, 3):
+        stub.script(f"inv_{n}", "decline")
+    stub.script("inv_4", {"do": "decline", "decline_code": "stolen_card"})
+    for n in (5, 6):
+        stub.script(f"inv_{n}", "processing")
+    world.publish(run)
+    world.drain()
+    scheduling, closing, *days_later = command_blocks("docs/week-after.md")
+    assert {line.split()[0] for line in paste(world, [scheduling, closing])} <= {"retry"}
+
+    assert stub.complete("inv_3")
+    stub.customer("cus_4", payment_method="pm_new")
+    stub.settle()
+    stub.return_debit("inv_6")
+    stub.refund("inv_7", 2000)
+    dispute = stub.dispute("inv_8")
+    world.sql("UPDATE chargeonce.retries SET due_at = due_at - interval '2 days'")
+    shell = start_pasting(world, days_later, {"dp_123": dispute})
+    attention = finish_pasting(world, shell)
+
+    world.assert_charged(run[1:])
+    assert {line.split()[0] for line in attention} <= {"status"}
+    assert "Booked 3 successful payments, 1 refund, 2 disputes." in shell.stdout
+    assert "The ledger and Stripe agree." in shell.stdout
+    assert world.sql("SELECT sum(net) FROM chargeonce.net_amounts") == [(97 * 7999 - 2000,)]
+
+
 def test_an_outage(world):
     in_doubt = [command("order_1"), command("order_2")]
     assert world.stub.insert("cus_order_1", 1000) == FIRST_STRIPE_ID
