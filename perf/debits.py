@@ -30,6 +30,8 @@ def measure(count: int, rate: int, open_s: int, name: str, topic: str, stripe: r
             lambda: ledger.execute(query, [state]).fetchall() == [(count,)], state, PATIENCE_S
         )
 
+    before, start = reads(), time.monotonic()
+
     def report(phase: str) -> None:
         nonlocal before, start
         print(f"| {phase} | {time.monotonic() - start:.0f} | {reads() - before:,} |", flush=True)
@@ -37,14 +39,20 @@ def measure(count: int, rate: int, open_s: int, name: str, topic: str, stripe: r
 
     with tempfile.NamedTemporaryFile("w", suffix=".csv") as file:
         rows = "".join(f"debit_{n},cus_{n},{AMOUNT},usd,pm_{n}\n" for n in range(count))
-        Path(file.name).write_text(f"orderId,customerId,amountCents,currency,paymentMethodId\n{rows}")
+        Path(file.name).write_text(
+            f"orderId,customerId,amountCents,currency,paymentMethodId\n{rows}"
+        )
         send = rig.command("send", name, topic, topic, stripe, file.name, "--run=debits")
-        subprocess.run(rig.command("migrate", name, topic, topic, stripe), check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            rig.command("migrate", name, topic, topic, stripe),
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
         subprocess.run(send, check=True, stdout=subprocess.DEVNULL)
 
     stripe.post("config", faults={"processing": 1})
+    start = time.monotonic()
     print("| The debits are | Seconds | Reads |\n|---|--:|--:|")
-    before, start = reads(), time.monotonic()
     worker = rig.command("run", name, topic, topic, stripe, f"--stripe-rate={rate}")
     with rig.running(worker), psycopg.connect(dbname=name, autocommit=True) as ledger:
         wait_for("processing")

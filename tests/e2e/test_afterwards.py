@@ -88,7 +88,9 @@ def assert_week_is_booked(world):
         ("order_2",)
     ]
     assert world.sql("SELECT * FROM chargeonce.mismatches WHERE closed_at IS NULL") == []
-    timely = "SELECT bool_and(read_at > l.created_at) FROM chargeonce.reversals, chargeonce.ledger l"
+    timely = (
+        "SELECT bool_and(read_at > l.created_at) FROM chargeonce.reversals, chargeonce.ledger l"
+    )
     assert world.sql(timely) == [(True,)]
     world.assert_charged([each for each in commands(12) if each["orderId"] != "order_1"])
 
@@ -194,7 +196,9 @@ def test_a_sync_that_is_killed_again_and_again_books_each_refund_once(world):
     for after in random.sample(range(2, 8), 6):
         start = world.stub.summary()["requests"]
         sync = world.spawn("sync")
-        wait_until(lambda s=sync, n=start + after: world.stub.summary()["requests"] >= n or not s.running)
+        wait_until(
+            lambda s=sync, n=start + after: world.stub.summary()["requests"] >= n or not s.running
+        )
         sync.kill()
         world.sql("UPDATE chargeonce.jobs SET held_until = now()")
     world.run("sync")
@@ -245,8 +249,12 @@ def test_reconcile_books_the_week_when_events_cannot_be_had(week, trouble):
     )
 
     said = {f["check"]: f["detail"] for f in week.run("doctor", "--json", expect=3).json()}
-    assert "reconcile --record" in said["events-gap"] if trouble == "gap" else "events-gap" not in said
-    assert "read events," in said["stripe-events"] if trouble == "key" else "stripe-events" not in said
+    assert (
+        "reconcile --record" in said["events-gap"] if trouble == "gap" else "events-gap" not in said
+    )
+    assert (
+        "read events," in said["stripe-events"] if trouble == "key" else "stripe-events" not in said
+    )
 
     assert week.run("reconcile", "--json", expect=3).json()["counts"]["not_booked"] == 7
     assert books(week) == {}
