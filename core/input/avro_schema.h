@@ -1,0 +1,56 @@
+/* An Avro writer's schema, reduced to what decoding needs.
+ *
+ * Avro C is not used: the packaged release allocates whatever length a record claims, writes out
+ * of bounds on a negative one, and knows no logical types. */
+#pragma once
+
+#include <jansson.h>
+
+#include "core/base/base.h"
+
+enum avro_kind {
+    AVRO_NULL,
+    AVRO_BOOLEAN,
+    AVRO_INT,
+    AVRO_LONG,
+    AVRO_FLOAT,
+    AVRO_DOUBLE,
+    AVRO_BYTES,
+    AVRO_STRING,
+    AVRO_FIXED,
+    AVRO_ENUM,
+    AVRO_RECORD,
+    AVRO_ARRAY,
+    AVRO_MAP,
+    AVRO_UNION,
+};
+
+/* A record's field, an enum's symbol, a union's branch, or what an array or a map holds. */
+struct avro_part {
+    const char *name;
+    const struct avro_type *type;
+    const json_t *aliases; /* of a field: an array, or NULL */
+};
+
+struct avro_type {
+    enum avro_kind kind;
+    char *name; /* in full; NULL unless it is a record, an enum or a fixed */
+    struct avro_part *parts;
+    size_t part_count;
+    int64_t size; /* of a fixed */
+    bool is_uuid;
+    bool is_decimal;
+    int64_t scale;
+    struct avro_type *next; /* of its schema's types */
+};
+
+struct avro_schema *avro_schema_create(void);
+void avro_schema_destroy(struct avro_schema *schema); /* NULL is allowed */
+
+/* Reads a schema's JSON, which may use the names of those added before. After a failure the
+ * schema can only be destroyed. */
+MUST_USE bool avro_schema_add(struct avro_schema *schema, const char *text, size_t length,
+                              struct error *error);
+
+/* The type that was added last. */
+const struct avro_type *avro_schema_root(const struct avro_schema *schema);

@@ -1,0 +1,17 @@
+/* JSON for the values that Avro and Kafka Connect write as bytes. */
+#pragma once
+
+#include <jansson.h>
+
+#include "core/base/base.h"
+
+/* Stands for a value that JSON has no form for: {"unreadable": WHAT}. As an object, it passes for
+ * no id and no amount. */
+json_t *binary_unreadable(const char *what);
+
+/* A decimal, from its unscaled value in big-endian two's complement. With a scale of 0 or less it
+ * is an integer, or beyond 64 bits a string of digits; otherwise a string such as "49.90". */
+json_t *binary_decimal(const uint8_t *bytes, size_t length, int64_t scale);
+
+/* The same from base64. */
+json_t *binary_decimal_from_base64(const char *text, int64_t scale);
