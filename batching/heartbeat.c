@@ -65,7 +65,8 @@ bool heartbeat_is_stale(const struct heartbeat *heartbeat)
 bool heartbeat_has_news(const struct heartbeat *heartbeat, const struct pipeline_status *status)
 {
     return status->duplicates != heartbeat->counts.duplicates ||
-           status->tombstones != heartbeat->counts.tombstones;
+           status->tombstones != heartbeat->counts.tombstones ||
+           status->left_out != heartbeat->counts.left_out;
 }
 
 bool heartbeat_was_quiet(const struct heartbeat *heartbeat, const struct pipeline_status *status)
@@ -120,6 +121,7 @@ void heartbeat_fill(struct heartbeat *heartbeat, struct ledger_op *op,
     int64_t elapsed_ms = max_i64(op->started_at_ms - heartbeat->started_at_ms, HURRY_MS);
     beat->duplicates = status->duplicates - heartbeat->counts.duplicates;
     beat->tombstones = status->tombstones - heartbeat->counts.tombstones;
+    beat->left_out = status->left_out - heartbeat->counts.left_out;
     beat->latency_ms = status->latency_ms;
     beat->pause_cause = heartbeat->pause_cause;
     beat->pause_detail = heartbeat->pause_detail.message;

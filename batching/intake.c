@@ -38,23 +38,31 @@ static struct slot *add_slot(struct intake *intake)
     return slot;
 }
 
-struct slot *intake_add_record(struct intake *intake, const struct record *record)
+struct slot *intake_add_record(struct intake *intake, const struct record *record,
+                               struct record_reading *reading)
 {
+    const struct record_content *content = &record->content;
+    record_read(&intake->config->rules, content, NULL, reading);
+    if (reading->kind == RECORD_TOMBSTONE || reading->kind == RECORD_LEFT_OUT)
+        return NULL;
     struct slot *slot = add_slot(intake);
     struct entry *entry = &slot->entry;
     slot->arrival.age_ms = record->age_ms;
+    entry->payment.command = reading->command;
+    if (reading->kind == RECORD_REFUSED) {
+        entry->refusal = must_alloc(1, sizeof *entry->refusal);
+        *entry->refusal = reading->refusal;
+    }
     /* Even a usable command may turn out a conflict, whose dead letter keeps the bytes. */
-    entry->value = must_resize(NULL, record->value_length, 1);
-    memcpy(entry->value, record->value, record->value_length);
-    entry->value_length = record->value_length;
+    entry->value_length = content->length;
+    entry->headers_length = content->headers.length;
+    entry->value = must_resize(NULL, entry->value_length + entry->headers_length, 1);
+    memcpy(entry->value, content->value, entry->value_length);
+    if (entry->headers_length > 0)
+        memcpy((char *)entry->value + entry->value_length, content->headers.bytes,
+               entry->headers_length);
     intake->records++;
-    intake->record_bytes += record->value_length;
-
-    struct refusal refusal;
-    entry->payment.command =
-        command_parse(&intake->config->rules, record->value, record->value_length, &refusal);
-    if (!entry->payment.command)
-        entry->refusal = memcpy(must_alloc(1, sizeof refusal), &refusal, sizeof refusal);
+    intake->record_bytes += entry->value_length + entry->headers_length;
     return slot;
 }
 
@@ -71,7 +79,7 @@ void intake_release(struct intake *intake, struct slot *slot)
 {
     TAILQ_REMOVE(&intake->in_hand, slot, in_hand_link);
     *(slot->entry.topic ? &intake->records : &intake->rows) -= 1;
-    intake->record_bytes -= slot->entry.value_length;
+    intake->record_bytes -= slot->entry.value_length + slot->entry.headers_length;
     slot_free(slot);
 }
 

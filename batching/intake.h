@@ -9,8 +9,9 @@ struct intake *intake_create(const struct pipeline_config *config);
 /* Frees the slots in hand too. */
 void intake_destroy(struct intake *intake);
 
-/* Reads the record's command, or keeps why it is none. */
-struct slot *intake_add_record(struct intake *intake, const struct record *record);
+/* Reads the record's command, or keeps why it is none. NULL for a record that is only counted. */
+struct slot *intake_add_record(struct intake *intake, const struct record *record,
+                               struct record_reading *reading);
 struct slot *intake_add_row(struct intake *intake, const struct ledger_row *row,
                             const struct ledger_op *take);
 void intake_release(struct intake *intake, struct slot *slot);

@@ -60,7 +60,8 @@ struct entry {
     int64_t offset;
     void *value;
     size_t value_length;
-    bool is_new_letter; /* out */
+    size_t headers_length; /* packed, behind the value */
+    bool is_new_letter;    /* out */
 };
 
 struct checkpoint {
@@ -95,6 +96,7 @@ struct beat {
     int64_t facts_obeyed; /* the worker holds nothing that was decided under an older version */
     int64_t duplicates;   /* since the last beat */
     int64_t tombstones;
+    int64_t left_out;
     const char *pause_cause; /* to set; may be NULL */
     const char *pause_detail;
     bool ask_drained;

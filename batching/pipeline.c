@@ -2,6 +2,7 @@
  * stage that the rules name. */
 #include "batching/pipeline.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "batching/claim.h"
@@ -42,6 +43,7 @@ struct pipeline {
     struct lane lanes[LANE_COUNT];
     struct slot_queue withdrawn; /* on their way from one stage to another */
     struct slot_queue left;      /* unclaimed at a stop; they hold their partitions' positions */
+    bool has_met_nameless;       /* a record without a NAME of --where */
     bool is_connected;
     bool is_recovering; /* outcomes from an earlier connection come first */
     bool is_stopping;
@@ -264,15 +266,40 @@ size_t pipeline_room(const struct pipeline *pipeline)
     return is_working(pipeline) ? intake_record_room(pipeline->intake) : 0;
 }
 
+bool pipeline_lacks_schema(const struct pipeline *pipeline, const struct record *record,
+                           struct schema_id *id)
+{
+    return record_lacks_schema(&pipeline->config.rules, &record->content, id);
+}
+
+static void count_record(struct pipeline *pipeline, const struct record *record,
+                         const struct record_reading *reading)
+{
+    struct pipeline_status *status = &pipeline->status;
+    status->records++;
+    if (reading->kind == RECORD_TOMBSTONE)
+        status->tombstones++;
+    else if (reading->kind == RECORD_LEFT_OUT)
+        status->left_out++;
+    else
+        status->in_hand++;
+    if (reading->lacks_name && !pipeline->has_met_nameless)
+        notice(&pipeline->effects, NOTICE_WARN, "where_absent",
+               "%s/%d@%" PRId64 " lacks what --where selects by. It is left out, as is every "
+               "record like it; `chargeonce plan` shows what is selected",
+               record->topic, record->partition, record->offset);
+    pipeline->has_met_nameless |= reading->lacks_name;
+}
+
 bool pipeline_add_record(struct pipeline *pipeline, const struct record *record, int64_t now_ms)
 {
     pipeline->facts.now_ms = now_ms;
     struct partition *partition = offsets_find(pipeline->offsets, record->topic, record->partition);
     if (!partition)
         return true;
-    struct slot *slot = record->value ? intake_add_record(pipeline->intake, record) : NULL;
-    pipeline->status.records++;
-    *(slot ? &pipeline->status.in_hand : &pipeline->status.tombstones) += 1;
+    struct record_reading reading;
+    struct slot *slot = intake_add_record(pipeline->intake, record, &reading);
+    count_record(pipeline, record, &reading);
     offsets_add(partition, record, slot);
     if (slot)
         route(pipeline, slot, to_filter);

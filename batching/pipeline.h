@@ -7,7 +7,7 @@
 #pragma once
 
 #include "batching/ledger_op.h"
-#include "core/input/command_read.h"
+#include "core/input/record_read.h"
 #include "core/payment/timing.h"
 #include "core/stripe/reply.h"
 
@@ -16,9 +16,8 @@ struct record {
     const char *topic;
     int32_t partition;
     int64_t offset;
-    int64_t age_ms;    /* by its timestamp; 0 when it has none */
-    const void *value; /* NULL for a tombstone */
-    size_t value_length;
+    int64_t age_ms;
+    struct record_content content;
 };
 
 enum notice {
@@ -58,6 +57,7 @@ struct pipeline_status {
     int64_t records;
     int64_t duplicates;
     int64_t tombstones;
+    int64_t left_out; /* by --where */
     int64_t dead_letters;
     int64_t written[STATE_COUNT]; /* rows that this worker moved into each state but `sending` */
     int64_t calls;
@@ -121,6 +121,10 @@ void pipeline_set_assigned(struct pipeline *pipeline, bool assigned);
 
 /* How many records to poll now, at most. Stop early once pipeline_add_record returns false. */
 size_t pipeline_room(const struct pipeline *pipeline);
+
+/* True when the record must wait until that schema is among those of the rules. */
+bool pipeline_lacks_schema(const struct pipeline *pipeline, const struct record *record,
+                           struct schema_id *id);
 
 /* Always takes the record, unless its partition is not assigned. False when it wants no more. */
 bool pipeline_add_record(struct pipeline *pipeline, const struct record *record, int64_t now_ms);

@@ -2,7 +2,6 @@
 
 #include <endian.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "core/input/binary_value.h"
@@ -127,15 +126,6 @@ static json_t *read_string(struct decoder *decoder)
     return text;
 }
 
-static json_t *uuid_text(const uint8_t bytes[16])
-{
-    char text[37];
-    char *end = text;
-    for (int i = 0; i < 16; i++)
-        end += snprintf(end, 4, "%s%02x", i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", bytes[i]);
-    return json_string(text);
-}
-
 static json_t *read_bytes(struct decoder *decoder, const struct avro_type *type)
 {
     int64_t length = type->size;
@@ -145,7 +135,7 @@ static json_t *read_bytes(struct decoder *decoder, const struct avro_type *type)
         return NULL;
     if (type->is_decimal)
         return binary_decimal(bytes, (size_t)length, type->scale);
-    return type->is_uuid ? uuid_text(bytes) : binary_unreadable("bytes");
+    return type->is_uuid ? json_string(binary_uuid(bytes).text) : binary_unreadable("bytes");
 }
 
 static json_t *read_value(struct decoder *decoder, const struct avro_type *type);
@@ -171,7 +161,8 @@ static bool read_fields(struct decoder *decoder, const struct avro_type *type, j
          field++) {
         size_t before = decoder->weight;
         decoder->field = field->name;
-        json_t *value = weigh(decoder, strlen(field->name)) ? read_value(decoder, field->type) : NULL;
+        json_t *value =
+            weigh(decoder, strlen(field->name)) ? read_value(decoder, field->type) : NULL;
         if (!value)
             return false;
         json_object_set_new_nocheck(object, field->name, value);
@@ -267,8 +258,8 @@ static json_t *read_value(struct decoder *decoder, const struct avro_type *type)
 json_t *avro_decode(const struct avro_schema *schema, const void *bytes, size_t length,
                     int depth_max, struct refusal *refusal)
 {
-    struct decoder decoder = {bytes, bytes, (const uint8_t *)bytes + length,
-                              .depth_max = depth_max, .refusal = refusal};
+    struct decoder decoder = {bytes, bytes, (const uint8_t *)bytes + length, .depth_max = depth_max,
+                              .refusal = refusal};
     json_t *value = read_value(&decoder, avro_schema_root(schema));
     if (!value || decoder.at == decoder.end)
         return value;

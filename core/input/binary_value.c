@@ -18,6 +18,19 @@ json_t *binary_unreadable(const char *what)
     return json_pack("{s:s}", "unreadable", what);
 }
 
+struct uuid_text binary_uuid(const uint8_t bytes[16])
+{
+    struct uuid_text uuid = {0};
+    char *end = uuid.text;
+    for (int i = 0; i < 16; i++) {
+        if (i == 4 || i == 6 || i == 8 || i == 10)
+            *end++ = '-';
+        *end++ = "0123456789abcdef"[bytes[i] >> 4];
+        *end++ = "0123456789abcdef"[bytes[i] & 15];
+    }
+    return uuid;
+}
+
 /* Those of the absolute value. */
 static void add_digits(struct buffer *text, const uint8_t *bytes, size_t length, bool is_negative)
 {
@@ -67,8 +80,8 @@ json_t *binary_decimal_from_base64(const char *text, int64_t scale)
     size_t length = strlen(text);
     size_t letters = strcspn(text, "= \t\r\n");
     size_t padding = strspn(text + letters, "=");
-    bool is_whole = length > 0 && length <= sizeof bytes / 3 * 4 && padding <= 2 &&
-                    letters + padding == length;
+    bool is_whole =
+        length > 0 && length <= sizeof bytes / 3 * 4 && padding <= 2 && letters + padding == length;
     int count = is_whole ? EVP_DecodeBlock(bytes, (const uint8_t *)text, (int)length) : -1;
     return count > 0 && (size_t)count == length / 4 * 3
                ? binary_decimal(bytes, (size_t)count - padding, scale)

@@ -9,6 +9,11 @@
  * no id and no amount. */
 json_t *binary_unreadable(const char *what);
 
+struct uuid_text {
+    char text[37];
+};
+struct uuid_text binary_uuid(const uint8_t bytes[16]);
+
 /* A decimal, from its unscaled value in big-endian two's complement. With a scale of 0 or less it
  * is an integer, or beyond 64 bits a string of digits; otherwise a string such as "49.90". */
 json_t *binary_decimal(const uint8_t *bytes, size_t length, int64_t scale);

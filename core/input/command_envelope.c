@@ -1,14 +1,15 @@
-/* From a record's bytes to the JSON object of its command: frames, wrappers and wrong formats. */
+#include "core/input/command_envelope.h"
+
 #include <string.h>
 
-#include "core/input/command_field.h"
+#include "core/input/avro_decode.h"
+#include "core/input/connect_decimals.h"
 #include "core/input/json_text.h"
+#include "core/input/schema_cache.h"
 
 enum {
     /* A zero byte and the schema's id. */
     REGISTRY_FRAME_BYTES = 5,
-    /* Kafka Connect's schema and payload, the outbox router's own envelope, and a string. */
-    WRAPPERS_MAX = 3,
 };
 
 struct bytes {
@@ -56,7 +57,8 @@ static json_t *read_json(struct bytes bytes, bool framed, struct refusal *refusa
     json_t *root = json_text_read(bytes.data, bytes.length, refusal);
     if (!root && (is_binary(bytes) || (framed && !strchr("{[\" \t\r\n", bytes.data[0]))))
         refusal_format(refusal, "format", "binary",
-                       "the record is not JSON in UTF-8%s; Avro and Protobuf are not supported",
+                       "the record is not JSON in UTF-8%s; Avro and Protobuf are not supported "
+                       "in this --format, but --format registry-avro reads Avro",
                        framed ? ", though it starts as a Schema Registry frame" : "");
     return root;
 }
@@ -85,20 +87,30 @@ static json_t *wrapped_in(const struct command_rules *rules, json_t *value)
     return !is_command && (json_is_object(payload) || json_is_string(payload)) ? payload : NULL;
 }
 
-/* Takes `value` over and returns what its wrappers hold, or NULL. */
-static json_t *unwrap(const struct command_rules *rules, json_t *value, struct refusal *refusal)
+/* Takes `value` over. */
+static void push(struct envelope *envelope, json_t *value)
 {
-    for (int i = 0; value && i < WRAPPERS_MAX && !is_change_event(value); i++) {
+    for (size_t i = envelope->count++; i > 0; i--)
+        envelope->layers[i] = envelope->layers[i - 1];
+    envelope->layers[0] = value;
+}
+
+static bool unwrap(const struct command_rules *rules, struct envelope *envelope,
+                   struct refusal *refusal)
+{
+    while (envelope->count <= ENVELOPE_WRAPPERS_MAX && !is_change_event(envelope->layers[0])) {
+        json_t *value = envelope->layers[0];
         json_t *inner = wrapped_in(rules, value);
         if (!inner)
             break;
         inner = inner == value
                     ? json_text_read(json_string_value(value), json_string_length(value), refusal)
                     : json_incref(inner);
-        json_decref(value);
-        value = inner;
+        if (!inner)
+            return false;
+        push(envelope, inner);
     }
-    return value;
+    return true;
 }
 
 static bool check_format(const struct command_rules *rules, bool framed, json_t *root,
@@ -135,25 +147,72 @@ static bool check_object(const json_t *value, struct refusal *refusal)
                   refusal_show(value).text);
 }
 
+static json_t *read_registered(const struct command_rules *rules, struct bytes record,
+                               struct headers headers, struct refusal *refusal)
+{
+    struct registry_frame frame;
+    if (!registry_frame_read(record.data, record.length, headers, &frame, refusal))
+        return NULL;
+    record = skip(record, frame.length);
+    const struct registered_schema *schema = schema_cache_find(rules->schemas, &frame.id);
+    if (text_equal(frame.id.path, SCHEMA_ID_OWN) || (schema && schema->kind == SCHEMA_JSON))
+        return read_json(record, true, refusal);
+    if (schema && schema->kind == SCHEMA_AVRO)
+        return avro_decode(schema->avro, record.data, record.length, COMMAND_DEPTH_MAX, refusal);
+    if (schema)
+        *refusal = schema->refusal;
+    else
+        refusal_format(refusal, "schema", "unknown", "the record's schema is not at hand");
+    return NULL;
+}
+
+static bool read_decimals(const struct command_rules *rules, struct envelope *envelope,
+                          struct refusal *refusal)
+{
+    for (size_t i = 0; i < envelope->count; i++)
+        if (!connect_read_decimals(rules, envelope->layers[i], envelope->layers[0], refusal))
+            return false;
+    return true;
+}
+
+bool envelope_open(const struct command_rules *rules, const void *value, size_t length,
+                   struct headers headers, struct envelope *envelope, struct refusal *refusal)
+{
+    *envelope = (struct envelope){0};
+    if (length > COMMAND_BYTES_MAX)
+        return refuse(refusal, "record", "too_large", "the record has %zu bytes; the limit is %d",
+                      length, COMMAND_BYTES_MAX);
+    struct bytes record = {value, length};
+    bool is_avro = rules->format == FORMAT_REGISTRY_AVRO;
+    bool framed = is_framed(record);
+    json_t *root =
+        is_avro ? read_registered(rules, record, headers, refusal)
+                : read_json(framed ? skip(record, REGISTRY_FRAME_BYTES) : record, framed, refusal);
+    if (!root)
+        return false;
+    push(envelope, root);
+    /* The faults of the outside come first, and so overwrite those of the inside. */
+    bool is_unwrapped = unwrap(rules, envelope, refusal);
+    return check_not_change_event(root, refusal) &&
+           (is_avro || check_format(rules, framed, root, refusal)) && is_unwrapped &&
+           check_not_change_event(envelope->layers[0], refusal) &&
+           check_object(envelope->layers[0], refusal) && read_decimals(rules, envelope, refusal);
+}
+
+void envelope_close(struct envelope *envelope)
+{
+    while (envelope->count > 0)
+        json_decref(envelope->layers[--envelope->count]);
+}
+
 struct command *command_parse(const struct command_rules *rules, const void *bytes, size_t length,
                               struct refusal *refusal)
 {
-    if (length > COMMAND_BYTES_MAX) {
-        refusal_format(refusal, "record", "too_large", "the record has %zu bytes; the limit is %d",
-                       length, COMMAND_BYTES_MAX);
-        return NULL;
-    }
-    struct bytes record = {bytes, length};
-    bool framed = is_framed(record);
-    json_t *root = read_json(framed ? skip(record, REGISTRY_FRAME_BYTES) : record, framed, refusal);
-    bool valid =
-        root && check_not_change_event(root, refusal) && check_format(rules, framed, root, refusal);
-    if (valid && rules->format != FORMAT_JSON) {
-        root = unwrap(rules, root, refusal);
-        valid = root && check_not_change_event(root, refusal);
-    }
+    struct envelope envelope;
     struct command *command =
-        valid && check_object(root, refusal) ? command_from_json(rules, root, refusal) : NULL;
-    json_decref(root);
+        envelope_open(rules, bytes, length, (struct headers){0}, &envelope, refusal)
+            ? command_from_json(rules, envelope.layers[0], refusal)
+            : NULL;
+    envelope_close(&envelope);
     return command;
 }

@@ -166,6 +166,14 @@ static const char *amount_fault_kind(const char *text)
     return strspn(digits, "0") == length ? "zero" : "too_large";
 }
 
+/* As Kafka Connect writes a decimal, here without the schema that would say how to read it. */
+static bool is_encoded_decimal(const json_t *value)
+{
+    const char *text = json_string_value(value);
+    size_t length = json_string_length(value);
+    return json_object_get(value, "scale") || (length >= 4 && text[length - 1] == '=');
+}
+
 static bool read_amount(struct reading *reading)
 {
     const json_t *value = value_of(reading, FIELD_AMOUNT_CENTS);
@@ -178,6 +186,10 @@ static bool read_amount(struct reading *reading)
     reading->command.amount = json_integer_value(value);
     if (reading->command.amount > 0 && reading->command.amount <= MONEY_AMOUNT_MAX)
         return true;
+    if (is_encoded_decimal(value))
+        return refuse_value(reading, FIELD_AMOUNT_CENTS, json_is_string(value) ? "invalid" : "type",
+                            "is not an integer, and looks like Kafka Connect's base64 decimal; "
+                            "send the schema along, or set decimal.handling.mode=string");
     if (!json_is_string(value) && !json_is_integer(value))
         return refuse_value(reading, FIELD_AMOUNT_CENTS, "type", "is not an integer");
     const char *text = json_is_string(value) ? json_string_value(value)

@@ -15,7 +15,8 @@ struct json_t;
 enum command_format {
     FORMAT_JSON,
     FORMAT_DEBEZIUM,
-    FORMAT_REGISTRY_JSON
+    FORMAT_REGISTRY_JSON, /* from here on, records have a frame */
+    FORMAT_REGISTRY_AVRO,
 };
 
 /* How records are read. The strings are borrowed. */
@@ -27,6 +28,8 @@ struct command_rules {
     size_t field_count;
     struct where where;     /* command_parse and command_from_json do not apply it */
     struct buffer *ignored; /* gathers the names of members that are not read; may be NULL */
+    const char *group;
+    const struct schema_cache *schemas; /* FORMAT_REGISTRY_AVRO's; may be NULL */
 };
 
 /* Refuses an unknown or repeated NAME, a malformed pointer or a bad currency.

@@ -4,11 +4,17 @@
 
 #include "core/input/binary_value.h"
 
-struct landmarks {
+/* A wide schema over a long array would take seconds. */
+enum {
+    STEPS_MAX = COMMAND_BYTES_MAX
+};
+
+struct walk {
     /* Ledgers know payments by these as they are written. Read otherwise, each would be new. */
     const json_t *order_id;
     const json_t *event_id;
     const json_t *amount;
+    size_t steps;
 };
 
 static bool says(const json_t *schema, const char *member, const char *text)
@@ -27,58 +33,65 @@ static json_t *read_decimal(const json_t *base64, const json_t *scale)
                : binary_unreadable("decimal");
 }
 
-static json_t *convert(const struct landmarks *marks, const json_t *schema, json_t *value);
+static json_t *convert(struct walk *walk, const json_t *schema, json_t *value);
 
-static void convert_member(const struct landmarks *marks, const json_t *schema, json_t *object,
+static void convert_member(struct walk *walk, const json_t *schema, json_t *object,
                            const char *name)
 {
-    json_t *converted = name ? convert(marks, schema, json_object_get(object, name)) : NULL;
+    json_t *converted = name ? convert(walk, schema, json_object_get(object, name)) : NULL;
     if (converted)
         json_object_set_new(object, name, converted);
 }
 
-static void convert_parts(const struct landmarks *marks, const json_t *schema, json_t *value)
+static void convert_parts(struct walk *walk, const json_t *schema, json_t *value)
 {
     size_t index;
     const char *key;
     json_t *each;
-    json_array_foreach (json_object_get(schema, "fields"), index, each)
-        convert_member(marks, each, value, json_string_value(json_object_get(each, "field")));
+    const json_t *fields = json_object_get(schema, "fields");
+    walk->steps += json_array_size(fields) + json_object_size(value) + json_array_size(value);
+    if (walk->steps > STEPS_MAX)
+        return;
+    json_array_foreach (fields, index, each)
+        convert_member(walk, each, value, json_string_value(json_object_get(each, "field")));
     json_object_foreach (value, key, each)
-        convert_member(marks, json_object_get(schema, "values"), value, key);
+        convert_member(walk, json_object_get(schema, "values"), value, key);
     json_array_foreach (value, index, each) {
-        json_t *converted = convert(marks, json_object_get(schema, "items"), each);
+        json_t *converted = convert(walk, json_object_get(schema, "items"), each);
         if (converted)
             json_array_set_new(value, index, converted);
     }
 }
 
 /* What is to take the value's place, or NULL. */
-static json_t *convert(const struct landmarks *marks, const json_t *schema, json_t *value)
+static json_t *convert(struct walk *walk, const json_t *schema, json_t *value)
 {
-    if (!schema || !value || value == marks->order_id || value == marks->event_id)
+    if (!schema || !value || value == walk->order_id || value == walk->event_id)
         return NULL;
     if (json_is_string(value) && says(schema, "name", "org.apache.kafka.connect.data.Decimal"))
         return read_decimal(value, json_object_get(json_object_get(schema, "parameters"), "scale"));
     if (json_is_object(value) && says(schema, "name", "io.debezium.data.VariableScaleDecimal"))
         return read_decimal(json_object_get(value, "value"), json_object_get(value, "scale"));
-    if (json_is_string(value) && value == marks->amount && says(schema, "type", "bytes"))
+    if (json_is_string(value) && value == walk->amount && says(schema, "type", "bytes"))
         return binary_unreadable("bytes");
     if (json_is_object(value) || json_is_array(value))
-        convert_parts(marks, schema, value);
+        convert_parts(walk, schema, value);
     return NULL;
 }
 
-void connect_read_decimals(const struct command_rules *rules, json_t *envelope,
-                           const json_t *command)
+bool connect_read_decimals(const struct command_rules *rules, json_t *envelope,
+                           const json_t *command, struct refusal *refusal)
 {
     const json_t *schema = json_object_get(envelope, "schema");
     if (!json_is_object(schema))
-        return;
-    struct landmarks marks = {
-        command_field_get(rules, command, FIELD_ORDER_ID),
-        command_field_get(rules, command, FIELD_EVENT_ID),
-        command_field_get(rules, command, FIELD_AMOUNT_CENTS),
+        return true;
+    struct walk walk = {
+        .order_id = command_field_get(rules, command, FIELD_ORDER_ID),
+        .event_id = command_field_get(rules, command, FIELD_EVENT_ID),
+        .amount = command_field_get(rules, command, FIELD_AMOUNT_CENTS),
     };
-    convert_parts(&marks, schema, json_object_get(envelope, "payload"));
+    convert_parts(&walk, schema, json_object_get(envelope, "payload"));
+    return walk.steps <= STEPS_MAX ||
+           refuse(refusal, "record", "too_large",
+                  "the record's schema describes more values than a record can hold");
 }

@@ -6,5 +6,5 @@
 
 /* Replaces the decimals in the envelope's `payload` by their values. `command` is the object, at
  * or inside the envelope, that the rules will read. Anything that is no envelope stays as it is. */
-void connect_read_decimals(const struct command_rules *rules, json_t *envelope,
-                           const json_t *command);
+MUST_USE bool connect_read_decimals(const struct command_rules *rules, json_t *envelope,
+                                    const json_t *command, struct refusal *refusal);

@@ -55,7 +55,7 @@ struct file_reader *file_reader_create(const struct command_rules *rules, const 
     *reader = (struct file_reader){
         .rules = *rules, .run_id = run_id, .visit = visit, .context = context, .line = 1};
     /* A file has no frames. */
-    if (rules->format == FORMAT_REGISTRY_JSON)
+    if (rules->format >= FORMAT_REGISTRY_JSON)
         reader->rules.format = FORMAT_JSON;
     buffer_clear(&reader->text);
     return reader;

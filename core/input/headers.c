@@ -31,7 +31,8 @@ bool headers_next(struct headers *rest, struct header *header)
     size_t length = stated == NULL_VALUE ? 0 : be32toh(stated);
     if (length >= rest->length - start || rest->bytes[start + length] != '\0')
         return false;
-    *header = (struct header){rest->bytes, stated == NULL_VALUE ? NULL : rest->bytes + start, length};
+    *header =
+        (struct header){rest->bytes, stated == NULL_VALUE ? NULL : rest->bytes + start, length};
     *rest = (struct headers){rest->bytes + start + length + 1, rest->length - start - length - 1};
     return true;
 }

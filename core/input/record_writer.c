@@ -83,8 +83,8 @@ bool record_write(const struct command_rules *rules, const struct command *comma
     char *plain = command_to_json(command);
     char *renamed = rules->field_count > 0 ? with_other_names(rules, plain) : NULL;
     buffer_clear(value);
-    /* The frame's schema id is 0, which no registry gives out: workers do not look at it. */
-    if (rules->format == FORMAT_REGISTRY_JSON)
+    /* The frame's schema id is 0, which no registry gives out and workers do not look up. */
+    if (rules->format >= FORMAT_REGISTRY_JSON)
         buffer_add(value, (char[5]){0}, 5);
     buffer_add_text(value, renamed ? renamed : plain);
     free(plain);

@@ -357,6 +357,7 @@ struct command_rules settings_command_rules(const struct settings *settings)
         .fields = settings->fields.items,
         .field_count = settings->fields.count,
         .where = {settings->where.items, settings->where.count},
+        .group = settings->group,
     };
 }
 

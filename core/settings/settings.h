@@ -24,6 +24,12 @@ struct settings {
     const char *currency;
     int id_scope; /* enum id_scope */
 
+    const char *registry_url;
+    const char *registry_auth_file;
+    const char *registry_ca_file;
+    const char *registry_cert_file;
+    struct text_list registry_headers; /* "name=value" */
+
     const char *database;
     int64_t database_timeout_ms;
     const char *ledger_name;

@@ -101,6 +101,7 @@ static void report_json(const struct audit_evidence *evidence, struct report *re
                                (json_int_t)evidence->payments, verdicts[AUDIT_ONCE].key, 0);
     for (int verdict = AUDIT_TWICE; verdict < AUDIT_VERDICT_COUNT; verdict++)
         json_object_set_new(report->object, verdicts[verdict].key, json_array());
+    json_object_set_new(report->object, "left_out", json_integer(evidence->topic.left_out));
     audit_judge(evidence->audit, add_finding, report);
     json_object_set_new(report->object, verdicts[AUDIT_ONCE].key,
                         json_integer(report->counts[AUDIT_ONCE]));
@@ -122,6 +123,8 @@ static void report_tables(const struct audit_evidence *evidence, struct report *
     }
     if (evidence->unusable > 0)
         TABLE_ROW(&totals, "Unusable records", output_count(evidence->unusable).text);
+    if (evidence->topic.left_out > 0)
+        TABLE_ROW(&totals, "Left out by --where", output_count(evidence->topic.left_out).text);
     output_line("Commands: %s, from %s on. Payments at Stripe: %s.",
                 output_count(evidence->commands).text, output_time(evidence->first_ms).text,
                 output_count(evidence->payments).text);
@@ -132,14 +135,14 @@ static void report_tables(const struct audit_evidence *evidence, struct report *
 static enum exit_status run_audit(const struct cli_call *call)
 {
     const struct options *options = call->options;
-    struct audit_evidence evidence = {.rules = settings_command_rules(call->settings)};
+    struct audit_evidence evidence = {0};
     struct error error;
     if (options->since &&
         !time_flag_parse("--since", options->since, clock_unix_ms(), &evidence.since_ms, &error))
         return cli_misuse("%s", error.message);
     evidence.audit = audit_create((struct audit_rules){
         .by_metadata = options->metadata_key != NULL,
-        .scope_by_customer = evidence.rules.scope_by_customer,
+        .scope_by_customer = call->settings->id_scope == ID_SCOPE_CUSTOMER,
         .window_s = options->window_ms / 1000,
     });
     struct report report = {0};

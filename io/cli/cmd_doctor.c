@@ -12,6 +12,7 @@ static enum exit_status examine(const struct cli_call *call)
     struct doctor doctor = {.settings = call->settings,
                             .json = options->json ? json_array() : NULL};
     doctor_check_kafka(&doctor);
+    doctor_check_records(&doctor);
     doctor_check_database(&doctor);
     doctor_check_stripe(&doctor);
     PQfinish(doctor.ledger);

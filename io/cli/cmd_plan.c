@@ -23,7 +23,7 @@ struct plan {
     PGconn *db;           /* NULL when there is no ledger yet */
     struct policy policy; /* in force */
     struct forecast forecast;
-    int64_t tombstones;
+    struct topic_reader backlog;
     char *ignored_columns;
 };
 
@@ -51,7 +51,7 @@ static bool gather(struct plan *plan, struct error *error)
                                              forecast_add, &plan->forecast);
     bool ok = plan->path ? source_read_file(plan->settings, plan->path, plan->options->run, preview,
                                             &plan->ignored_columns, error)
-                         : source_read_backlog(plan->settings, preview, &plan->tombstones, error);
+                         : source_read_backlog(&plan->backlog, preview, error);
     preview_destroy(preview);
     return ok;
 }
@@ -93,7 +93,8 @@ static void print_json(const struct plan *plan)
         "{s:I, s:o, s:o, s:o, s:o, s:o, s:I, s:I}", "commands", (json_int_t)forecast->commands,
         "new", totals_to_json(&forecast->to_charge), "held", held, "known", known, "repeats",
         totals_to_json(&forecast->repeats), "conflicts", totals_to_json(&forecast->conflicts),
-        "invalid", (json_int_t)forecast->invalid, "tombstones", (json_int_t)plan->tombstones);
+        "invalid", (json_int_t)forecast->invalid, "tombstones",
+        (json_int_t)plan->backlog.tombstones);
     json_object_update_new(
         report,
         json_pack("{s:O, s:O, s:{s:I, s:O}, s:b, s:I, s:o?}", "problems", forecast->problems,
@@ -101,6 +102,13 @@ static void print_json(const struct plan *plan)
                   (json_int_t)forecast->lookalike_count, "payments", forecast->lookalikes, "paused",
                   forecast->facts.is_paused, "requests", (json_int_t)count_requests(plan),
                   "duration_ms", duration_ms(plan) < 0 ? NULL : json_integer(duration_ms(plan))));
+    struct error warning;
+    if (!plan->path)
+        json_object_update_new(
+            report,
+            json_pack("{s:I, s:s?}", "left_out", (json_int_t)plan->backlog.left_out,
+                      "where_warning",
+                      topic_reader_warns(&plan->backlog, &warning) ? warning.message : NULL));
     output_json(report);
 }
 
@@ -134,8 +142,10 @@ static void print_totals(const struct plan *plan)
     add_totals(&table, "Conflicting", "", &forecast->conflicts);
     if (forecast->invalid > 0)
         TABLE_ROW(&table, "Invalid", output_count(forecast->invalid).text);
-    if (plan->tombstones > 0)
-        TABLE_ROW(&table, "Tombstones", output_count(plan->tombstones).text);
+    if (plan->backlog.tombstones > 0)
+        TABLE_ROW(&table, "Tombstones", output_count(plan->backlog.tombstones).text);
+    if (plan->backlog.left_out > 0)
+        TABLE_ROW(&table, "Left out by --where", output_count(plan->backlog.left_out).text);
     table_print(&table, stdout);
     table_free(&table);
 }
@@ -192,6 +202,9 @@ static void print_remarks(const struct plan *plan)
 {
     if (plan->ignored_columns)
         output_line("Ignored columns: %s", plan->ignored_columns);
+    struct error warning;
+    if (topic_reader_warns(&plan->backlog, &warning))
+        output_line("Warning: %s.", warning.message);
     if (!plan->db)
         output_line("The database holds no ledger yet, so nothing counts as paid.");
     if (plan->forecast.facts.is_paused)
@@ -245,6 +258,7 @@ static enum exit_status run_plan(const struct cli_call *call)
     struct plan plan = {
         .settings = call->settings,
         .options = call->options,
+        .backlog.settings = call->settings,
         .path = call->argument_count > 0 ? call->arguments[0] : NULL,
     };
     struct error error;
@@ -254,6 +268,7 @@ static enum exit_status run_plan(const struct cli_call *call)
     if (gathered)
         (plan.options->json ? print_json : print_text)(&plan);
     enum exit_status status = needs_attention(&plan.forecast) ? EXIT_ATTENTION : EXIT_DONE;
+    topic_reader_free(&plan.backlog);
     forecast_free(&plan.forecast);
     free(plan.ignored_columns);
     PQfinish(plan.db);

@@ -32,6 +32,7 @@ static void print_report(const struct worker_report *report)
     add_count(&counts, status->written[STATE_HELD], (struct noun){"held", NULL});
     add_count(&counts, status->duplicates, (struct noun){"duplicate", "duplicates"});
     add_count(&counts, status->tombstones, (struct noun){"tombstone", "tombstones"});
+    add_count(&counts, status->left_out, (struct noun){"left out", NULL});
     add_count(&counts, status->dead_letters, (struct noun){"dead letter", "dead letters"});
     output_line("Read %s record%s in %s%s%s.", output_count(status->records).text,
                 status->records == 1 ? "" : "s", output_duration(report->elapsed_ms).text,

@@ -1,7 +1,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "io/app/topic/reader.h"
 #include "io/cli/dead_letters.h"
+#include "io/sys/log.h"
 #include "io/sys/output.h"
 
 enum {
@@ -13,43 +16,85 @@ struct listing {
     struct table table;
     struct json_list letters;
     int64_t shown;
+    struct topic_reader topic;
+    bool decodes;
 };
 
-static json_t *hex_of(const struct dead_letter *letter)
+static json_t *hex_of(const void *bytes, size_t length)
 {
     struct buffer hex = {0};
-    for (size_t i = 0; i < letter->length; i++)
-        buffer_format(&hex, "%02x", (unsigned char)letter->value[i]);
+    for (size_t i = 0; i < length; i++)
+        buffer_format(&hex, "%02x", ((const unsigned char *)bytes)[i]);
     json_t *text = json_string(hex.data);
     buffer_free(&hex);
     return text;
 }
 
-static json_t *letter_to_json(const struct dead_letter *letter)
+static json_t *headers_to_json(struct headers headers)
 {
-    json_t *text = json_stringn(letter->value, letter->length);
-    return json_pack("{s:I, s:s, s:I, s:I, s:s, s:s, s:s, s:s?, s:s?, s:s?, s:o?, s:o*}", "id",
-                     (json_int_t)letter->id, "topic", letter->topic, "partition",
+    json_t *list = json_array();
+    for (struct header header; headers_next(&headers, &header);) {
+        json_t *text = json_stringn(header.value, header.length);
+        json_array_append_new(
+            list, json_pack("{s:o?, s:o?, s:o*}", "key", json_string(header.key), "value", text,
+                            "value_hex",
+                            text || !header.value ? NULL : hex_of(header.value, header.length)));
+    }
+    return list;
+}
+
+/* An Avro record as JSON, or NULL. The list does not depend on the registry. */
+static json_t *decode(struct listing *listing, const struct dead_letter *letter)
+{
+    json_t *json = NULL;
+    struct error error;
+    if (listing->decodes &&
+        !topic_reader_decode(&listing->topic, &letter->content, &json, &error)) {
+        log_line(LEVEL_WARN, "registry_down", "records are shown as bytes: %s", error.message);
+        listing->decodes = false;
+    }
+    return json;
+}
+
+static json_t *letter_to_json(const struct dead_letter *letter, json_t *decoded)
+{
+    const struct record_content *content = &letter->content;
+    json_t *text = json_stringn(content->value, content->length);
+    return json_pack("{s:I, s:s, s:I, s:I, s:s, s:s, s:s, s:s?, s:s?, s:s?, s:o?, s:o*, s:o, s:o*}",
+                     "id", (json_int_t)letter->id, "topic", letter->topic, "partition",
                      (json_int_t)letter->partition, "offset", (json_int_t)letter->offset,
                      "created_at", output_time(letter->created_ms).text, "code", letter->code,
                      "reason", letter->reason, "payment_id", letter->payment_id, "run_id",
                      letter->run_id, "closed_as", letter->closed_as, "value", text, "value_hex",
-                     text ? NULL : hex_of(letter));
+                     text ? NULL : hex_of(content->value, content->length), "headers",
+                     headers_to_json(content->headers), "decoded", decoded);
 }
 
-static void print_whole(const struct dead_letter *letter, const char *place)
+static void print_bytes(const char *label, const char *bytes, size_t length)
+{
+    struct buffer text = {0};
+    buffer_format(&text, "%s%s", label, *label ? ": " : "");
+    for (size_t i = 0; i < length; i++)
+        buffer_add_text(&text, bytes[i] ? (char[]){bytes[i], 0} : "\\x00");
+    output_line("  %s", text.data);
+    buffer_free(&text);
+}
+
+static void print_whole(const struct dead_letter *letter, const char *place, json_t *decoded)
 {
     output_line("Dead letter %" PRId64 ", %s since %s, from %s", letter->id, letter->code,
                 output_time(letter->created_ms).text, place);
     if (letter->closed_as)
         output_line("  It was %s.", letter->closed_as);
     output_line("  %s", letter->reason);
-    struct buffer value = {0};
-    buffer_clear(&value);
-    for (size_t i = 0; i < letter->length; i++)
-        buffer_add_text(&value, letter->value[i] ? (char[]){letter->value[i], 0} : "\\x00");
-    output_line("  %s", value.data);
-    buffer_free(&value);
+    struct headers headers = letter->content.headers;
+    for (struct header header; headers_next(&headers, &header);)
+        print_bytes(header.key, header.value, header.length);
+    char *text = decoded ? json_dumps(decoded, JSON_ENCODE_ANY) : NULL;
+    print_bytes("", text ? text : letter->content.value,
+                text ? strlen(text) : letter->content.length);
+    free(text);
+    json_decref(decoded);
 }
 
 static bool show(void *context, const struct dead_letter *letter, struct error *error)
@@ -64,9 +109,9 @@ static bool show(void *context, const struct dead_letter *letter, struct error *
                                letter->closed_as ? ": " : "", letter->reason);
     listing->shown++;
     if (listing->call->options->json)
-        json_list_add(&listing->letters, letter_to_json(letter));
+        json_list_add(&listing->letters, letter_to_json(letter, decode(listing, letter)));
     else if (listing->call->id_count > 0)
-        print_whole(letter, place);
+        print_whole(letter, place, decode(listing, letter));
     else
         TABLE_ROW(&listing->table, id, output_time(letter->created_ms).text, place, reason);
     free(place);
@@ -116,7 +161,10 @@ enum exit_status dead_letters_list(const struct dead_letters_call *call)
     filter.closed_too = call->options->closed || call->id_count > 0;
     if (filter.limit == 0 && call->id_count == 0 && !call->options->all)
         filter.limit = DEFAULT_LIMIT;
-    struct listing listing = {.call = call, .table.align = "rlll"};
+    struct listing listing = {.call = call,
+                              .table.align = "rlll",
+                              .topic.settings = call->settings,
+                              .decodes = call->settings->format == FORMAT_REGISTRY_AVRO};
     TABLE_ROW(&listing.table, "Id", "Since", "Record", "Reason");
     struct error error;
     PGresult *counts = dead_letters_begin_reading(call->db, &error)
@@ -134,5 +182,6 @@ enum exit_status dead_letters_list(const struct dead_letters_call *call)
                                                       : EXIT_DONE;
     PQclear(counts);
     table_free(&listing.table);
+    topic_reader_free(&listing.topic);
     return status;
 }

@@ -113,6 +113,8 @@ struct table status_activity_table(const json_t *status)
     if (!document_text(status, "run")) {
         add_count_row(&table, "Duplicates", document_integer(status, "duplicates"), " skipped");
         add_count_row(&table, "Tombstones", document_integer(status, "tombstones"), " skipped");
+        if (document_integer(status, "left_out") > 0)
+            add_count_row(&table, "Left out", document_integer(status, "left_out"), " by --where");
     }
     return table;
 }

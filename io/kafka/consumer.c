@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "io/kafka/assignment.h"
+#include "io/kafka/content.h"
 #include "io/kafka/old_library.h"
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
@@ -41,6 +42,9 @@ struct consumer {
     rd_kafka_t *sampler;
     rd_kafka_queue_t *events;
     rd_kafka_queue_t *records;
+    rd_kafka_message_t *waiting; /* the queue's first record, for want of `awaited` */
+    struct schema_id awaited;
+    struct buffer headers;
     int bell;
     struct event *listener;
     struct pipeline *pipeline; /* NULL while detached */
@@ -78,8 +82,20 @@ static void assign(struct consumer *consumer, const partition_list *partitions)
         rd_kafka_assign(consumer->kafka, partitions);
 }
 
+static void drop_waiting(struct consumer *consumer)
+{
+    if (consumer->waiting)
+        rd_kafka_message_destroy(consumer->waiting);
+    consumer->waiting = NULL;
+}
+
 static void unassign(struct consumer *consumer, const partition_list *partitions)
 {
+    const rd_kafka_message_t *waiting = consumer->waiting;
+    /* Only a partition that goes is read again from its committed offset. */
+    if (waiting && rd_kafka_topic_partition_list_find(partitions, rd_kafka_topic_name(waiting->rkt),
+                                                      waiting->partition))
+        drop_waiting(consumer);
     for (int i = 0; i < partitions->cnt; i++) {
         const rd_kafka_topic_partition_t *gone = &partitions->elems[i];
         struct assigned *assigned =
@@ -171,12 +187,14 @@ static void *close_now(void *context)
     if (consumer->proposal)
         assign(consumer, consumer->proposal);
     drop_proposal(consumer);
+    drop_waiting(consumer);
     rd_kafka_consumer_close(consumer->kafka);
     rd_kafka_queue_destroy(consumer->records);
     rd_kafka_queue_destroy(consumer->events);
     rd_kafka_destroy(consumer->kafka);
     kafka_close(consumer->sampler);
     assignment_free(&consumer->assignment);
+    buffer_free(&consumer->headers);
     close(consumer->bell);
     free(consumer);
     return NULL;
@@ -231,6 +249,11 @@ void consumer_detach(struct consumer *consumer)
         event_free(consumer->listener);
     consumer->listener = NULL;
     consumer->pipeline = NULL;
+}
+
+const struct schema_id *consumer_awaited_schema(const struct consumer *consumer)
+{
+    return consumer->waiting ? &consumer->awaited : NULL;
 }
 
 const partition_list *consumer_proposal(const struct consumer *consumer)
@@ -329,18 +352,21 @@ static bool survive_error(struct consumer *consumer, const rd_kafka_message_t *m
     }
 }
 
-static bool deliver(struct consumer *consumer, const rd_kafka_message_t *message, int64_t now_ms,
+/* False when the pipeline wants no more, or the message has to wait. */
+static bool deliver(struct consumer *consumer, rd_kafka_message_t *message, int64_t now_ms,
                     int64_t unix_ms)
 {
-    int64_t written_ms = rd_kafka_message_timestamp(message, NULL);
     struct record record = {
         .topic = rd_kafka_topic_name(message->rkt),
         .partition = message->partition,
         .offset = message->offset,
-        .age_ms = written_ms > 0 ? unix_ms - written_ms : 0,
-        .value = message->payload,
-        .value_length = message->len,
+        .age_ms = unix_ms - record_written_ms(rd_kafka_message_timestamp(message, NULL)),
+        .content = kafka_content_of(message, &consumer->headers),
     };
+    if (pipeline_lacks_schema(consumer->pipeline, &record, &consumer->awaited)) {
+        consumer->waiting = message;
+        return false;
+    }
     struct assigned *source = source_of(consumer, message);
     if (source && assignment_note_record(source, message))
         pipeline_set_mark(consumer->pipeline, source->topic, source->partition, source->mark);
@@ -392,7 +418,9 @@ static enum poll_result poll_records(struct consumer *consumer, struct error *er
     int64_t unix_ms = clock_unix_ms();
     bool ok = true;
     for (; ok && room > 0; room--) {
-        rd_kafka_message_t *message = rd_kafka_consume_queue(consumer->records, 0);
+        rd_kafka_message_t *message =
+            consumer->waiting ? consumer->waiting : rd_kafka_consume_queue(consumer->records, 0);
+        consumer->waiting = NULL;
         if (!message) {
             explain_wait(consumer, now_ms);
             return POLL_DONE;
@@ -403,6 +431,8 @@ static enum poll_result poll_records(struct consumer *consumer, struct error *er
             ok = survive_error(consumer, message, error);
         else if (!deliver(consumer, message, now_ms, unix_ms))
             room = 1;
+        if (consumer->waiting)
+            return POLL_DONE;
         rd_kafka_message_destroy(message);
     }
     return ok ? POLL_MORE : POLL_FATAL;

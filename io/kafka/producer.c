@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "io/kafka/client.h"
+#include "io/kafka/content.h"
 #include "io/sys/clock.h"
 
 enum {
@@ -14,6 +15,8 @@ enum {
 };
 
 struct producer {
+    char *results_topic; /* any other topic is one of commands */
+    struct buffer own_headers;
     rd_kafka_t *kafka;
     size_t bytes_under_way;
     uint64_t published;
@@ -63,10 +66,14 @@ struct producer *producer_open(const struct settings *settings, struct error *er
     rd_kafka_conf_set_opaque(conf, producer);
     rd_kafka_conf_set_dr_msg_cb(conf, on_report);
     producer->kafka = kafka_open(conf, KAFKA_PRODUCER, error);
-    if (producer->kafka)
-        return producer;
-    free(producer);
-    return NULL;
+    if (!producer->kafka) {
+        free(producer);
+        return NULL;
+    }
+    producer->results_topic = must_copy(settings->results_topic);
+    headers_add(&producer->own_headers,
+                (struct header){RECORD_GROUP_HEADER, settings->group, strlen(settings->group)});
+    return producer;
 }
 
 void producer_close(struct producer *producer)
@@ -76,6 +83,8 @@ void producer_close(struct producer *producer)
     rd_kafka_purge(producer->kafka, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
     rd_kafka_poll(producer->kafka, 0);
     kafka_close(producer->kafka);
+    free(producer->results_topic);
+    buffer_free(&producer->own_headers);
     free(producer);
 }
 
@@ -109,23 +118,37 @@ bool producer_check_topic(struct producer *producer, const char *topic, struct e
                      topic, rd_kafka_err2str(code));
 }
 
-static rd_kafka_resp_err_t enqueue(rd_kafka_t *kafka, const struct message *message)
+static rd_kafka_resp_err_t enqueue(rd_kafka_t *kafka, const struct message *message,
+                                   struct headers headers)
 {
-    return rd_kafka_producev(kafka, RD_KAFKA_V_TOPIC(message->topic),
-                             RD_KAFKA_V_KEY(message->key, message->key ? strlen(message->key) : 0),
-                             RD_KAFKA_V_VALUE((void *)message->value, message->length),
-                             RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
-                             RD_KAFKA_V_OPAQUE(message->delivery), RD_KAFKA_V_END);
+    rd_kafka_headers_t *list = kafka_headers_from(headers);
+    rd_kafka_resp_err_t code =
+        rd_kafka_producev(kafka, RD_KAFKA_V_TOPIC(message->topic),
+                          RD_KAFKA_V_KEY(message->key, message->key ? strlen(message->key) : 0),
+                          RD_KAFKA_V_VALUE((void *)message->value, message->length),
+                          RD_KAFKA_V_HEADERS(list), RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
+                          RD_KAFKA_V_OPAQUE(message->delivery), RD_KAFKA_V_END);
+    if (code && list)
+        rd_kafka_headers_destroy(list);
+    return code;
 }
 
 bool producer_publish(struct producer *producer, const struct message *message)
+{
+    bool is_command = !text_equal(message->topic, producer->results_topic);
+    return producer_republish(
+        producer, message, is_command ? headers_of(&producer->own_headers) : (struct headers){0});
+}
+
+bool producer_republish(struct producer *producer, const struct message *message,
+                        struct headers headers)
 {
     if (message->delivery)
         *message->delivery = PUBLICATION_PENDING;
     while (producer->bytes_under_way > BYTES_UNDER_WAY_MAX)
         rd_kafka_poll(producer->kafka, POLL_MS);
     rd_kafka_resp_err_t code;
-    while ((code = enqueue(producer->kafka, message)) == RD_KAFKA_RESP_ERR__QUEUE_FULL &&
+    while ((code = enqueue(producer->kafka, message, headers)) == RD_KAFKA_RESP_ERR__QUEUE_FULL &&
            rd_kafka_outq_len(producer->kafka) > 0)
         rd_kafka_poll(producer->kafka, POLL_MS);
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR)

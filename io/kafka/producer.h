@@ -1,6 +1,7 @@
 /* Blocking, idempotent publishing in bounded memory, from one thread. */
 #pragma once
 
+#include "core/input/headers.h"
 #include "core/settings/settings.h"
 
 enum publication {
@@ -33,8 +34,13 @@ MUST_USE bool producer_check_topic(struct producer *producer, const char *topic,
                                    struct error *error);
 
 /* Queues a message, waiting while too many are under way. False once any message since the last
- * flush is known to be undelivered; the caller may stop or go on, and the flush gives the cause. */
+ * flush is known to be undelivered; the caller may stop or go on, and the flush gives the cause.
+ * On a topic of commands it gets RECORD_GROUP_HEADER, so that no --where loses it. */
 bool producer_publish(struct producer *producer, const struct message *message);
+
+/* The same for a record that was on the topic before, with its headers. */
+bool producer_republish(struct producer *producer, const struct message *message,
+                        struct headers headers);
 
 /* Waits until no delivery is pending, which the property message.timeout.ms bounds. False, with
  * the first cause, unless every message since the last flush was delivered. After

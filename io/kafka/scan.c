@@ -4,12 +4,14 @@
 #include <stdlib.h>
 
 #include "io/kafka/client.h"
+#include "io/kafka/content.h"
 
 enum {
     POLL_MS = 100,
     ANSWER_MS = 10000,
     SILENCE_MS = 30000,
     FINISHED = -1,
+    NEWEST_RECORDS = 500,
 };
 
 struct scan {
@@ -17,11 +19,12 @@ struct scan {
     rd_kafka_topic_partition_list_t *partitions;
     int64_t *ends; /* of each partition in the list, or FINISHED */
     int unfinished;
+    struct buffer headers;
     bool (*visit)(void *context, const struct scan_record *record, struct error *error);
     void *context;
 };
 
-static bool find_range(struct scan *scan, int index, struct error *error)
+static bool find_range(struct scan *scan, enum scan_start start, int index, struct error *error)
 {
     rd_kafka_topic_partition_t *at = &scan->partitions->elems[index];
     struct log_range range;
@@ -32,6 +35,8 @@ static bool find_range(struct scan *scan, int index, struct error *error)
                          "the group stands at offset %" PRId64 " of %s partition %d, which holds "
                          "%" PRId64 " to %" PRId64 ": records were removed, or the topic is new",
                          at->offset, at->topic, at->partition, range.low, range.high);
+    if (start == SCAN_NEWEST && range.high - range.low > NEWEST_RECORDS)
+        at->offset = range.high - NEWEST_RECORDS;
     bool empty = max_i64(at->offset, range.low) >= range.high;
     if (at->offset < 0)
         at->offset = RD_KAFKA_OFFSET_BEGINNING;
@@ -48,7 +53,7 @@ static bool assign(struct scan *scan, enum scan_start start, struct error *error
         return false;
     scan->ends = must_alloc((size_t)scan->partitions->cnt, sizeof *scan->ends);
     for (int i = 0; i < scan->partitions->cnt; i++)
-        if (!find_range(scan, i, error))
+        if (!find_range(scan, start, i, error))
             return false;
     if (scan->unfinished == 0)
         return true;
@@ -74,15 +79,16 @@ static bool take(struct scan *scan, const rd_kafka_message_t *message, struct er
         *end = FINISHED;
         scan->unfinished--;
     }
+    if (!wanted)
+        return true;
     struct scan_record record = {
         .topic = at->topic,
         .partition = message->partition,
         .offset = message->offset,
-        .timestamp_ms = rd_kafka_message_timestamp(message, NULL),
-        .value = message->payload,
-        .length = message->len,
+        .timestamp_ms = record_written_ms(rd_kafka_message_timestamp(message, NULL)),
+        .content = kafka_content_of(message, &scan->headers),
     };
-    return !wanted || scan->visit(scan->context, &record, error);
+    return scan->visit(scan->context, &record, error);
 }
 
 static bool read_to_end(struct scan *scan, struct error *error)
@@ -116,6 +122,7 @@ bool kafka_scan(const struct settings *settings, enum scan_start start,
     if (scan.partitions)
         rd_kafka_topic_partition_list_destroy(scan.partitions);
     free(scan.ends);
+    buffer_free(&scan.headers);
     kafka_close(scan.kafka);
     return ok;
 }

@@ -1,11 +1,13 @@
 /* Reads the topics up to where they end now, without joining the group or committing anything. */
 #pragma once
 
+#include "core/input/record_read.h"
 #include "core/settings/settings.h"
 
 enum scan_start {
     SCAN_FROM_START,     /* whatever retention has kept */
     SCAN_FROM_COMMITTED, /* the group's backlog; fails if retention has removed part of it */
+    SCAN_NEWEST,         /* the last few hundred records of each partition */
 };
 
 /* Borrowed for the length of the visit. */
@@ -13,9 +15,8 @@ struct scan_record {
     const char *topic;
     int32_t partition;
     int64_t offset;
-    int64_t timestamp_ms; /* negative when the record has none */
-    const void *value;    /* NULL for a tombstone */
-    size_t length;
+    int64_t timestamp_ms; /* 0 when the record has none: see record_written_ms */
+    struct record_content content;
 };
 
 /* Visits every record of committed transactions, in order within each partition, until `visit` is

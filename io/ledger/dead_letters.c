@@ -7,12 +7,20 @@ struct visit {
     void *context;
 };
 
+static char *bytes_at(const PGresult *row, int column, size_t *length)
+{
+    unsigned char *bytes = PQunescapeBytea((const unsigned char *)db_text(row, 0, column), length);
+    INVARIANT(bytes != NULL);
+    return (char *)bytes;
+}
+
 static bool visit_row(void *context, const PGresult *row, struct error *error)
 {
     const struct visit *visit = context;
     size_t length = 0;
-    unsigned char *value = PQunescapeBytea((const unsigned char *)db_text(row, 0, 8), &length);
-    INVARIANT(value != NULL);
+    size_t headers_length = 0;
+    char *value = bytes_at(row, 8, &length);
+    char *headers = bytes_at(row, 14, &headers_length);
     struct dead_letter letter = {
         .id = db_integer(row, 0, 0),
         .topic = db_text(row, 0, 1),
@@ -22,14 +30,14 @@ static bool visit_row(void *context, const PGresult *row, struct error *error)
         .code = db_text(row, 0, 5),
         .reason = db_text(row, 0, 6),
         .closed_as = db_text(row, 0, 7),
-        .value = (const char *)value,
-        .length = length,
+        .content = {value, length, {headers, headers_length}},
         .payment_id = db_text(row, 0, 9),
         .run_id = db_text(row, 0, 10),
         .recorded = {db_text(row, 0, 11), db_integer(row, 0, 12), db_text(row, 0, 13)},
     };
     bool ok = visit->visit(visit->context, &letter, error);
     PQfreemem(value);
+    PQfreemem(headers);
     return ok;
 }
 

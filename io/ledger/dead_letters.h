@@ -1,6 +1,7 @@
 /* Reading and closing the records that workers could not use. */
 #pragma once
 
+#include "core/input/record_read.h"
 #include "io/ledger/db.h"
 
 /* A part that is NULL or 0 leaves nothing out. */
@@ -22,8 +23,7 @@ struct dead_letter {
     const char *code;
     const char *reason;
     const char *closed_as; /* NULL while it is open */
-    const char *value;     /* any bytes */
-    size_t length;
+    struct record_content content;
     /* Of a conflict: the payment, and its terms in the ledger. */
     const char *payment_id;
     const char *run_id;

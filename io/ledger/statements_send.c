@@ -105,6 +105,8 @@ static void list_letters(struct statements *statements, const struct ledger_op *
         if (!entry->refusal)
             continue;
         db_array_add_bytes(cell(statements, 3), entry->value, entry->value_length);
+        db_array_add_bytes(cell(statements, 8), (const char *)entry->value + entry->value_length,
+                           entry->headers_length);
         ADD_ROW(statements, entry->topic, db_number(entry->partition).text,
                 db_number(entry->offset).text, NULL, entry->refusal->code, entry->refusal->reason,
                 command ? command->id : NULL, command ? command->run_id : NULL);
@@ -121,7 +123,7 @@ static int send_claim(struct statements *statements, struct link *link,
 
     list_letters(statements, op);
     statements->letters_place =
-        send_columns(statements, link, sql_op_dead_letters, 8, DB_NO_PARAMS);
+        send_columns(statements, link, sql_op_dead_letters, 9, DB_NO_PARAMS);
     list_payments(statements, op, STEP_FILL);
     statements->fill_place = send_columns(statements, link, sql_op_fill, 12, DB_NO_PARAMS);
     list_payments(statements, op, STEP_CLAIM);
@@ -234,7 +236,7 @@ static int send_beat(struct statements *statements, struct link *link,
     link_add(link, sql_op_beat_write,
              DB_PARAMS(me, db_number(beat->duplicates).text, db_number(beat->tombstones).text,
                        db_number(beat->claims_below).text, db_array_text(open_claims),
-                       beat->pause_cause, beat->pause_detail));
+                       beat->pause_cause, beat->pause_detail, db_number(beat->left_out).text));
     int place = send_budgets(statements, link, user, beat);
     link_add(link, sql_op_retire, DB_PARAMS(me, db_number(WORKER_DEAD_MS).text));
     link_add(link, sql_facts_read, DB_PARAMS(db_number(op->facts_version).text));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "core/payment/timing.h"
 #include "core/settings/policy_text.h"
 #include "generated/sql.h"
 
@@ -45,6 +46,47 @@ bool workers_enrol(PGconn *db, const struct policy *own, struct worker_identity 
     free(settings);
     free(name);
     return ok;
+}
+
+static PGresult *find_other_where(PGconn *db, const struct settings *settings, const char *id,
+                                  struct error *error)
+{
+    struct buffer topics = {0};
+    struct buffer conditions = {0};
+    for (size_t i = 0; i < settings->topics.count; i++)
+        db_array_add(&topics, settings->topics.items[i]);
+    for (size_t i = 0; i < settings->where.count; i++)
+        db_array_add(&conditions, settings->where.items[i]);
+    PGresult *other =
+        db_query(db, sql_worker_conditions,
+                 DB_PARAMS(id, settings->group, db_array_text(&topics), db_array_text(&conditions),
+                           db_number(WORKER_DEAD_MS).text),
+                 error);
+    buffer_free(&topics);
+    buffer_free(&conditions);
+    return other;
+}
+
+enum check workers_agree_on_where(PGconn *db, const struct settings *settings, const char *id,
+                                  struct error *error)
+{
+    PGresult *other =
+        db_begin(db, error) && db_run(db, sql_worker_conditions_lock, DB_NO_PARAMS, error)
+            ? find_other_where(db, settings, id, error)
+            : NULL;
+    enum check check = other && db_commit(db, error) ? CHECK_PASSED : CHECK_FAILED;
+    if (check == CHECK_PASSED && PQntuples(other) > 0) {
+        check = workers_retire(db, id, error) ? CHECK_REFUSED : CHECK_FAILED;
+        const char *conditions = db_text(other, 0, 1);
+        error_format(
+            error,
+            "worker %s of group %s runs with %s%s, unlike this one; what one worker leaves "
+            "out is gone for all, so give them the same --where, or stop that one",
+            db_text(other, 0, 0), settings->group, *conditions ? "--where " : "no --where",
+            conditions);
+    }
+    PQclear(other);
+    return check;
 }
 
 bool workers_retire(PGconn *db, const char *id, struct error *error)

@@ -22,6 +22,11 @@ MUST_USE bool workers_enrol(PGconn *db, const struct policy *own, struct worker_
 /* Says why this process has no identity, if the ledger takes it. */
 void workers_tell_trouble(PGconn *db, enum trouble trouble, const char *detail);
 
+/* Refuses while another live worker of the group has another --where, since a partition's owner
+ * would then decide what is charged. A refused identity is ended. */
+enum check workers_agree_on_where(PGconn *db, const struct settings *settings, const char *id,
+                                  struct error *error);
+
 /* Ends an identity, and makes whatever it still owns due. */
 MUST_USE bool workers_retire(PGconn *db, const char *id, struct error *error);
 

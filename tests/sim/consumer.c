@@ -192,8 +192,8 @@ static bool deliver(struct worker *worker, int number, const struct message *mes
         .partition = number,
         .offset = message->offset,
         .age_ms = message->age_ms,
-        .value = message->kind == MESSAGE_TOMBSTONE ? NULL : message->value,
-        .value_length = strlen(message->value),
+        .content.value = message->kind == MESSAGE_TOMBSTONE ? NULL : message->value,
+        .content.length = strlen(message->value),
     };
     return pipeline_add_record(worker->pipeline, &record, worker_now(worker));
 }

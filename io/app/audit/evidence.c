@@ -17,24 +17,40 @@ enum {
 static bool add_record(void *context, const struct scan_record *record, struct error *error)
 {
     struct audit_evidence *evidence = context;
-    if (record->timestamp_ms < 0)
-        return error_set(error, "%s partition %d offset %" PRId64 " has no timestamp to match by",
-                         record->topic, record->partition, record->offset);
-    if (!record->value || record->timestamp_ms < evidence->since_ms)
+    evidence->undated += record->timestamp_ms == 0;
+    if (record->timestamp_ms < evidence->since_ms)
         return true;
-    struct refusal refusal;
-    struct command *command =
-        command_parse(&evidence->rules, record->value, record->length, &refusal);
+    struct record_reading reading;
+    if (!topic_reader_read(&evidence->topic, &record->content, &reading, error))
+        return false;
+    struct command *command = reading.command;
     if (command) {
         evidence->commands++;
         evidence->first_ms = min_i64(evidence->first_ms, record->timestamp_ms);
         audit_add_command(evidence->audit, command, record->timestamp_ms / 1000);
-    } else if (evidence->unusable++ < UNUSABLE_LOGGED_MAX) {
+    } else if (reading.kind == RECORD_REFUSED && evidence->unusable++ < UNUSABLE_LOGGED_MAX) {
         log_line(LEVEL_WARN, "audit_unusable", "%s partition %d offset %" PRId64 ": %s",
-                 record->topic, record->partition, record->offset, refusal.reason);
+                 record->topic, record->partition, record->offset, reading.refusal.reason);
     }
     free(command);
     return true;
+}
+
+static bool read_topic(struct audit_evidence *evidence, const struct settings *settings,
+                       struct error *error)
+{
+    evidence->topic.settings = settings;
+    bool ok = kafka_scan(settings, SCAN_FROM_START, add_record, evidence, error);
+    struct error warning;
+    if (ok && topic_reader_warns(&evidence->topic, &warning))
+        log_line(LEVEL_WARN, "audit_where", "%s", warning.message);
+    if (ok && evidence->undated > 0)
+        log_line(LEVEL_WARN, "audit_undated", "%s without a timestamp: %s",
+                 output_count_of(evidence->undated, "record").text,
+                 evidence->since_ms > 0 ? "--since leaves such records out"
+                                        : "only --metadata-key can match those to a payment");
+    topic_reader_free(&evidence->topic);
+    return ok;
 }
 
 static void add_payment(void *context, const struct stripe_payment *payment)
@@ -85,11 +101,11 @@ bool audit_gather(struct audit_evidence *evidence, const struct settings *settin
     struct stripe_client *stripe = stripe_client_create(settings, error);
     if (!stripe)
         return false;
-    bool ok = kafka_scan(settings, SCAN_FROM_START, add_record, evidence, error);
+    bool ok = read_topic(evidence, settings, error);
     if (ok && evidence->commands == 0)
         ok = error_set(error, "there is no usable command to audit; check %s",
                        evidence->unusable ? "--format, --field and --currency"
-                                          : "--topic and --since");
+                                          : "--topic, --where and --since");
     ok = ok && list_payments(evidence, stripe, metadata_key, error);
     stripe_client_destroy(stripe);
     return ok;

@@ -2,17 +2,18 @@
 #pragma once
 
 #include "core/audit/audit.h"
-#include "core/settings/settings.h"
+#include "io/app/topic/reader.h"
 
 struct audit_evidence {
     struct audit *audit;
-    struct command_rules rules;
+    struct topic_reader topic;
     int64_t since_ms;
 
     /* The rest starts as 0. */
     int64_t first_ms; /* of the oldest command */
     int64_t commands;
     int64_t unusable;
+    int64_t undated;
     int64_t payments;
     int64_t tagged; /* payments with the metadata key */
     int64_t progress_at_ms;

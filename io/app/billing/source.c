@@ -19,7 +19,7 @@ struct source {
     struct preview *preview;
     struct command_rules rules;
     int64_t count;
-    int64_t tombstones;
+    struct topic_reader *topic;
     bool preview_failed;
 };
 
@@ -85,26 +85,23 @@ static bool add_record(void *context, const struct scan_record *record, struct e
 {
     struct source *source = context;
     source_show_progress("Read", ++source->count);
-    if (!record->value) {
-        source->tombstones++;
+    struct record_reading reading;
+    if (!topic_reader_read(source->topic, &record->content, &reading, error))
+        return false;
+    if (reading.kind == RECORD_TOMBSTONE || reading.kind == RECORD_LEFT_OUT)
         return true;
-    }
     char place[300];
     snprintf(place, sizeof place, "%s/%d@%" PRId64, record->topic, record->partition,
              record->offset);
-    struct refusal refusal;
-    struct command *command =
-        command_parse(&source->rules, record->value, record->length, &refusal);
-    return preview_add(source->preview, place, record->timestamp_ms, command, &refusal, error);
+    return preview_add(source->preview, place, record->timestamp_ms, reading.command,
+                       &reading.refusal, error);
 }
 
-bool source_read_backlog(const struct settings *settings, struct preview *preview,
-                         int64_t *tombstones, struct error *error)
+bool source_read_backlog(struct topic_reader *reader, struct preview *preview, struct error *error)
 {
-    struct source source = {.preview = preview, .rules = settings_command_rules(settings)};
-    bool ok = kafka_scan(settings, SCAN_FROM_COMMITTED, add_record, &source, error) &&
+    struct source source = {.preview = preview, .topic = reader};
+    bool ok = kafka_scan(reader->settings, SCAN_FROM_COMMITTED, add_record, &source, error) &&
               preview_finish(preview, error);
-    *tombstones = source.tombstones;
     log_progress(NULL);
     return ok;
 }

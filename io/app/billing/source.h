@@ -2,6 +2,7 @@
 #pragma once
 
 #include "io/app/billing/preview.h"
+#include "io/app/topic/reader.h"
 
 /* "standard input" for "-", else the path. */
 const char *source_name(const char *path);
@@ -12,9 +13,9 @@ MUST_USE bool source_read_file(const struct settings *settings, const char *path
                                const char *run_id, struct preview *preview, char **ignored_columns,
                                struct error *error);
 
-/* Moves no offset. Tombstones are only counted. */
-MUST_USE bool source_read_backlog(const struct settings *settings, struct preview *preview,
-                                  int64_t *tombstones, struct error *error);
+/* Moves no offset. The reader counts the records that are no commands. */
+MUST_USE bool source_read_backlog(struct topic_reader *reader, struct preview *preview,
+                                  struct error *error);
 
 /* Redraws "Read 1,200,000" on a terminal, every so many. */
 void source_show_progress(const char *verb, int64_t count);

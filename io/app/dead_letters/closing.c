@@ -19,12 +19,13 @@ static bool refuse_conflict(void *context, const struct previewed *previewed, st
 static bool read_correction(struct closing *closing, struct error *error)
 {
     const char *text = closing->correction;
-    struct command_rules plain = {.currency = closing->rules.currency,
-                                  .scope_by_customer = closing->rules.scope_by_customer};
+    struct command_rules rules = settings_command_rules(closing->settings);
+    struct command_rules plain = {.currency = rules.currency,
+                                  .scope_by_customer = rules.scope_by_customer};
     struct refusal refusal;
     closing->corrected = command_parse(&plain, text, strlen(text), &refusal);
     if (!closing->corrected ||
-        !record_write(&closing->rules, closing->corrected, &closing->corrected_value, &refusal))
+        !record_write(&rules, closing->corrected, &closing->corrected_value, &refusal))
         return error_set(error, "--command: %s", refusal.reason);
     struct preview *preview = preview_create(closing->db, PREVIEW_TOPIC, refuse_conflict, NULL);
     bool ok =
@@ -34,30 +35,47 @@ static bool read_correction(struct closing *closing, struct error *error)
     return ok;
 }
 
-/* NULL when publishing the record again would only make another dead letter. */
-static struct command *command_of(const struct closing *closing, const struct dead_letter *letter,
-                                  struct refusal *refusal)
+/* What is published for a letter. What chargeonce itself wrote is now meant for this group. */
+static struct record_content content_of(struct closing *closing, const struct dead_letter *letter)
 {
+    struct record_content content = letter->content;
     if (closing->corrected)
-        return command_copy(closing->corrected);
-    struct command *command =
-        command_parse(&closing->rules, letter->value, letter->length, refusal);
-    if (command && text_equal(command->id, letter->payment_id) &&
-        command_conflicts(command, &letter->recorded, refusal)) {
-        free(command);
-        return NULL;
+        content = (struct record_content){.value = closing->corrected_value.data,
+                                          .length = closing->corrected_value.length};
+    else if (!headers_find(content.headers, RECORD_GROUP_HEADER).value)
+        return content;
+    const char *group = closing->settings->group;
+    buffer_clear(&closing->headers);
+    buffer_add(&closing->headers, content.headers.bytes, content.headers.length);
+    headers_add(&closing->headers, (struct header){RECORD_GROUP_HEADER, group, strlen(group)});
+    content.headers = headers_of(&closing->headers);
+    return content;
+}
+
+/* Leaves no command when a worker would leave the record out, or refuse it again. */
+static bool read_letter(struct closing *closing, const struct dead_letter *letter,
+                        struct record_reading *reading, struct error *error)
+{
+    struct record_content content = content_of(closing, letter);
+    if (!topic_reader_read(&closing->topic, &content, reading, error))
+        return false;
+    if (reading->command && text_equal(reading->command->id, letter->payment_id) &&
+        command_conflicts(reading->command, &letter->recorded, &reading->refusal)) {
+        free(reading->command);
+        reading->command = NULL;
     }
-    return command;
+    return true;
 }
 
 static bool choose(void *context, const struct dead_letter *letter, struct error *error)
 {
-    (void)error;
     struct closing *closing = context;
-    struct refusal refusal;
-    struct command *command = closing->redrives ? command_of(closing, letter, &refusal) : NULL;
+    struct record_reading reading = {0};
+    if (closing->redrives && !read_letter(closing, letter, &reading, error))
+        return false;
+    struct command *command = reading.command;
     if (closing->redrives && !command) {
-        closing->tell_staying(++closing->staying, letter->id, refusal.reason);
+        closing->tell_staying(++closing->staying, letter->id, reading.refusal.reason);
         return true;
     }
     if (command)
@@ -71,7 +89,7 @@ static bool choose(void *context, const struct dead_letter *letter, struct error
 bool closing_choose(struct closing *closing, const struct dead_letter_filter *filter,
                     struct error *error)
 {
-    closing->rules = settings_command_rules(closing->settings);
+    closing->topic.settings = closing->settings;
     return (!closing->correction || read_correction(closing, error)) &&
            dead_letters_visit(closing->db, filter, choose, closing, error);
 }
@@ -87,18 +105,20 @@ static const char *topic_of(const struct settings *settings, const struct dead_l
 
 static bool publish(struct closing *closing, const struct dead_letter *letter, struct error *error)
 {
-    struct refusal refusal;
-    struct command *command = command_of(closing, letter, &refusal);
+    struct record_reading reading;
+    if (!read_letter(closing, letter, &reading, error))
+        return false;
+    struct command *command = reading.command;
     if (!command)
-        return error_set(error, "dead letter %" PRId64 ": %s", letter->id, refusal.reason);
-    const struct buffer *corrected = &closing->corrected_value;
+        return error_set(error, "dead letter %" PRId64 ": %s", letter->id, reading.refusal.reason);
+    struct record_content content = content_of(closing, letter);
     struct message message = {
         .topic = topic_of(closing->settings, letter),
         .key = command->customer_id,
-        .value = closing->corrected ? corrected->data : letter->value,
-        .length = closing->corrected ? corrected->length : letter->length,
+        .value = content.value,
+        .length = content.length,
     };
-    bool queued = producer_publish(closing->producer, &message);
+    bool queued = producer_republish(closing->producer, &message, content.headers);
     free(command);
     return queued || producer_flush(closing->producer, error);
 }
@@ -136,6 +156,8 @@ void closing_free(struct closing *closing)
     producer_close(closing->producer);
     free(closing->corrected);
     buffer_free(&closing->corrected_value);
+    buffer_free(&closing->headers);
+    topic_reader_free(&closing->topic);
     totals_free(&closing->money);
     buffer_free(&closing->chosen_ids);
     buffer_free(&closing->closed_ids);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base/totals.h"
+#include "io/app/topic/reader.h"
 #include "io/ledger/dead_letters.h"
 
 /* The caller fills the first part; the rest starts as 0. */
@@ -16,9 +17,10 @@ struct closing {
     void (*tell_staying)(int64_t number, int64_t id, const char *why);
 
     /* From the first pass. */
-    struct command_rules rules;
+    struct topic_reader topic;
     struct command *corrected;
     struct buffer corrected_value;
+    struct buffer headers;
     int64_t chosen;
     int64_t staying;
     struct totals money;

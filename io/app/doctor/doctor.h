@@ -32,6 +32,10 @@ void doctor_check_clock(struct doctor *doctor, const char *check, const char *wh
                         int64_t unix_ms);
 
 void doctor_check_kafka(struct doctor *doctor);
+
+/* Straight after doctor_check_kafka, whose failure leaves no records to read. */
+void doctor_check_records(struct doctor *doctor);
+
 void doctor_check_database(struct doctor *doctor);
 
 /* After doctor_check_database, so that the key can be compared with the ledger's account. */

@@ -88,6 +88,7 @@ SELECT json_build_object(
         AND ($1 IS NULL OR (SELECT run_id FROM chargeonce.payments WHERE id = payment_id) = $1)),
     'duplicates', (SELECT coalesce(sum(count), 0) FROM chargeonce.tallies WHERE name = 'duplicates'),
     'tombstones', (SELECT coalesce(sum(count), 0) FROM chargeonce.tallies WHERE name = 'tombstones'),
+    'left_out', (SELECT coalesce(sum(count), 0) FROM chargeonce.tallies WHERE name = 'left_out'),
     'pauses', (
         SELECT coalesce(json_agg(p ORDER BY since), '[]')
         FROM (SELECT cause, detail, chargeonce.utc_text(paused_at) AS since

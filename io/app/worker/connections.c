@@ -71,8 +71,9 @@ static void session_failed(struct worker *worker)
 {
     bool is_patient =
         !worker->drain || clock_steady_ms() - worker->started_at_ms < DRAIN_PATIENCE_MS;
-    bool is_outage =
-        worker->session_result == SESSION_STRIPE_DOWN || worker->session_result == SESSION_STALLED;
+    bool is_outage = worker->session_result == SESSION_STRIPE_DOWN ||
+                     worker->session_result == SESSION_STALLED ||
+                     worker->session_result == SESSION_OTHER_WHERE;
     bool may_pass = (is_outage && is_patient) ||
                     (worker->session_result == SESSION_ACCOUNT_DISABLED && !worker->drain);
     if (worker->session_result != SESSION_OUTDATED && (worker->has_run || may_pass))

@@ -56,12 +56,15 @@ void exposition_add_worker(struct buffer *text, const struct vitals *vitals,
     add(text, "counter", "records_total", status->records, "Records read from Kafka.");
     add(text, "counter", "duplicates_total", status->duplicates, "Records of a known payment.");
     add(text, "counter", "tombstones_total", status->tombstones, "Records without a value.");
+    add(text, "counter", "left_out_total", status->left_out, "Records that --where left out.");
     add(text, "counter", "dead_letters_total", status->dead_letters, "Records that were unusable.");
     add(text, "counter", "stripe_requests_total", status->calls,
         "Calls to Stripe, reads included.");
     add(text, "counter", "stripe_throttled_total", status->throttled, "Calls that got a 429.");
     add(text, "gauge", "stripe_in_flight", status->in_flight, "Calls that wait for an answer.");
     add(text, "gauge", "stripe_down", status->stripe_down, "1 while the breaker is open.");
+    add(text, "gauge", "registry_down", vitals->registry_down,
+        "1 while a record waits for a registry that fails or is slow.");
     add(text, "gauge", "ledger_connected", vitals->connected, "1 while the worker has a session.");
     add(text, "gauge", "paused", status->paused, "1 while all workers are paused.");
     add(text, "gauge", "stalled", stalled, "1 while /healthz fails.");

@@ -22,6 +22,7 @@ struct vitals {
     struct pipeline_status status;
     bool connected; /* to the ledger */
     int64_t lag;    /* negative: not known */
+    bool registry_down;
 };
 
 void exposition_add_worker(struct buffer *text, const struct vitals *vitals,

@@ -67,7 +67,7 @@ static bool owes_commit(const struct vitals *vitals)
 {
     const struct pipeline_status *status = &vitals->status;
     return vitals->connected && vitals->lag > 0 && !status->paused && !status->stripe_down &&
-           !status->rate_bound;
+           !vitals->registry_down && !status->rate_bound;
 }
 
 void metrics_update(struct metrics *metrics, const struct vitals *vitals, int64_t now_ms)
@@ -130,6 +130,7 @@ static void serve_readiness(struct evhttp_request *request, void *context)
                        : vitals->status.ledger_stalled ? "waiting for the database\n"
                        : vitals->status.paused         ? "paused\n"
                        : vitals->status.stripe_down    ? "waiting for Stripe\n"
+                       : vitals->registry_down         ? "waiting for the schema registry\n"
                        : !vitals->status.ready         ? "starting or stopping\n"
                                                        : NULL;
     answer(request, !text, text ? text : "ok\n");

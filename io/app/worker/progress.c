@@ -13,7 +13,8 @@ enum {
 
 static int64_t count_finished(const struct pipeline_status *status)
 {
-    int64_t count = status->duplicates + status->tombstones + status->dead_letters;
+    int64_t count =
+        status->duplicates + status->tombstones + status->left_out + status->dead_letters;
     for (int state = 0; state < STATE_COUNT; state++)
         count += state == STATE_QUEUED ? 0 : status->written[state];
     return count;

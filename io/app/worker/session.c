@@ -86,6 +86,16 @@ static bool prepare(const struct session_plan *plan, struct session *session, st
            workers_enrol(db, &own, &session->identity, error);
 }
 
+static enum session_result agree_on_where(const struct session_plan *plan, struct session *session,
+                                          struct error *error)
+{
+    enum check check = workers_agree_on_where(session->connections[0], plan->settings,
+                                              session->identity.id, error);
+    return check == CHECK_PASSED    ? SESSION_OPEN
+           : check == CHECK_REFUSED ? SESSION_OTHER_WHERE
+                                    : SESSION_FAILED;
+}
+
 static void session_free(struct session *session)
 {
     for (int i = 0; i < LANE_COUNT; i++)
@@ -121,6 +131,7 @@ enum trouble session_trouble(enum session_result result)
         [SESSION_STALLED] = TROUBLE_DATABASE_STALLED,
         [SESSION_KEY_REFUSED] = TROUBLE_KEY_REFUSED,
         [SESSION_ACCOUNT_DISABLED] = TROUBLE_ACCOUNT_DISABLED,
+        [SESSION_OTHER_WHERE] = TROUBLE_CANNOT_CONNECT,
         [SESSION_OUTDATED] = TROUBLE_CANNOT_CONNECT,
     };
     return troubles[result];
@@ -134,6 +145,8 @@ enum session_result session_open(const struct session_plan *plan, struct session
         session->connections[0] ? check_ledger(plan, session, error) : SESSION_FAILED;
     if (result == SESSION_OPEN && !prepare(plan, session, error))
         result = SESSION_FAILED;
+    if (result == SESSION_OPEN && !plan->record_only)
+        result = agree_on_where(plan, session, error);
     if (wire_has_timed_out(session->connections[0]))
         result = SESSION_STALLED;
     if (result != SESSION_OPEN)

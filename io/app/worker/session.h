@@ -28,6 +28,7 @@ enum session_result {
     SESSION_FAILED,
     SESSION_STRIPE_DOWN, /* an outage, which no setting would cure */
     SESSION_STALLED,     /* the ledger has stopped answering, likewise */
+    SESSION_OTHER_WHERE, /* a worker with another --where is still there */
     SESSION_KEY_REFUSED, /* by Stripe, or by the ledger as another account's */
     SESSION_ACCOUNT_DISABLED,
     SESSION_OUTDATED, /* the ledger has a newer schema */

@@ -4,6 +4,7 @@
 #include "io/app/follow/background.h"
 #include "io/app/worker/metrics.h"
 #include "io/app/worker/progress.h"
+#include "io/app/worker/schemas.h"
 #include "io/app/worker/session.h"
 #include "io/app/worker/start.h"
 #include "io/app/worker/worker.h"
@@ -18,6 +19,7 @@ struct worker {
     struct pipeline *pipeline;
     struct stripe_access access;
     struct fanout *fanout;
+    struct schemas schemas;
     struct progress progress;
     struct metrics *metrics;
     int64_t started_at_ms;

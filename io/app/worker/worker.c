@@ -69,6 +69,7 @@ void worker_stop(struct worker *worker, enum worker_end end, const char *failure
     worker->stopping = true;
     pipeline_stop(worker->pipeline);
     background_stop(worker->background);
+    schemas_stop(&worker->schemas);
 }
 
 static void on_signal(evutil_socket_t number, short events, void *context)
@@ -97,10 +98,16 @@ static bool read_records(struct worker *worker)
     if (!worker->consumer || worker->starting)
         return false;
     struct error error;
+    schema_cache_expire(&worker->schemas.cache, clock_steady_ms());
     enum poll_result result = consumer_poll(worker->consumer, &error);
     if (result == POLL_FATAL)
         worker_stop(worker, WORKER_FAILED, error.message);
     return result == POLL_MORE;
+}
+
+static const struct schema_id *awaited_schema(const struct worker *worker)
+{
+    return worker->consumer && !worker->stopping ? consumer_awaited_schema(worker->consumer) : NULL;
 }
 
 static bool is_over(struct worker *worker, int64_t now_ms)
@@ -110,7 +117,8 @@ static bool is_over(struct worker *worker, int64_t now_ms)
         return false;
     if (status->settled) {
         worker->stop_by_ms = min_i64(worker->stop_by_ms, now_ms + TASK_PATIENCE_MS);
-        return !worker->task.running || now_ms >= worker->stop_by_ms;
+        return !(worker->task.running || worker->schemas.task.running) ||
+               now_ms >= worker->stop_by_ms;
     }
     if (now_ms < worker->stop_by_ms)
         return false;
@@ -125,7 +133,7 @@ static bool is_over(struct worker *worker, int64_t now_ms)
 static int64_t turn(struct worker *worker)
 {
     const struct pipeline_status *status = pipeline_status(worker->pipeline);
-    bool is_drained = status->drained && worker->consumer &&
+    bool is_drained = status->drained && worker->consumer && !awaited_schema(worker) &&
                       consumer_is_confirmed(worker->consumer) &&
                       background_lets_drain_end(worker->background);
     if (worker->drain && (is_drained || status->paused) && !worker->stopping)
@@ -137,9 +145,13 @@ static int64_t turn(struct worker *worker)
     int64_t now_ms = clock_steady_ms();
     int64_t wake_at_ms = pipeline_step(worker->pipeline, now_ms);
     wake_at_ms = min_i64(wake_at_ms, connections_tend(worker, now_ms));
+    wake_at_ms = min_i64(
+        wake_at_ms, schemas_tend(&worker->schemas, worker->base, awaited_schema(worker), now_ms));
     progress_update(&worker->progress, status, worker->user.lag, now_ms);
-    metrics_update(worker->metrics,
-                   &(struct vitals){*status, worker->lanes != NULL, worker->user.lag}, now_ms);
+    metrics_update(
+        worker->metrics,
+        &(struct vitals){*status, worker->lanes != NULL, worker->user.lag, worker->schemas.is_down},
+        now_ms);
     return has_more ? now_ms : wake_at_ms;
 }
 
@@ -205,6 +217,7 @@ static struct pipeline *create_pipeline(struct worker *worker)
         .drain = worker->drain,
         .seed = (uint64_t)clock_unix_ms() * (uint64_t)getpid(),
     };
+    config.rules.schemas = &worker->schemas.cache;
     return pipeline_create(
         &config, &(struct pipeline_effects){worker, start_op, start_call, store_offset, notify});
 }
@@ -236,6 +249,7 @@ static bool set_up(struct worker *worker, struct error *error)
     worker->base = event_base_new();
     INVARIANT(worker->base);
     if (!allow_connections(settings->concurrency, error) ||
+        !schemas_open(&worker->schemas, settings, error) ||
         !stripe_access_load(&worker->access, settings, error))
         return false;
     worker->plan.stripe = stripe_client_create(settings, error);
@@ -263,6 +277,8 @@ enum worker_end worker_run(const struct settings *settings, bool drain,
     *error = worker->error;
     stripe_access_free(&worker->access);
     if (!metrics_destroy(worker->metrics))
+        report->left_threads = true;
+    if (!schemas_close(&worker->schemas))
         report->left_threads = true;
     /* A thread that still blocks keeps what it uses. */
     if (!report->left_threads) {

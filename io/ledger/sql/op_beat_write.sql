@@ -1,7 +1,8 @@
--- $1 worker, $2 and $3 tallies, $4 and $5 claims that are still open, $6 and $7 a pause to set.
+-- $1 worker, $2, $3 and $8 tallies, $4 and $5 claims that are still open, $6 and $7 a pause to set.
 WITH tallies AS (
     INSERT INTO chargeonce.tallies AS t
-    SELECT * FROM (VALUES ('duplicates', $2::bigint), ('tombstones', $3::bigint)) v (name, count)
+    SELECT * FROM (VALUES ('duplicates', $2::bigint), ('tombstones', $3::bigint),
+                          ('left_out', $8::bigint)) v (name, count)
     WHERE count > 0
     ON CONFLICT (name) DO UPDATE SET count = t.count + excluded.count
 ), claims AS (

@@ -93,7 +93,10 @@ class Topic:
         return Producer(self._client | {"partitioner": "murmur2_random"} | dotted)
 
     def publish(self, records, *, partition=-1, key=None, producer=None):
-        """Publishes in order, keyed by customer, and waits for every acknowledgement."""
+        """Publishes in order, keyed by customer, and waits for every acknowledgement.
+
+        A record may be a pair of its value and its headers.
+        """
         if producer is None:
             producer = self.producer(queue_buffering_max_messages=0, max_in_flight=1)
         errors = []
@@ -103,9 +106,9 @@ class Topic:
                 errors.append(error)
 
         for record in records:
-            producer.produce(
-                self.name, encode(record), key or key_of(record), partition, on_delivery=note
-            )
+            value, headers = record if isinstance(record, tuple) else (record, [])
+            where = (key or key_of(value), partition)
+            producer.produce(self.name, encode(value), *where, on_delivery=note, headers=headers)
         assert producer.flush(TIMEOUT_S) == 0, "the broker did not acknowledge every record"
         assert not errors
 

@@ -1,0 +1,195 @@
+"""--format registry-avro, on records from Confluent's serializer."""
+
+import base64
+import hashlib
+import json
+from decimal import Decimal
+
+import pytest
+
+from harness import command, commands, wait_until
+from harness.monitoring import get, watched_worker
+from harness.registry import Registry
+from harness.tls import Certificate, nginx
+
+
+def record(name, *fields, **types):
+    listed = [*fields, *({"name": field, "type": kind} for field, kind in types.items())]
+    return {"type": "record", "name": name, "namespace": "shop", "fields": listed}
+
+
+TEXTS = {"customerId": "string", "paymentMethodId": ["null", "string"]}
+PLAIN = record("Charge", orderId="string", amountCents="long", currency="string", **TEXTS)
+DECIMAL = {"type": "bytes", "logicalType": "decimal", "precision": 12, "scale": 0}
+CURRENCY = {"type": "enum", "name": "Currency", "namespace": "iso", "symbols": ["eur", "usd"]}
+EVOLVED = record(
+    "Charge",
+    {"name": "order_no", "type": ["null", "long", "string"], "aliases": ["orderId"]},
+    eventId="string",
+    amountCents=["null", DECIMAL],
+    currency=CURRENCY,
+    metadata={"type": "map", "values": "string"},
+    lines={"type": "array", "items": record("Line", weight="double", image="bytes", taxed="boolean")},
+    **TEXTS,
+)
+
+
+def evolved(value):
+    lines = [{"weight": float("nan"), "image": b"\xff\0", "taxed": True}]
+    more = {"order_no": value["orderId"], "eventId": "e", "metadata": {"é": "ü"}, "lines": lines}
+    return value | more | {"amountCents": Decimal(value["amountCents"])}
+
+
+def key_of(value):
+    terms = f"{value['customerId']}|{value['orderId']}|{value['amountCents']}"
+    return "kb_" + hashlib.sha256(terms.encode()).hexdigest()[:40]
+
+
+@pytest.fixture
+def registry(world):
+    with Registry() as registry:
+        world.configure(format="registry-avro", registry_url=registry.url)
+        yield registry
+
+
+def test_every_schema_and_frame_gives_the_id_and_key_of_json(world, registry):
+    sent = [*commands(9), command(17), command("by_file")]
+    first, in_header = registry.writer(PLAIN), registry.writer(PLAIN, in_header=True)
+    later = registry.writer(EVOLVED)
+    world.publish(map(first, sent[:4]))
+    world.publish(map(in_header, sent[4:7]))
+    world.publish(later(evolved(value)) for value in [*sent[:2], *sent[7:10]])
+    world.run("send", "-", stdin=json.dumps(sent[10]))
+    assert world.run("plan", "--json").json()["new"]["count"] == 11
+    registry.asked.clear()
+
+    world.drain()
+
+    world.assert_charged(sent)
+    assert world.stub.requests() == {
+        str(value["orderId"]): {"count": 1, "keys": [key_of(value)]} for value in sent
+    }
+    assert len(registry.asked) == 3
+    assert world.run("audit", "--json").json()["charged_once"] == 11
+
+
+def test_references_nested_fields_and_a_choice_by_the_records_name(world, registry):
+    currency = registry.reference("iso/currency", CURRENCY)
+    money = record("Money", cents="long", code="iso.Currency")
+    money = registry.reference("money", money, [currency])
+    writers = [
+        registry.writer(record(name, orderId="string", total="Money", **TEXTS), [currency, money])
+        for name in ("Charge", "Refund")
+    ]
+    sent = commands(2)
+    world.publish(
+        write(value | {"total": {"cents": value["amountCents"], "code": "usd"}})
+        for write, value in zip(writers, sent, strict=True)
+    )
+    fields = ["--field=amountCents=/total/cents", "--field=currency=/total/code"]
+    assert "--where @record=VALUE" in world.run("plan", *fields).stdout
+
+    world.drain(*fields, "--where=@record=shop.Charge")
+
+    world.assert_charged(sent[:1])
+
+
+def test_a_registry_in_trouble_stops_only_the_reading(world, registry):
+    secret = world.directory / "registry-auth"
+    secret.write_text("worker:wrong\n")
+    known, new = registry.writer(PLAIN), registry.writer(PLAIN, in_header=True)
+    sent = commands(40)
+    world.publish(map(known, sent[:20]))
+    records = [(new if n % 2 else known)(value) for n, value in enumerate(sent[20:])]
+    registry.required = {"Authorization": "Bearer fresh-token"}
+    assert "refuses our credentials" in world.run("plan", expect=1).stderr
+
+    worker, address = watched_worker(world, "--registry-auth-file", secret)
+    worker.wait_for_log("refuses our credentials")
+    assert get(address, "/readyz") == (503, "waiting for the schema registry\n")
+    secret.write_text("\ufefffresh-token\r\n")
+    world.wait_for_charges(20)
+    registry.answering.clear()
+    world.publish(records)
+    worker.wait_for_log("slow to answer")
+    beats = "SELECT beats FROM chargeonce.workers"
+    [(before,)] = world.sql(beats)
+    wait_until(lambda: world.sql(beats)[0][0] > before + 1, "heartbeats")
+    for status in (503, 404):
+        registry.status = status
+        registry.answering.set()
+        worker.wait_for_log(f"HTTP {status}")
+
+    # The record that waits must survive its partition's move, or its staying.
+    other = world.start_worker("--registry-auth-file", secret)
+    wait_until(lambda: sorted(map(len, world.topic.members(world.group))) == [2, 2], "a rebalance")
+    registry.status = None
+    wait_until(lambda: world.lag() == 0, "the end of the topic")
+
+    world.assert_charged(sent)
+    assert world.sql("SELECT count(*) FROM chargeonce.dead_letters") == [(0,)]
+    registry.answering.clear()
+    registry.asked.clear()
+    world.publish([b"\0\0\0\0\x63"])
+    wait_until(lambda: registry.asked, "the question")
+    assert "fresh-token" not in worker.stop().stderr + other.stop().stderr
+    assert world.lag() == 1
+
+
+def test_dead_letters_of_avro_are_listed_and_redriven(world, registry):
+    no_currency = record("Charge", orderId="string", amountCents="long", **TEXTS)
+    good, bare, in_header = commands(3)
+    value, _ = registry.writer(PLAIN)(good)
+    proto = registry.register("proto", {"schema": "message M {}", "schemaType": "PROTOBUF"})["id"]
+    cases = [
+        (registry.writer(no_currency)(bare), "currency.missing"),
+        (registry.writer(no_currency, in_header=True)(in_header), "currency.missing"),
+        (value[:-3], "avro.cut_off"),
+        (value[:5] + b"\x01", "avro.invalid"),
+        (b"\0\0\0\1\0" + value[5:], "schema.unknown"),
+        (b"\0\0\0\0" + bytes([proto]), "schema.unusable"),
+        (good, "format.frame"),
+    ]
+    world.publish([*(case for case, _ in cases), value], partition=0)
+
+    world.drain(expect=3)
+
+    world.assert_charged([good])
+    letters = world.run("dead-letters", "list", "--json", expect=3).json()["dead_letters"]
+    assert [letter["code"] for letter in letters] == [code for _, code in cases]
+    assert letters[1]["decoded"]["orderId"] == in_header["orderId"]
+    assert '"amountCents": 1001' in world.run("dead-letters", "list", "1", expect=3).stdout
+    redrive = ["dead-letters", "redrive", "--only=currency.missing", "--currency=usd", "--yes"]
+    registry.status = 500
+    assert world.run("dead-letters", "list", "--json", expect=3).json()["count"] == len(cases)
+    assert "HTTP 500" in world.run(*redrive, expect=1).stderr
+    registry.status = None
+    world.run(*redrive)
+    world.drain("--currency=usd", expect=3)
+    world.assert_charged([good, bare, in_header])
+
+
+def test_tls_basic_auth_and_no_secret_in_a_flag(world, registry):
+    world.publish([registry.writer(PLAIN)(command("order"))])
+    basic = base64.b64encode(b"key:s3cr:et").decode()
+    registry.required = {"Authorization": f"Basic {basic}", "target-sr-cluster": "lsrc-1"}
+    world.configure(registry_auth="key:s3cr:et", registry_header="target-sr-cluster=lsrc-1")
+    server, client = (Certificate(world.directory, name) for name in ("server", "client"))
+    proxy = f"""ssl_verify_client optional_no_ca;
+        if ($ssl_client_s_dn != "CN=client") {{ return 403; }}
+        location / {{ proxy_pass {registry.url}; }}"""
+    with nginx(server, proxy) as front:
+        world.configure(registry_url=front.url)
+        assert "--registry-ca-file" in world.run("doctor", expect=1).stdout
+        world.configure(registry_ca_file=server.file)
+        assert "HTTP 403" in world.run("plan", expect=1).stderr
+        world.drain("--registry-cert-file", client.both)
+    world.assert_charged([command("order")])
+
+    for flag in (
+        f"--registry-url={registry.url.replace('//', '//key:s3cr@')}",
+        "--registry-header=Authorization=Bearer s3cr",
+        "--registry-auth-file=key:s3cr",
+    ):
+        assert "s3cr" not in world.drain(flag, expect=1).stderr
+    assert "needs --registry-url" in world.drain("--registry-url=", expect=1).stderr
