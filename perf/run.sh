@@ -4,7 +4,9 @@
 #
 # Usage: perf/run.sh [--rounds N] [--scale FRACTION] [TRIAL...]
 #    or: perf/run.sh month [--seconds N] [--jobs N] [TRIAL...]
+#    or: perf/run.sh formats [--payments N] [--rounds N]
 # The second runs the trials of perf/month.py once, at Stripe's limits and without the baselines.
+# The third compares Avro with JSON.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -12,8 +14,8 @@ deploy/deps.sh benchmark
 python=$(tests/venv.sh)/python
 cmake -B build -G Ninja >/dev/null
 ninja -C build --quiet
-if [ "${1-}" = month ]; then
-    script=perf/month.py
+if [ "${1-}" = month ] || [ "${1-}" = formats ]; then
+    script=perf/$1.py
     shift
 else
     script=perf/benchmark.py

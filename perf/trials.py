@@ -103,13 +103,13 @@ def charge(
     }
 
 
-def replay(backlog: Backlog, ledger: str) -> Figures:
+def replay(backlog: Backlog, ledger: str, *flags: str) -> Figures:
     """Drains paid commands under a new group. The time is the whole life of the process."""
     with rig.stub() as stub:
         checkpoint()
         start = time.monotonic()
         with rig.running(
-            chargeonce("--drain")(ledger, backlog.topic, stub), subprocess.PIPE
+            chargeonce("--drain", *flags)(ledger, backlog.topic, stub), subprocess.PIPE
         ) as process:
             report = process.communicate(timeout=TRIAL_TIMEOUT_S)[0]
         seconds = time.monotonic() - start

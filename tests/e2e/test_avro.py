@@ -29,7 +29,10 @@ EVOLVED = record(
     amountCents=["null", DECIMAL],
     currency=CURRENCY,
     metadata={"type": "map", "values": "string"},
-    lines={"type": "array", "items": record("Line", weight="double", image="bytes", taxed="boolean")},
+    lines={
+        "type": "array",
+        "items": record("Line", weight="double", image="bytes", taxed="boolean"),
+    },
     **TEXTS,
 )
 

@@ -19,7 +19,7 @@ def binary_event(kind, data):
 
 def findings(world, *flags):
     found = world.run("doctor", "--json", *flags, expect=(0, 3)).json()
-    return [(each["severity"], each["message"]) for each in found if each["check"] == "records"]
+    return [(each["result"], each["detail"]) for each in found if each["check"] == "records"]
 
 
 def test_only_the_chosen_type_of_event_is_planned_charged_and_audited(make_world):
@@ -33,8 +33,12 @@ def test_only_the_chosen_type_of_event_is_planned_charged_and_audited(make_world
     [(severity, message)] = findings(world, *IN_DATA)
     assert severity == "warning"
     assert "refund.requested" in message
-    assert "selects none of 7" in world.run("plan", *IN_DATA, "--where=typ=x", "--where=type=y").stdout
-    assert findings(world, *IN_DATA, WANTED) == [("ok", "--where selects 3 of the newest 7 records")]
+    assert (
+        "selects none of 7" in world.run("plan", *IN_DATA, "--where=typ=x", "--where=type=y").stdout
+    )
+    assert findings(world, *IN_DATA, WANTED) == [
+        ("ok", "--where selects 3 of the newest 7 records")
+    ]
     plan = world.run("plan", "--json", *IN_DATA, WANTED).json()
     assert (plan["new"]["count"], plan["left_out"], plan["where_warning"]) == (3, 4, None)
 

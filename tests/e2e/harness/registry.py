@@ -72,7 +72,9 @@ class Registry(ThreadingHTTPServer):
     def reference(self, subject, schema, references=()):
         stored = confluent.Schema(json.dumps(schema), "AVRO", list(references))
         version = self.client.register_schema_full_response(subject, stored).version
-        return confluent.SchemaReference(f"{schema['namespace']}.{schema['name']}", subject, version)
+        return confluent.SchemaReference(
+            f"{schema['namespace']}.{schema['name']}", subject, version
+        )
 
     def writer(self, schema, references=(), *, in_header=False):
         """A function from a value to the record's bytes and headers."""
