@@ -14,11 +14,12 @@ from pathlib import Path
 
 import trials
 import workload
-from trials import Figures, charge, chargeonce, java
+from trials import Figures, charge, chargeonce, go, java
 
 MILLION = 1_000_000
 LATENCY_MS = 200
 BASELINES = ("listener", "parallel")
+CAPS = ("--cap-day=usd=1000000000.00", "--cap-customer-day=usd=1000000.00")
 
 
 def make_certificate(stack: ExitStack) -> Path:
@@ -34,8 +35,8 @@ def plan(stack: ExitStack, scale: float) -> dict[str, Callable[[], Figures]]:
     unpaid = count(100 * MILLION, MILLION)
 
     @cache
-    def backlog(size: int, first: int = 0) -> workload.Backlog:
-        return stack.enter_context(workload.backlog(int(size * scale), first))
+    def backlog(size: int, first: int = 0, is_usual: bool = False) -> workload.Backlog:
+        return stack.enter_context(workload.backlog(int(size * scale), first, is_usual))
 
     @cache
     def ledger(size: int) -> str:
@@ -52,6 +53,11 @@ def plan(stack: ExitStack, scale: float) -> dict[str, Callable[[], Figures]]:
     tls = chargeonce(f"--stripe-ca-file={certificate}")
     return {
         "new": lambda: charge(chargeonce(), backlog(500_000)),
+        "go-fasthttp": lambda: charge(go("fast"), backlog(500_000)),
+        "go-net": lambda: charge(go("net"), backlog(500_000)),
+        "caps": lambda: charge(chargeonce(*CAPS), backlog(500_000)),
+        "default-cards": lambda: charge(chargeonce(), backlog(200_000, is_usual=True)),
+        "both": lambda: charge(chargeonce(*CAPS), backlog(200_000, is_usual=True)),
         "listener": lambda: charge(java("listener", "8"), backlog(150_000), warm_up=0.5),
         "parallel": lambda: charge(java("parallel", "64"), backlog(150_000), warm_up=0.5),
         "single": lambda: charge(chargeonce("--batch-size=1", "--concurrency=1"), backlog(5000)),
@@ -81,6 +87,13 @@ def ratios(medians: dict[str, Figures]) -> dict[str, Callable[[], float]]:
         return medians[f"delay-{calls}"]["per_s"] / (calls * 1000 / LATENCY_MS)
 
     return {
+        "rate / Go's with fasthttp": lambda: over("new", "go-fasthttp"),
+        "rate / Go's with net/http": lambda: over("new", "go-net"),
+        "CPU a charge / Go's with fasthttp": lambda: over("new", "go-fasthttp", "cpu_us"),
+        "PostgreSQL's and the rest's / the same": lambda: over("new", "go-fasthttp", "rest_us"),
+        "two daily caps / plain": lambda: over("caps", "new"),
+        "default cards and a run / plain": lambda: over("default-cards", "new"),
+        "both / plain": lambda: over("both", "new"),
         "rate / the better baseline's": lambda: lead("per_s"),
         "the better baseline's CPU a charge / ours": lambda: lead("cpu_us"),
         "the better baseline's memory / ours": lambda: lead("peak_mb"),
@@ -109,7 +122,7 @@ def report(results: dict[str, list[Figures]]) -> None:
     }
     print("Medians")
     for name, figures in medians.items():
-        print(f"  {name:<12}{show(figures)}")
+        print(f"  {name:<15}{show(figures)}")
     print("Ratios")
     for label, ratio in ratios(medians).items():
         try:
@@ -133,7 +146,7 @@ def main() -> None:
             for name in options.names or known:
                 figures = known[name]()
                 results.setdefault(name, []).append(figures)
-                print(f"round {number}: {name:<12}{show(figures)}", file=sys.stderr, flush=True)
+                print(f"round {number}: {name:<15}{show(figures)}", file=sys.stderr, flush=True)
     report(results)
 
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# The benchmark of docs/performance.md: builds chargeonce and the Java baselines, starts a Kafka and
-# a PostgreSQL of its own, and runs every trial three times. Run nothing else meanwhile.
+# The benchmark of docs/performance.md: builds chargeonce and the baselines, starts a Kafka and a
+# PostgreSQL of its own, and runs every trial three times. Run nothing else meanwhile.
 #
 # Usage: perf/run.sh [--rounds N] [--scale FRACTION] [TRIAL...]
 #    or: perf/run.sh month [--seconds N] [--jobs N] [TRIAL...]
@@ -20,6 +20,7 @@ if [ "${1-}" = month ] || [ "${1-}" = formats ]; then
 else
     script=perf/benchmark.py
     mvn --batch-mode --quiet -f perf/baselines/pom.xml package
+    go build -C perf/baselines/batched-go -o ../target/batched-go
 fi
 
 services=$(mktemp -d)

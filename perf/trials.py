@@ -19,6 +19,7 @@ Figures = dict[str, float]
 Consumer = Callable[[str, str, rig.Stub], rig.Arguments]  # of a database, a topic and a stub
 
 BASELINES = rig.ROOT / "perf/baselines/target/baselines.jar"
+BATCHED_GO = rig.ROOT / "perf/baselines/target/batched-go"
 TRIAL_TIMEOUT_S = 1800
 WATCH_S = 20
 
@@ -47,6 +48,13 @@ def java(kind: str, *threads: str) -> Consumer:
         jdbc + ledger,
         stub.url,
         *threads,
+    ]
+
+
+def go(client: str) -> Consumer:
+    return lambda ledger, topic, stub: [
+        *(BATCHED_GO, client, rig.brokers()),
+        *(topic, rig.fresh_name(), ledger, stub.url),
     ]
 
 
@@ -94,11 +102,13 @@ def charge(
             peak_mb = rig.peak_mb(process.pid)
         backlog.check_money(stub)
     count = last.stub["charges"] - first.stub["charges"]
+    cpu_us = (last.cpu_s - first.cpu_s) * 1e6 / count
+    stub_us = (last.stub["cpu_ms"] - first.stub["cpu_ms"]) * 1e3 / count
     return {
         "per_s": count * 1000 / (last.stub["last_charge_ms"] - first.stub["last_charge_ms"]),
-        "cpu_us": (last.cpu_s - first.cpu_s) * 1e6 / count,
-        "stub_us": (last.stub["cpu_ms"] - first.stub["cpu_ms"]) * 1e3 / count,
-        "machine_us": (last.machine_cpu_s - first.machine_cpu_s) * 1e6 / count,
+        "cpu_us": cpu_us,
+        "stub_us": stub_us,
+        "rest_us": (last.machine_cpu_s - first.machine_cpu_s) * 1e6 / count - cpu_us - stub_us,
         "peak_mb": peak_mb,
     }
 

@@ -28,12 +28,13 @@ def amount(n: int) -> int:
     return 500 + n % 9000
 
 
-def command_line(n: int) -> str:
+def command_line(n: int, is_usual: bool) -> str:
     order = hashlib.md5(str(n).encode(), usedforsecurity=False).hexdigest()[:20]
     customer = f"cus_{n % CUSTOMERS:014}"
+    last = '"runId":"december"' if is_usual else '"paymentMethodId":"pm_card_visa"'
     return (
         f'{customer}\t{{"orderId":"order_{order}","customerId":"{customer}",'
-        f'"amountCents":{amount(n)},"currency":"usd","paymentMethodId":"pm_card_visa"}}\n'
+        f'"amountCents":{amount(n)},"currency":"usd",{last}}}\n'
     )
 
 
@@ -51,14 +52,15 @@ class Backlog:
 
 
 @contextmanager
-def backlog(count: int, first: int = 0) -> Iterator[Backlog]:
+def backlog(count: int, first: int = 0, is_usual: bool = False) -> Iterator[Backlog]:
+    """The usual real payment names a run and no card."""
     payments = range(first, first + count)
     with rig.topic(PARTITIONS) as topic:
         kcat = ["kcat", "-P", "-b", rig.brokers(), "-t", topic, "-K", "\t"]
         kcat += ["-X", "enable.idempotence=true"]
         with subprocess.Popen(kcat, stdin=subprocess.PIPE, text=True) as producer:
             assert producer.stdin
-            producer.stdin.writelines(map(command_line, payments))
+            producer.stdin.writelines(command_line(n, is_usual) for n in payments)
         rig.expect("kcat's exit status", producer.returncode, 0)
         yield Backlog(topic, payments)
 
