@@ -487,7 +487,7 @@ static void run_heartbeat(struct pipeline *pipeline)
     offsets_list_checkpoints(pipeline->offsets, &op->beat);
     pipeline->status.rate_bound = dispatch_report(pipeline->dispatch, &op->beat, op->started_at_ms);
     pipeline->status.latency_ms = dispatch_latency_ms(pipeline->dispatch);
-    health_tell(&pipeline->health, &op->beat, dispatch_is_down(pipeline->dispatch),
+    health_tell(&pipeline->health, &op->beat, dispatch_is_in_outage(pipeline->dispatch),
                 op->started_at_ms);
     pipeline->status.trouble = op->beat.trouble;
     heartbeat_fill(pipeline->heartbeat, op, &pipeline->status, intake_first(pipeline->intake));

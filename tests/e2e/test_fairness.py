@@ -149,3 +149,18 @@ def test_others_pass_a_large_customer_whom_stripe_fails(world):
 
     world.wait_for_charges(len(others))
     world.assert_charged(others)
+
+
+def test_another_worker_serves_the_line_of_one_whose_key_is_refused(world):
+    sent = of_customer("cus_busy", 120)
+    world.stub.configure(latency_ms=50)
+    world.publish(sent)
+    world.start_worker(env={"STRIPE_API_KEY": "sk_test_old"})
+    wait_until(lambda: sum(world.states().values()) == len(sent), "the line to be parked")
+    world.stub.api_key("sk_test_old", "invalid")
+    world.stub.configure(latency_ms=0)
+
+    world.start_worker()
+
+    world.wait_for_charges(len(sent))
+    world.assert_charged(sent)

@@ -63,7 +63,8 @@ static int64_t take(struct world *world, struct transaction *transaction, struct
 
 bool ledger_may_serve(const struct parking_line *line, const struct session *session)
 {
-    return line->worker && (line->worker == session || !line->worker->row.exists);
+    return line->worker &&
+           (line->worker == session || !line->worker->row.exists || line->worker->row.has_trouble);
 }
 
 /* Returns a mark for each payment: it is among the first that are due, and its line is full. */

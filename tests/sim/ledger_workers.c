@@ -89,6 +89,7 @@ static void write_own_row(struct world *world, struct worker_row *row, const str
     }
     row->seen_at_ms = world->now_ms;
     row->facts_obeyed = beat->facts_obeyed;
+    row->has_trouble = beat->trouble != TROUBLE_NONE;
 }
 
 static void meet_others(struct world *world, const struct session *me, struct op_result *result)

@@ -86,6 +86,7 @@ struct worker_row {
     int64_t started_at_ms;
     int64_t seen_at_ms;
     int64_t facts_obeyed;
+    bool has_trouble;
     const struct claims *claims;
 };
 

@@ -36,7 +36,7 @@ CREATE INDEX payments_parked ON chargeonce.payments (customer_id, due_at) WHERE 
 -- The customers who have parked payments. One worker serves each, so that they go one at a time.
 CREATE TABLE chargeonce.lines (
     customer_id text COLLATE "C" PRIMARY KEY,
-    worker      bigint NOT NULL,  -- once that is gone, any other may take its place
+    worker      bigint NOT NULL,  -- once that is gone or in trouble, any other may take its place
     served_at   timestamptz NOT NULL DEFAULT now()
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0);
 

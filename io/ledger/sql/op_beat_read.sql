@@ -13,7 +13,8 @@ SELECT floor(extract(epoch FROM clock_timestamp()) * 1000),
        (SELECT max(version) FROM chargeonce.migrations),
        EXISTS (SELECT FROM chargeonce.payments WHERE need IN ('resend', 'send') AND due_at <= now())
            OR EXISTS (SELECT FROM chargeonce.lines
-                      WHERE worker = $1 OR worker NOT IN (SELECT id FROM chargeonce.workers)),
+                      WHERE worker = $1
+                         OR worker NOT IN (SELECT id FROM chargeonce.workers WHERE trouble IS NULL)),
        $4 AND NOT EXISTS (SELECT FROM chargeonce.claims WHERE worker <> $1)
           AND NOT EXISTS (SELECT FROM chargeonce.payments
                           WHERE due_at IS NOT NULL AND (state = 'queued' OR checks = 0 OR due_at <=

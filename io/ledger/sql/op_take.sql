@@ -11,7 +11,8 @@ WITH resends AS (
     WHERE chargeonce.is_current() AND customer_id = ANY (ARRAY(
         SELECT customer_id FROM chargeonce.lines
         WHERE customer_id <> ALL ($7::text[])
-          AND (worker = $1 OR worker NOT IN (SELECT id FROM chargeonce.workers))
+          AND (worker = $1
+               OR worker NOT IN (SELECT id FROM chargeonce.workers WHERE trouble IS NULL))
         ORDER BY served_at LIMIT ($3 - (SELECT count(*) FROM resends) + 1) / 2
         FOR UPDATE SKIP LOCKED))
     RETURNING customer_id
