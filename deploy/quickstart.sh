@@ -2,8 +2,8 @@
 # Installs the missing Debian packages, builds chargeonce into build/ and runs its demo.
 #
 # Usage: deploy/quickstart.sh [FILE] [FLAG...]
-#   FILE  a CSV or JSON Lines file of payments to use in place of generated ones
-#   FLAG  goes on to `chargeonce demo`, such as --currency usd
+#   FILE  an .xlsx workbook, a CSV or a JSON Lines file of payments to use in place of generated ones
+#   FLAG  goes on to `chargeonce demo`, such as --currency usd or --sheet December
 set -euo pipefail
 
 root=$(dirname "$(dirname "$(readlink -f "$0")")")

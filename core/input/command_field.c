@@ -52,6 +52,16 @@ json_t *command_field_get(const struct command_rules *rules, const json_t *objec
     return json_is_null(value) ? NULL : value;
 }
 
+bool command_field_maps_metadata(const char *mapping, struct metadata_mapping *item)
+{
+    if (strncmp(mapping, "metadata.", strlen("metadata.")) != 0)
+        return false;
+    item->key = mapping + strlen("metadata.");
+    item->key_length = strcspn(item->key, "=");
+    item->source = item->key + item->key_length + 1;
+    return item->key_length > 0 && item->key[item->key_length] == '=';
+}
+
 static bool is_spelling_of(const char *member, const char *name)
 {
     for (; *member != '\0'; member++) {
@@ -76,14 +86,17 @@ const char *command_field_lookalike(const json_t *object, enum command_field fie
 
 static bool check_mapping(const char *mapping, struct error *error)
 {
-    const char *source = source_in(mapping, "amount");
+    struct metadata_mapping item;
+    const char *source =
+        command_field_maps_metadata(mapping, &item) ? item.source : source_in(mapping, "amount");
     for (size_t i = 0; !source && i < COUNT_OF(names); i++)
         source = source_in(mapping, names[i]);
     if (!source)
         return error_set(error,
                          "--field %s is not NAME=SOURCE with one of the names orderId, eventId, "
                          "customerId, amountCents, currency, paymentMethodId, idempotencyKey, "
-                         "runId, description, metadata, stripeOptions or, for files, amount",
+                         "runId, description, metadata, metadata.KEY, stripeOptions or, for files, "
+                         "amount",
                          refusal_show_text(mapping).text);
     if (*source == '\0')
         return error_set(error, "--field %s has no source; give a name or a /json/pointer",

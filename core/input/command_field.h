@@ -29,5 +29,13 @@ const char *command_field_source(const struct command_rules *rules, enum command
 json_t *command_field_get(const struct command_rules *rules, const json_t *object,
                           enum command_field field);
 
+/* The parts of a --field "metadata.KEY=SOURCE". */
+struct metadata_mapping {
+    const char *key;
+    size_t key_length;
+    const char *source;
+};
+bool command_field_maps_metadata(const char *mapping, struct metadata_mapping *item);
+
 /* A member of the object whose name looks like a spelling of the field's, or NULL. */
 const char *command_field_lookalike(const json_t *object, enum command_field field);

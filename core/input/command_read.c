@@ -5,6 +5,7 @@
 
 #include "core/input/command_field.h"
 #include "core/input/ignored_fields.h"
+#include "core/input/json_text.h"
 #include "core/payment/money.h"
 #include "core/payment/stripe_options.h"
 
@@ -264,12 +265,28 @@ static bool add_pair(json_t *pairs, const char *key, json_t *value, struct refus
                   METADATA_PAIRS_MAX);
 }
 
+static bool add_mapped_pairs(struct reading *reading, json_t *pairs)
+{
+    bool valid = true;
+    for (size_t i = 0; valid && i < reading->rules->field_count; i++) {
+        struct metadata_mapping item;
+        if (!command_field_maps_metadata(reading->rules->fields[i], &item))
+            continue;
+        json_t *value = *item.source == '/' ? json_text_follow(reading->object, item.source)
+                                            : json_object_get(reading->object, item.source);
+        char *key = must_format("%.*s", (int)item.key_length, item.key);
+        valid = !value || add_pair(pairs, key, value, reading->refusal);
+        free(key);
+    }
+    return valid;
+}
+
 static bool read_metadata(struct reading *reading)
 {
     json_t *given = value_of(reading, FIELD_METADATA);
-    if (!given)
+    if (!given && reading->rules->field_count == 0)
         return true;
-    if (!json_is_object(given))
+    if (given && !json_is_object(given))
         return refuse_value(reading, FIELD_METADATA, "type", "is not an object");
     json_t *pairs = json_object();
     bool valid = true;
@@ -277,6 +294,7 @@ static bool read_metadata(struct reading *reading)
     json_t *value;
     json_object_foreach (given, key, value)
         valid = valid && add_pair(pairs, key, value, reading->refusal);
+    valid = valid && add_mapped_pairs(reading, pairs);
     if (valid && json_object_size(pairs) > 0) {
         reading->metadata = json_dumps(pairs, JSON_COMPACT);
         INVARIANT(reading->metadata != NULL);

@@ -90,12 +90,47 @@ enum column csv_column_named(const struct command_rules *rules, const char *name
     return item_column(name);
 }
 
-static const char *name_of(const struct csv_header *header, enum column column)
+unsigned csv_header_fields(const struct command_rules *rules, const struct cell *cells,
+                           size_t count)
+{
+    unsigned found = 0;
+    for (size_t i = 0; i < count; i++)
+        found |= 1U << csv_column_named(rules, cells[i].text);
+    return found & ~(1U << COLUMN_IGNORED);
+}
+
+/* Two fields, unless they are those of a summary above the payments or beside them. */
+bool csv_header_is_likely(unsigned fields)
+{
+    return __builtin_popcount(fields) >= 2 &&
+           fields & (1U << COLUMN_ORDER | 1U << COLUMN_EVENT | 1U << COLUMN_CUSTOMER);
+}
+
+size_t csv_header_find(const struct csv_header *header, enum column column)
 {
     for (size_t i = 0; i < header->count; i++)
         if (header->columns[i].holds == column)
-            return header->columns[i].name;
-    return NULL;
+            return i;
+    return SIZE_MAX;
+}
+
+size_t csv_header_find_name(const struct csv_header *header, const char *name)
+{
+    for (size_t i = 0; i < header->count; i++)
+        if (*header->columns[i].name && csv_names_match(header->columns[i].name, name))
+            return i;
+    return SIZE_MAX;
+}
+
+bool csv_column_is_ignored(const struct csv_column *column)
+{
+    return column->holds == COLUMN_IGNORED && !column->key && !column->selects;
+}
+
+static const char *name_of(const struct csv_header *header, enum column column)
+{
+    size_t place = csv_header_find(header, column);
+    return place < header->count ? header->columns[place].name : NULL;
 }
 
 static bool check_repeats(const struct csv_header *header, struct error *error)
@@ -137,35 +172,96 @@ static bool check_missing(const struct csv_header *header, const struct command_
     return true;
 }
 
+/* The column that a flag's NAME=VALUE reads. Of two with that name, either could be meant. */
+static struct csv_column *column_for(struct csv_header *header, const char *name, const char *flag,
+                                     const char *value, struct error *error)
+{
+    size_t place = csv_header_find_name(header, name);
+    if (place == SIZE_MAX) {
+        error_format(error, "there is no column for %s %s", flag, value);
+        return NULL;
+    }
+    struct csv_header rest = {header->count - place - 1, header->columns + place + 1};
+    if (csv_header_find_name(&rest, name) == SIZE_MAX)
+        return &header->columns[place];
+    error_format(error, "two columns are named as in %s %s; rename one", flag, value);
+    return NULL;
+}
+
+static bool find_carried(struct csv_header *header, const struct command_rules *rules,
+                         struct error *error)
+{
+    for (size_t i = 0; i < rules->field_count; i++) {
+        struct metadata_mapping item;
+        if (!command_field_maps_metadata(rules->fields[i], &item) || *item.source == '/')
+            continue;
+        struct csv_column *column =
+            column_for(header, item.source, "--field", rules->fields[i], error);
+        if (!column)
+            return false;
+        if (column->key && column->holds != COLUMN_METADATA_ITEM)
+            return error_set(error, "--field makes two items of \"%s\"", column->name);
+        free(column->key);
+        column->key = must_format("%.*s", (int)item.key_length, item.key);
+    }
+    return true;
+}
+
+static bool find_selecting(struct csv_header *header, const struct where *where,
+                           struct error *error)
+{
+    bool found = true;
+    for (size_t i = 0; found && i < where->count; i++) {
+        const char *condition = where->conditions[i];
+        if (!where_has(&(struct where){&condition, 1}, WHERE_FIELDS))
+            continue;
+        char *name = must_format("%.*s", (int)strcspn(condition, "="), condition);
+        struct csv_column *column = column_for(header, name, "--where", condition, error);
+        free(name);
+        found = column != NULL;
+        if (found)
+            column->selects = true;
+    }
+    return found;
+}
+
+static bool name_unused(const struct csv_header *header, struct error *error)
+{
+    const char *before = "; the unused columns are ";
+    for (size_t i = 0; i < header->count; i++) {
+        if (!csv_column_is_ignored(&header->columns[i]) || !*header->columns[i].name)
+            continue;
+        error_format(error, "%s%s%s", error->message, before, header->columns[i].name);
+        before = ", ";
+    }
+    return false;
+}
+
 bool csv_header_read(struct csv_header *header, const struct command_rules *rules,
                      const struct cell *cells, size_t count, struct error *error)
 {
-    struct buffer ignored = {0};
     header->count = count;
     header->columns = must_alloc(count, sizeof *header->columns);
     for (size_t i = 0; i < count; i++) {
-        const char *name = cells[i].text;
-        enum column holds = csv_column_named(rules, name);
-        header->columns[i].holds = holds;
-        bool is_item = holds == COLUMN_METADATA_ITEM || holds == COLUMN_OPTION_ITEM;
-        header->columns[i].name = is_item ? item_key(name) : must_copy(name);
-        if (holds == COLUMN_IGNORED && *name)
-            buffer_format(&ignored, "%s%s", ignored.length ? ", " : "", name);
+        struct csv_column *column = &header->columns[i];
+        column->name = must_copy(cells[i].text);
+        column->holds = csv_column_named(rules, column->name);
+        bool is_item = column->holds == COLUMN_METADATA_ITEM || column->holds == COLUMN_OPTION_ITEM;
+        column->key = is_item ? item_key(column->name) : NULL;
     }
-    header->ignored = ignored.data;
     if (!check_repeats(header, error))
         return false;
-    if (check_missing(header, rules, error))
-        return true;
-    return header->ignored &&
-           error_set(error, "%s; the unused columns are %s", error->message, header->ignored);
+    return (check_missing(header, rules, error) && find_carried(header, rules, error) &&
+            find_selecting(header, &rules->where, error)) ||
+           name_unused(header, error);
 }
 
 void csv_header_free(struct csv_header *header)
 {
-    for (size_t i = 0; i < header->count; i++)
+    for (size_t i = 0; i < header->count; i++) {
         free(header->columns[i].name);
+        free(header->columns[i].key);
+    }
     free(header->columns);
-    free(header->ignored);
     *header = (struct csv_header){0};
 }

@@ -1,13 +1,8 @@
-/* Which column of a CSV file holds which field of a command. */
+/* Which column of a CSV file or a sheet holds which field of a command. */
 #pragma once
 
+#include "core/input/cell.h"
 #include "core/input/command_field.h"
-
-/* Trimmed, and followed by a NUL. */
-struct cell {
-    const char *text;
-    size_t length;
-};
 
 /* Takes every value of enum command_field, and has four more. */
 enum column {
@@ -29,9 +24,10 @@ struct csv_header {
     size_t count;
     struct csv_column {
         enum column holds;
-        char *name; /* as written; the key alone for an item */
+        char *name;   /* as written */
+        char *key;    /* of the item that it fills, by its name or by --field; or NULL */
+        bool selects; /* --where reads it */
     } * columns;
-    char *ignored; /* the names of the ignored columns, or NULL */
 };
 
 /* The field's name in a JSON command, and "amount" for major units. */
@@ -41,6 +37,19 @@ const char *csv_column_field(enum column column);
 bool csv_names_match(const char *a, const char *b);
 
 enum column csv_column_named(const struct command_rules *rules, const char *name);
+
+/* A set of bits, by enum column, of the fields that a row would name as a header. */
+unsigned csv_header_fields(const struct command_rules *rules, const struct cell *cells,
+                           size_t count);
+
+/* Whether a row that names these fields is taken for a header. */
+bool csv_header_is_likely(unsigned fields);
+
+/* The place of the first such column, or SIZE_MAX. */
+size_t csv_header_find(const struct csv_header *header, enum column column);
+size_t csv_header_find_name(const struct csv_header *header, const char *name);
+
+bool csv_column_is_ignored(const struct csv_column *column);
 
 /* Refuses a header that lacks a field or has one twice. Free it either way. */
 MUST_USE bool csv_header_read(struct csv_header *header, const struct command_rules *rules,

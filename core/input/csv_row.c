@@ -12,18 +12,19 @@
 
 /* A row on its way to being the JSON of a command. */
 struct draft {
+    const struct csv_header *header;
+    const struct cell_row *row;
     json_t *fields;
     json_t *metadata;
     json_t *options;
-    const char *major_amount;
     struct refusal *refusal;
 };
 
-static bool is_total(const char *id)
+bool csv_row_says_total(const char *text)
 {
     static const char *const words[] = {"total", "totals", "subtotal", "grand total", "sum"};
     for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (csv_names_match(id, words[i]))
+        if (csv_names_match(text, words[i]))
             return true;
     return false;
 }
@@ -60,8 +61,9 @@ static bool is_formula(const char *id)
 /* A changed id would be a new payment, and so a second charge. */
 static bool check_id(const char *field, const char *id, struct refusal *refusal)
 {
-    if (is_total(id))
-        return refuse(refusal, "row", "total", "this is a row of totals (\"%s\"); remove it", id);
+    if (csv_row_says_total(id))
+        return refuse(refusal, "row", "total",
+                      "this is a row of totals (\"%s\") with no amount; remove it", id);
     if (is_formatted_number(id))
         return refuse(refusal, "row", "damaged_id",
                       "%s \"%s\" is a number that a spreadsheet has reformatted; make the column "
@@ -73,6 +75,81 @@ static bool check_id(const char *field, const char *id, struct refusal *refusal)
     return true;
 }
 
+static bool holds_id(enum column column)
+{
+    return column == COLUMN_ORDER || column == COLUMN_EVENT || column == COLUMN_CUSTOMER ||
+           column == COLUMN_KEY;
+}
+
+/* Why a sheet's cell cannot be an id, or NULL. As text, or saved as CSV, it would be another. */
+static const char *fault_as_id(const struct cell *cell)
+{
+    if (cell->kind == CELL_TEXT)
+        return NULL;
+    if (cell->kind == CELL_DATE)
+        return "has become a date";
+    if (cell->kind != CELL_NUMBER)
+        return "is a number that its format shows otherwise";
+    if (!is_digits(cell->text))
+        return "is a number with decimals or a sign, so it may have been changed";
+    return cell->length - strspn(cell->text, "0") > CELL_DIGITS
+               ? "is a number of over 15 digits, of which a spreadsheet loses the last"
+               : NULL;
+}
+
+static bool check_kind(const struct csv_column *column, const struct cell *cell,
+                       struct refusal *refusal)
+{
+    if (cell->kind == CELL_UNSAVED)
+        return refuse(refusal, "row", "formula",
+                      "%s is a formula with no saved value; open the workbook in a spreadsheet, "
+                      "let it calculate, and save it",
+                      refusal_show_text(column->name).text);
+    if (cell->kind == CELL_ERROR)
+        return refuse(refusal, "row", "error", "%s holds the error %s",
+                      refusal_show_text(column->name).text, refusal_show_text(cell->text).text);
+    bool is_amount = column->holds == COLUMN_MAJOR_AMOUNT || column->holds == COLUMN_MINOR_AMOUNT;
+    if (is_amount && (cell->kind == CELL_DATE || cell->kind == CELL_PERCENT))
+        return refuse(refusal, "amount", "unreadable",
+                      "the amount is a %s (%s); format the cell as a number and type it again",
+                      cell->kind == CELL_DATE ? "date" : "percentage",
+                      refusal_show_text(cell->text).text);
+    bool is_id = holds_id(column->holds) || column->holds == (enum column)FIELD_RUN_ID;
+    return !is_id || !fault_as_id(cell) ||
+           refuse(refusal, "row", "damaged_id",
+                  "%s %s %s; format the column as text and enter the ids again",
+                  csv_column_field(column->holds), refusal_show_text(cell->text).text,
+                  fault_as_id(cell));
+}
+
+/* Puts a sheet's name for the cell before the reason. Is false. */
+static bool blame(const struct cell_row *row, size_t place, struct refusal *refusal)
+{
+    char code[sizeof refusal->code];
+    text_copy(code, sizeof code, refusal->code);
+    if (row->in_sheet && place != SIZE_MAX)
+        refusal_format(refusal, code, NULL, "cell %s: %s", cell_name(row->number, place).text,
+                       refusal->reason);
+    return false;
+}
+
+bool csv_row_check_cell(const struct csv_header *header, const struct cell_row *row, size_t place,
+                        struct refusal *refusal)
+{
+    return check_kind(&header->columns[place], cell_at(row, place), refusal) ||
+           blame(row, place, refusal);
+}
+
+bool csv_row_check_width(const struct csv_header *header, const struct cell_row *row,
+                         struct refusal *refusal)
+{
+    return row->in_sheet || row->count == header->count ||
+           refuse(refusal, "row", "width", "the header has %zu cells and this row %zu%s",
+                  header->count, row->count,
+                  row->count > header->count ? "; put a value that holds the separator in quotes"
+                                             : "; the row is cut short, or is no payment");
+}
+
 static bool add_items(struct draft *draft, json_t *group, const char *field, const char *text)
 {
     json_t *items = json_text_read(text, strlen(text), draft->refusal);
@@ -81,42 +158,48 @@ static bool add_items(struct draft *draft, json_t *group, const char *field, con
     return added || refuse(draft->refusal, field, "type", "%s is not a JSON object", field);
 }
 
-static bool add_cell(struct draft *draft, const struct csv_column *column, const struct cell *cell)
+static bool set_text(struct draft *draft, json_t *object, const char *name, const struct cell *cell)
 {
-    bool is_option = column->holds == COLUMN_OPTIONS || column->holds == COLUMN_OPTION_ITEM;
-    json_t *group = is_option ? draft->options : draft->metadata;
-    const char *group_name = is_option ? "stripeOptions" : "metadata";
-    if (column->holds == COLUMN_METADATA || column->holds == COLUMN_OPTIONS)
-        return add_items(draft, group, group_name, cell->text);
-    bool is_item = column->holds == COLUMN_METADATA_ITEM || column->holds == COLUMN_OPTION_ITEM;
-    const char *field = is_item ? column->name : csv_column_field(column->holds);
-    if (json_object_set_new(is_item ? group : draft->fields, field,
-                            json_stringn(cell->text, cell->length)) != 0)
-        return refuse(draft->refusal, "row", "encoding",
-                      "%s is not UTF-8; save the file as \"CSV UTF-8\"",
-                      is_item ? group_name : field);
-    if (column->holds == COLUMN_MAJOR_AMOUNT)
-        draft->major_amount = cell->text;
-    bool is_id = column->holds == COLUMN_ORDER || column->holds == COLUMN_EVENT ||
-                 column->holds == COLUMN_CUSTOMER || column->holds == COLUMN_KEY;
-    return !is_id || check_id(field, cell->text, draft->refusal);
+    return json_object_set_new(object, name, json_stringn(cell->text, cell->length)) == 0 ||
+           refuse(draft->refusal, "row", "encoding",
+                  "%s is not UTF-8; name the file's encoding, as in --encoding windows-1252, or "
+                  "save it as \"CSV UTF-8\"",
+                  object == draft->fields ? name : "metadata or an option");
 }
 
-static bool add_cells(struct draft *draft, const struct csv_header *header,
-                      const struct cell *cells)
+static bool add_cell(struct draft *draft, const struct csv_column *column, const struct cell *cell)
 {
-    for (size_t i = 0; i < header->count; i++) {
-        const struct csv_column *column = &header->columns[i];
-        if (cells[i].length == 0)
+    json_t *items = column->holds == COLUMN_OPTION_ITEM ? draft->options : draft->metadata;
+    if (!check_kind(column, cell, draft->refusal) ||
+        (column->key && !set_text(draft, items, column->key, cell)))
+        return false;
+    if (column->holds >= COLUMN_METADATA_ITEM)
+        return true;
+    const char *field = csv_column_field(column->holds);
+    if (column->holds == COLUMN_METADATA)
+        return add_items(draft, draft->metadata, field, cell->text);
+    if (column->holds == COLUMN_OPTIONS)
+        return add_items(draft, draft->options, field, cell->text);
+    return set_text(draft, draft->fields, field, cell) &&
+           (!holds_id(column->holds) || check_id(field, cell->text, draft->refusal));
+}
+
+static bool add_cells(struct draft *draft)
+{
+    const struct cell_row *row = draft->row;
+    for (size_t i = 0; i < draft->header->count; i++) {
+        const struct csv_column *column = &draft->header->columns[i];
+        const struct cell *cell = cell_at(row, i);
+        if (cell->length == 0)
             continue;
-        if (column->holds != COLUMN_IGNORED && !add_cell(draft, column, &cells[i]))
-            return false;
-        if (i > 0 && !*column->name && column[-1].holds == COLUMN_MAJOR_AMOUNT &&
-            is_digits(cells[i].text))
+        if (!csv_column_is_ignored(column) && !add_cell(draft, column, cell))
+            return blame(row, i, draft->refusal);
+        if (i > 0 && !row->in_sheet && !*column->name && column[-1].holds == COLUMN_MAJOR_AMOUNT &&
+            is_digits(cell->text))
             return refuse(draft->refusal, "row", "split_amount",
                           "\"%s\" stands under no name, right after the amount; put an amount "
                           "with a comma in quotes",
-                          cells[i].text);
+                          cell->text);
     }
     if (json_object_size(draft->options) > 0)
         json_object_set(draft->fields, "stripeOptions", draft->options);
@@ -141,41 +224,42 @@ static bool check_filled(const struct draft *draft, const struct command_rules *
         empty = COLUMN_MAJOR_AMOUNT;
     else if (!has(draft, COLUMN_CURRENCY) && !rules->currency)
         empty = COLUMN_CURRENCY;
-    return empty == COLUMN_IGNORED ||
-           refuse(draft->refusal, csv_column_field(empty), "missing",
-                  "%s is empty; fill it in, or remove the row if it holds totals or a remark",
-                  csv_column_field(empty));
+    if (empty == COLUMN_IGNORED)
+        return true;
+    refusal_format(draft->refusal, csv_column_field(empty), "missing",
+                   "%s is empty; fill it in, or remove the row if it holds a remark",
+                   csv_column_field(empty));
+    return blame(draft->row, csv_header_find(draft->header, empty), draft->refusal);
 }
 
 static bool convert_amount(struct draft *draft, const struct command_rules *rules)
 {
-    if (!draft->major_amount)
+    size_t place = csv_header_find(draft->header, COLUMN_MAJOR_AMOUNT);
+    const struct cell *cell = cell_at(draft->row, place);
+    if (cell->length == 0)
         return true;
     const char *given = json_string_value(json_object_get(draft->fields, "currency"));
     given = given ? given : rules->currency;
     char currency[4];
     int64_t amount = 1; /* with a bad currency, the row is refused for that */
     struct error error;
-    if (money_parse_currency(given, currency) &&
-        !money_parse_major(draft->major_amount, currency, &amount, &error))
-        return refuse(draft->refusal, "amount", "unreadable", "amount %s %s",
-                      refusal_show_text(draft->major_amount).text, error.message);
-    return json_object_set_new(draft->fields, "amountCents", json_integer(amount)) == 0;
+    if (!money_parse_currency(given, currency) ||
+        (cell_is_number(cell) ? money_parse_decimal : money_parse_major)(cell->text, currency,
+                                                                         &amount, &error))
+        return json_object_set_new(draft->fields, "amountCents", json_integer(amount)) == 0;
+    refusal_format(draft->refusal, "amount", "unreadable", "amount %s %s",
+                   refusal_show_text(cell->text).text, error.message);
+    return blame(draft->row, place, draft->refusal);
 }
 
 struct command *csv_row_read(const struct csv_header *header, const struct command_rules *rules,
-                             const struct cell *cells, size_t count, struct refusal *refusal)
+                             const struct cell_row *row, struct refusal *refusal)
 {
-    if (count != header->count) {
-        refusal_format(refusal, "row", "width", "the header has %zu cells and this row %zu%s",
-                       header->count, count,
-                       count > header->count ? "; put a value that holds the separator in quotes"
-                                             : "; the row is cut short, or is no payment");
+    if (!csv_row_check_width(header, row, refusal))
         return NULL;
-    }
-    struct draft draft = {json_object(), json_object(), json_object(), NULL, refusal};
-    bool complete = add_cells(&draft, header, cells) && check_filled(&draft, rules) &&
-                    convert_amount(&draft, rules);
+    struct draft draft = {header, row, json_object(), json_object(), json_object(), refusal};
+    bool complete =
+        add_cells(&draft) && check_filled(&draft, rules) && convert_amount(&draft, rules);
     struct command_rules own_names = *rules;
     own_names.field_count = 0;
     struct command *command =

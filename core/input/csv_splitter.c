@@ -43,23 +43,6 @@ void csv_splitter_destroy(struct csv_splitter *splitter)
     free(splitter);
 }
 
-static struct cell trimmed(const char *text, size_t length)
-{
-    static const char *const blanks[] = {" ", "\t", "\n", "\u00A0", "\u200B", "\uFEFF"};
-    for (size_t i = 0; i < COUNT_OF(blanks);) {
-        size_t size = strlen(blanks[i]);
-        if (length >= size && memcmp(text, blanks[i], size) == 0) {
-            text += size;
-        } else if (length < size || memcmp(text + length - size, blanks[i], size) != 0) {
-            i++;
-            continue;
-        }
-        length -= size;
-        i = 0;
-    }
-    return (struct cell){text, length};
-}
-
 static void on_cell(void *text, size_t length, void *context)
 {
     struct csv_splitter *splitter = context;
@@ -67,10 +50,10 @@ static void on_cell(void *text, size_t length, void *context)
         splitter->capacity = splitter->capacity * 2 + 16;
         splitter->cells = must_resize(splitter->cells, splitter->capacity, sizeof(struct cell));
     }
-    struct cell cell = trimmed(text, length);
+    struct cell cell = cell_trim(text, length);
     buffer_add(&splitter->texts, cell.text, cell.length);
     buffer_add(&splitter->texts, "", 1);
-    splitter->cells[splitter->count++].length = cell.length;
+    splitter->cells[splitter->count++] = cell;
 }
 
 static void on_row(int end, void *context)

@@ -35,12 +35,19 @@ struct description {
     char text[UNINAME_MAX + 64];
 };
 
-/* Describes the first one in the text, if there is any. */
-static bool find(const char *text, struct description *found)
+/* A table drops a space there. In a scoped id, the order id starts after a bar. */
+static bool is_at_edge(const char *id, const char *space, bool scoped)
 {
+    return space == id || !space[1] || (scoped && space[-1] == '|');
+}
+
+/* Describes the first one in the text, if there is any. */
+static bool find(const char *text, bool scoped, struct description *found)
+{
+    const char *start = text;
     ucs4_t character;
     for (int place = 1; (character = next(&text)); place++) {
-        if (!is_invisible(character))
+        if (!is_invisible(character) && !(character == ' ' && is_at_edge(start, text - 1, scoped)))
             continue;
         char buffer[UNINAME_MAX];
         const char *name = unicode_character_name(character, buffer);
@@ -54,7 +61,7 @@ static bool find(const char *text, struct description *found)
 static bool check_id(const char *field, const char *id, struct refusal *refusal)
 {
     struct description found;
-    return !id || !find(id, &found) ||
+    return !id || !find(id, false, &found) ||
            refuse(refusal, field, "invisible",
                   "%s %s holds the invisible %s, which makes it another id; type it again", field,
                   refusal_show_text(id).text, found.text);
@@ -81,10 +88,10 @@ bool invisible_conflicts(const struct command *command, const char *known_id,
                          struct refusal *refusal)
 {
     struct description found;
-    if (!find(known_id, &found) || !look_alike(command->id, known_id))
+    if (!find(known_id, true, &found) || !look_alike(command->id, known_id))
         return false;
     refusal_format(refusal, "conflict", NULL,
-                   "%s is already known, with this customer and amount, under an id that holds the "
+                   "%s is already known under an id that holds the "
                    "invisible %s; leave the row out, or it would be charged twice",
                    refusal_show_text(command->id).text, found.text);
     return true;

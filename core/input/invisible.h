@@ -1,6 +1,6 @@
 /* Characters that make two ids differ although a person sees no difference: Unicode's control and
  * format characters, its separators but for the plain space, and what it calls default-ignorable.
- * All texts are UTF-8. */
+ * So is a plain space at an id's edge, which JSON keeps and a table drops. All texts are UTF-8. */
 #pragma once
 
 #include "core/payment/command.h"

@@ -108,6 +108,10 @@ static const char *skip_sign(const char *text, const char *currency)
         {"€", "eur"},
         {"£", "gbp"},
         {"¥", "jpy cny"},
+        {"￥", "jpy cny"},
+        {"円", "jpy"},
+        {"₩", "krw"},
+        {"₫", "vnd"},
         {"₹", "inr"},
     };
     text = skip_spaces(text);
@@ -173,13 +177,15 @@ static bool is_grouped(const struct runs *runs, size_t count)
 }
 
 /* Takes the decimals, if there are any, off the end of the runs. */
-static bool take_fraction(struct runs *runs, struct decimals decimals, struct run *fraction,
-                          struct error *error)
+static bool take_fraction(struct runs *runs, struct decimals decimals, bool point_is_decimal,
+                          struct run *fraction, struct error *error)
 {
     struct run last = runs->at[runs->count - 1];
-    bool is_fraction = (last.mark == '.' || last.mark == ',') &&
+    /* Yen have no decimals, but a database may print 500 of them as 500.000. */
+    bool only_groups = last.mark == ',' && decimals.written == 0 && is_grouped(runs, runs->count);
+    bool is_fraction = (last.mark == '.' || last.mark == ',') && !only_groups &&
                        (runs->count == 2 || last.mark != runs->at[1].mark);
-    bool own_notation = last.mark == '.' && decimals.written == 3;
+    bool own_notation = last.mark == '.' && point_is_decimal;
     if (is_fraction && is_grouped(runs, runs->count) && !own_notation)
         return error_set(error, "could be read two ways: '%c' may mark thousands or decimals",
                          last.mark);
@@ -206,13 +212,14 @@ static bool read_runs(const char *text, const char *currency, struct runs *runs,
     return true;
 }
 
-bool money_parse_major(const char *text, const char *currency, int64_t *amount, struct error *error)
+static bool parse_major(const char *text, const char *currency, bool point_is_decimal,
+                        int64_t *amount, struct error *error)
 {
     struct decimals decimals = decimals_of(currency);
     struct runs runs;
     struct run fraction;
     if (!read_runs(text, currency, &runs, error) ||
-        !take_fraction(&runs, decimals, &fraction, error))
+        !take_fraction(&runs, decimals, point_is_decimal, &fraction, error))
         return false;
     for (size_t i = (size_t)decimals.written; i < fraction.length; i++) {
         if (fraction.digits[i] != '0')
@@ -227,6 +234,22 @@ bool money_parse_major(const char *text, const char *currency, int64_t *amount, 
     for (size_t i = 0; i < (size_t)decimals.sent; i++)
         value = append_digit(value, i < fraction.length ? fraction.digits[i] : '0');
     return accept_amount(value, amount, error);
+}
+
+bool money_parse_major(const char *text, const char *currency, int64_t *amount, struct error *error)
+{
+    return parse_major(text, currency, money_decimals(currency) == 3, amount, error);
+}
+
+bool money_parse_decimal(const char *text, const char *currency, int64_t *amount,
+                         struct error *error)
+{
+    return parse_major(text, currency, true, amount, error);
+}
+
+int money_decimals(const char *currency)
+{
+    return decimals_of(currency).written;
 }
 
 const char *money_format(int64_t amount, const char *currency, char text[MONEY_TEXT_SIZE])

@@ -19,5 +19,12 @@ MUST_USE bool money_parse_minor(const char *text, int64_t *amount, struct error 
 MUST_USE bool money_parse_major(const char *text, const char *currency, int64_t *amount,
                                 struct error *error);
 
+/* The same for a number that a program wrote, whose point can only mark decimals. */
+MUST_USE bool money_parse_decimal(const char *text, const char *currency, int64_t *amount,
+                                  struct error *error);
+
+/* How many decimals people write. */
+int money_decimals(const char *currency);
+
 /* Any total, negative too, in the currency's own decimals: "1234.50". Returns `text`. */
 const char *money_format(int64_t amount, const char *currency, char text[MONEY_TEXT_SIZE]);

@@ -23,6 +23,8 @@ struct settings {
     struct text_list where;
     const char *currency;
     int id_scope; /* enum id_scope */
+    const char *encoding;
+    const char *sheet;
 
     const char *registry_url;
     const char *registry_auth_file;

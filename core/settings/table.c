@@ -23,6 +23,10 @@ const struct setting settings_table[] = {
              "header:KEY. Repeats of one NAME are alternatives."},
     {"currency", SETTING_TEXT, AT(currency), "CODE",
      .help = "Currency of commands that name none."},
+    {"encoding", SETTING_TEXT, AT(encoding), "NAME",
+     .help = "Of a text file that is not UTF-8, as iconv names it: windows-1252, utf-16."},
+    {"sheet", SETTING_TEXT, AT(sheet), "NAME",
+     .help = "The sheet to read, where a workbook has several that could be meant."},
     {"id-scope", SETTING_CHOICE, AT(id_scope), "ledger|customer", "ledger",
      .help = "Whether an order id is unique in the ledger or only within its customer. "
              "Fixed for the ledger's life."},

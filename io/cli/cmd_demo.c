@@ -7,9 +7,11 @@ const struct cli_command cmd_demo = {
     .usage = "[FILE]",
     .summary = "Charge test payments through a kill -9, and show that the money adds up.",
     .description =
-        "Runs 50,000 commands, or those of a CSV or JSON Lines FILE, on a throwaway PostgreSQL, an "
+        "Runs 50,000 commands, or those of a workbook, CSV or JSON Lines FILE, on a throwaway "
+        "PostgreSQL, an "
         "embedded Kafka and the Stripe stub. No real money moves: of the settings it uses only "
-        "--field, --currency and --id-scope, to read FILE. It exits with 0 only if the commands, "
+        "those that say how to read FILE, such as --field and --sheet. It exits with 0 only if the "
+        "commands, "
         "the ledger and the stub agree.",
     .arguments_max = 1,
     .program = LOADTEST_PROGRAM,

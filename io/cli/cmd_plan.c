@@ -2,6 +2,7 @@
 
 #include "core/input/file_reader.h"
 #include "io/app/billing/forecast.h"
+#include "io/app/billing/remarks.h"
 #include "io/app/billing/source.h"
 #include "io/app/report/document.h"
 #include "io/cli/cli.h"
@@ -24,7 +25,7 @@ struct plan {
     struct policy policy; /* in force */
     struct forecast forecast;
     struct topic_reader backlog;
-    char *ignored_columns;
+    struct file_notes notes;
 };
 
 /* A plan comes before the first run too, and must not create the ledger. */
@@ -50,7 +51,7 @@ static bool gather(struct plan *plan, struct error *error)
     struct preview *preview = preview_create(plan->db, plan->path ? PREVIEW_FILE : PREVIEW_TOPIC,
                                              forecast_add, &plan->forecast);
     bool ok = plan->path ? source_read_file(plan->settings, plan->path, plan->options->run, preview,
-                                            &plan->ignored_columns, error)
+                                            &plan->notes, error)
                          : source_read_backlog(&plan->backlog, preview, error);
     preview_destroy(preview);
     return ok;
@@ -103,7 +104,9 @@ static void print_json(const struct plan *plan)
                   forecast->facts.is_paused, "requests", (json_int_t)count_requests(plan),
                   "duration_ms", duration_ms(plan) < 0 ? NULL : json_integer(duration_ms(plan))));
     struct error warning;
-    if (!plan->path)
+    if (plan->path)
+        json_object_update_new(report, remarks_to_json(&plan->notes));
+    else
         json_object_update_new(
             report,
             json_pack("{s:I, s:s?}", "left_out", (json_int_t)plan->backlog.left_out,
@@ -200,8 +203,7 @@ static bool has_bad_commands(const struct forecast *forecast)
 
 static void print_remarks(const struct plan *plan)
 {
-    if (plan->ignored_columns)
-        output_line("Ignored columns: %s", plan->ignored_columns);
+    remarks_print(&plan->notes);
     struct error warning;
     if (topic_reader_warns(&plan->backlog, &warning))
         output_line("Warning: %s.", warning.message);
@@ -270,7 +272,7 @@ static enum exit_status run_plan(const struct cli_call *call)
     enum exit_status status = needs_attention(&plan.forecast) ? EXIT_ATTENTION : EXIT_DONE;
     topic_reader_free(&plan.backlog);
     forecast_free(&plan.forecast);
-    free(plan.ignored_columns);
+    file_notes_free(&plan.notes);
     PQfinish(plan.db);
     return gathered ? status : cli_fail(&error);
 }

@@ -1,5 +1,6 @@
 #include "core/input/file_reader.h"
 #include "core/input/totals_read.h"
+#include "io/app/billing/remarks.h"
 #include "io/app/billing/send.h"
 #include "io/app/billing/source.h"
 #include "io/cli/cli.h"
@@ -34,8 +35,7 @@ static void print_file(const struct send *send)
         TABLE_ROW(&table, "Rows that repeat a payment", output_count(send->repeats).text);
     table_print(&table, stdout);
     table_free(&table);
-    if (send->ignored_columns)
-        output_line("Ignored columns: %s", send->ignored_columns);
+    remarks_print(&send->notes);
 }
 
 static void print_runs(const struct send *send)
@@ -101,7 +101,7 @@ const struct cli_command cmd_send = {
     .name = "send",
     .group = CLI_CHARGE,
     .usage = "[FILE]",
-    .summary = "Check a CSV or JSON Lines file of payments and publish it.",
+    .summary = "Check a workbook, CSV or JSON Lines file and publish its payments.",
     .description = "Nothing is published if a row is bad, and sending a file twice charges nobody "
                    "twice. FILE may be - for standard input. With --run, the payments are added to "
                    "what `status --run` expects.",

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "io/app/billing/remarks.h"
 #include "io/app/report/document.h"
 #include "io/sys/log.h"
 #include "perf/loadtest/bottleneck.h"
@@ -166,15 +167,21 @@ static bool judge(struct trial *trial, struct error *error)
     return trial->times != NULL;
 }
 
+static void log_remarks(const struct file_notes *notes)
+{
+    json_t *lines = remarks_lines(notes);
+    for (size_t i = 0; i < json_array_size(lines); i++)
+        log_line(LEVEL_INFO, "file_remark", "%s", json_string_value(json_array_get(lines, i)));
+    json_decref(lines);
+}
+
 json_t *trial_run(const struct plan *plan, const struct settings *reading,
                   const struct settings *tuning, struct error *error)
 {
     struct trial trial = {.plan = plan};
     json_t *report = NULL;
     if (workload_load(&trial.workload, plan, reading, error)) {
-        if (trial.workload.ignored_columns)
-            log_line(LEVEL_INFO, "ignored_columns", "ignored columns: %s",
-                     trial.workload.ignored_columns);
+        log_remarks(&trial.workload.notes);
         interrupt_catch();
         if (rig_open(&trial.rig, &trial.workload, tuning, error) &&
             drive(&trial.rig, &trial.workload, &trial.seen, error) && judge(&trial, error))

@@ -43,8 +43,7 @@ bool workload_load(struct workload *workload, const struct plan *plan,
     workload->scope_by_customer = settings->id_scope == ID_SCOPE_CUSTOMER;
     workload->rows = must_alloc(WORKLOAD_FILE_ROWS_MAX, sizeof *workload->rows);
     struct preview *preview = preview_create(NULL, PREVIEW_FILE, keep_row, workload);
-    bool read =
-        source_read_file(settings, plan->file, NULL, preview, &workload->ignored_columns, error);
+    bool read = source_read_file(settings, plan->file, NULL, preview, &workload->notes, error);
     preview_destroy(preview);
     if (read && workload->bad_rows > 0)
         return error_set(error, "bad rows: %s of %s; nothing was run",
@@ -58,7 +57,7 @@ void workload_free(struct workload *workload)
     for (int64_t i = 0; workload->rows && i < workload->count; i++)
         free(workload->rows[i]);
     free(workload->rows);
-    free(workload->ignored_columns);
+    file_notes_free(&workload->notes);
     *workload = (struct workload){0};
 }
 

@@ -2,6 +2,7 @@
  * Any one can be had at any time, and a generated workload takes no memory. */
 #pragma once
 
+#include "core/input/file_notes.h"
 #include "io/cli/loadtest.h"
 
 enum {
@@ -14,7 +15,7 @@ struct workload {
     bool scope_by_customer;
     struct command **rows; /* of a file */
     int64_t bad_rows;
-    char *ignored_columns;
+    struct file_notes notes;
 };
 
 /* A file is read by the settings' rules. Its bad rows are named on standard error, and fail it. */

@@ -80,3 +80,14 @@ def test_the_demo_refuses_a_damaged_id(world):
     refused = world.run("demo", "bills.csv", expect=1).stderr
     assert "line 2" in refused
     assert "U+202C" in refused
+
+
+@pytest.mark.parametrize("scope", ["ledger", "customer"])
+def test_a_space_at_an_id_s_edge_makes_no_second_charge(world, scope):
+    world.configure(id_scope=scope)
+    spaced = invoices(["A-1 ", " A-2"])
+    assert "U+0020" in world.run("send", "-", stdin=as_json_lines(spaced), expect=1).stderr
+    world.publish(spaced)
+    world.drain()
+    assert world.run("send", "-", stdin=as_csv(spaced), expect=1).stderr.count("U+0020") == 2
+    assert (world.lag(), len(world.stub.charges())) == (0, 2)

@@ -69,7 +69,7 @@ def test_options_come_from_tables_json_lines_and_an_outbox_of_any_age(world, tmp
     rows = [command("line", stripeOptions=CARD, tenant="a"), command("plain", tenant="b", ten=1)]
     lines.write_text("".join(json.dumps(row) + "\n" for row in rows))
     world.run("send", table)
-    assert "Ignored columns: tenant, ten\n" in world.run("send", lines).stdout
+    assert "Ignored fields: tenant, ten\n" in world.run("send", lines).stdout
 
     into = "INSERT INTO chargeonce_outbox (order_id, customer_id, amount_cents, currency"
     world.run("relay", "--install")

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include <jansson.h>
 
@@ -23,6 +24,12 @@ static size_t count_of(const char *text, char wanted)
     for (; *text != '\0'; text++)
         count += *text == wanted;
     return count;
+}
+
+int make_scratch(struct error *error)
+{
+    (void)error;
+    return memfd_create("scratch", 0);
 }
 
 void check_text(const char *text, size_t size)

@@ -5,6 +5,9 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+/* A nameless file in memory, for a reader of workbooks. */
+int make_scratch(struct error *error);
+
 /* Terminated within `size` and valid UTF-8, so that PostgreSQL takes it as text. */
 void check_text(const char *text, size_t size);
 #define CHECK_TEXT(array) check_text(array, sizeof(array))

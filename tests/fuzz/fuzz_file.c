@@ -34,12 +34,15 @@ static char *read_in_pieces(const uint8_t *data, size_t size, size_t piece)
     static const struct command_rules rules = {.currency = "usd"};
     struct reading reading = {0};
     struct error error = {0};
-    struct file_reader *reader = file_reader_create(&rules, NULL, note_row, &reading);
+    struct file_notes notes = {0};
+    struct file_options options = {.make_scratch = make_scratch, .notes = &notes};
+    struct file_reader *reader = file_reader_create(&rules, &options, note_row, &reading);
     bool read = true;
     for (size_t at = 0; read && at < size; at += piece)
         read = file_reader_feed(reader, data + at, size - at < piece ? size - at : piece, &error);
     read = read && file_reader_finish(reader, &error);
     file_reader_destroy(reader);
+    file_notes_free(&notes);
     INVARIANT(read ? reading.line > 0 : error.message[0] != '\0');
     if (!read)
         buffer_free(&reading.rows);

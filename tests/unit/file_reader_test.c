@@ -12,12 +12,15 @@
 
 static struct command_rules rules;
 static const char *run_id;
+static const char *encoding;
+static struct file_notes notes;
 static bool whole_commands;
 static struct buffer seen;
 
 static void tear_down(void)
 {
     buffer_free(&seen);
+    file_notes_free(&notes);
 }
 
 TestSuite(file_reader, .fini = tear_down);
@@ -44,8 +47,10 @@ static bool note(void *context, const struct file_row *row, struct error *error)
 static char *read_in_pieces(const char *bytes, size_t length, size_t piece)
 {
     buffer_clear(&seen);
+    file_notes_free(&notes);
     struct error error;
-    struct file_reader *reader = file_reader_create(&rules, run_id, note, NULL);
+    struct file_options options = {.run_id = run_id, .encoding = encoding, .notes = &notes};
+    struct file_reader *reader = file_reader_create(&rules, &options, note, NULL);
     bool ok = true;
     for (size_t at = 0; ok && at < length; at += piece)
         ok =
@@ -140,11 +145,14 @@ Test(file_reader, a_row_that_would_take_a_guess_is_refused_with_its_line_and_cau
         {HEADER "\"1,001\",c,5,usd", "has reformatted"},
         {HEADER "a,#N/A,5,usd", "customerId \"#N/A\" is a spreadsheet's formula or error"},
         {HEADER "#REF!,c,5,usd", "formula or error"},
-        {HEADER "a,c,5,usd\nTotal:,1 customer,5,usd", "line 3: this is a row of totals"},
-        {HEADER "a,c,5,usd\n,,5,", "line 3: orderId is empty"},
+        {HEADER "a,c,5,usd\n,c,5,", "line 3: orderId is empty"},
+        {HEADER "a,c,5,UDS", "there is no currency UDS; did you mean USD?"},
+        {"{\"orderId\":\"a \",\"customerId\":\"c\",\"amountCents\":5,\"currency\":\"usd\"}",
+         "U+0020 (SPACE) as character 2"},
         {HEADER "a,c,,usd", "amount is empty"},
         {HEADER "a,c,5,", "currency is empty"},
-        {HEADER "caf\xE9,c,5,usd", "orderId is not UTF-8"},
+        {HEADER "caf\xE9,c,5,usd",
+         "orderId is not UTF-8; name the file's encoding, as in --encoding"},
         {HEADER "a,c|d,5,usd", "line 2: customerId"},
         {"a,c,5,usd\n" HEADER "b,c,6,usd", "line 1: a payment stands above the header"},
         {"orderId,customerId,amountCents,currency\na,c,79.99,usd", "is not a whole number"},
@@ -213,4 +221,88 @@ Test(file_reader, the_run_is_given_to_rows_without_one_and_never_overrules_anoth
     expect_within(found, "100,\"currency\":\"usd\",\"runId\":\"dec\"");
     expect_within(found, "200,\"currency\":\"usd\",\"runId\":\"dec\"");
     expect_within(found, "line 4: runId is \"nov\" but --run is \"dec\"");
+}
+
+Test(file_reader, a_last_row_of_totals_must_add_up)
+{
+#define TWO HEADER "a,c,\"4,500\",jpy\nb,c,500,jpy\n"
+    static const char *const sound[] = {
+        TWO "Total,,\"¥5,000\",\n",
+        TWO ",,5000,\n",
+        TWO ",Grand total:,5000,JPY\n",
+        TWO "Total JPY,,5000,JPY\nTotal:,2 invoices,5000,\n",
+    };
+    for (size_t i = 0; i < COUNT_OF(sound); i++)
+        cr_expect(eq(str, read_text(sound[i]), "a c 4500 jpy;b c 500 jpy;"), "file %zu", i);
+    cr_expect(eq(str, read_text(HEADER "a,c,1,usd\nb,c,2,eur\nTotal,,1,usd\nTotal,,2,eur"),
+                 "a c 100 usd;b c 200 eur;"));
+    static const char *const cases[][2] = {
+        {TWO "Total,,5001,", "line 4: this row of totals says 5001 JPY, but the rows above add up "
+                             "to 5000"},
+        {TWO "Total,,5000,usd", "says 5000.00 USD, but the rows above add up to 0.00"},
+        {TWO "Total,,,", "line 4: this is a row of totals"},
+        {TWO "Subtotal,,5000,\nc,c,1,jpy", "line 4: this is a row of totals"},
+        {TWO "c,c,1,usd\nTotal,,5001,", "line 5: this is a row of totals with no currency"},
+    };
+    expect_causes(cases, COUNT_OF(cases));
+}
+
+Test(file_reader, where_selects_rows_before_they_are_checked)
+{
+#define BILLS "orderId,customerId,amount,Status\na,c,5,Open\nb,,-1,Credit\nc,c,2,Due\nd,c,3,\n"
+    rules.currency = "usd";
+    rules.where = (struct where){(const char *[]){"status=Open", "status=Due"}, 2};
+    static const char *const files[] = {
+        BILLS,
+        BILLS "Total,,7,\n",
+        BILLS "Total,,9,\n",
+        "{\"orderId\":\"a\",\"customerId\":\"c\",\"amountCents\":500,\"status\":\"Open\"}\n"
+        "{\"status\":\"Credit\"}\n{}\n"
+        "{\"orderId\":\"c\",\"customerId\":\"c\",\"amountCents\":200,\"status\":\"Due\"}",
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        cr_expect(eq(str, read_text(files[i]), "a c 500 usd;c c 200 usd;"), "file %zu", i);
+        cr_expect(eq(i64, notes.left_out, 2));
+    }
+    static const char *const cases[][2] = {
+        {BILLS "Total,,8,\n", "says 8.00 USD"},
+        {BILLS "e,c,79,99,Open\n", "line 6: the header has 4 cells"},
+        {HEADER "a,c,5,usd", "there is no column for --where status=Open"},
+        {"{\"status\":\"open\"}", "--where leaves out all 1"},
+        {"{\"status\":", "line 1: "},
+    };
+    expect_causes(cases, COUNT_OF(cases));
+}
+
+Test(file_reader, field_carries_metadata_and_what_nothing_reads_is_named)
+{
+    whole_commands = true;
+    rules.currency = "usd";
+    rules.fields =
+        (const char *[]){"metadata.who=Name", "metadata.no=orderId", "customerId=/to/id"};
+    rules.field_count = 3;
+    const char *wanted = "\"metadata\":{\"who\":\"Ann\",\"no\":\"a\"}";
+    expect_within(read_text("name,orderId,customerId,amount,Tax\nAnn,a,c,5,1"), wanted);
+    cr_expect(eq(str, notes.ignored.data, "Tax"));
+    expect_within(read_text("{\"orderId\":\"a\",\"amountCents\":5,\"Name\":\"Ann\",\"tax\":1,"
+                            "\"to\":{\"id\":\"c\",\"state\":\"void\"}}"),
+                  wanted);
+    cr_expect(eq(str, notes.ignored.data, "tax, /to/state"));
+    cr_expect(eq(i64, notes.notes[WARNING_STATUS].count, 1));
+    expect_within(read_text(HEADER), "there is no column for --field metadata.who=Name");
+}
+
+Test(file_reader, a_named_encoding_is_decoded_or_refused_but_never_guessed)
+{
+    encoding = "windows-1252";
+    cr_expect(eq(str, read_text(HEADER "caf\xE9,c,5 \x80,eur"), "café c 500 eur;"));
+    expect_within(read_text(HEADER "\x81,c,5,eur"), "line 2 is not in --encoding windows-1252");
+    encoding = "utf-16";
+    static const uint16_t wide[] = u"\uFEFF" HEADER "é😀,c,5,usd";
+    for (size_t piece = 1; piece < 6; piece++)
+        cr_expect(
+            eq(str, read_in_pieces((const char *)wide, sizeof wide - 2, piece), "é😀 c 500 usd;"));
+    expect_within(read_in_pieces((const char *)wide, sizeof wide - 3, 64), "is not in --encoding");
+    encoding = "ansi?";
+    expect_within(read_text(HEADER), "--encoding ansi? is unknown");
 }

@@ -5,6 +5,7 @@
 
 #include "core/input/invisible.h"
 #include "generated/sql.h"
+#include "io/app/billing/resemblance.h"
 #include "io/sys/scratch_map.h"
 
 enum {
@@ -44,6 +45,7 @@ struct preview {
     void *context;
     struct scratch_map firsts; /* by id */
     struct buffer first;
+    struct resemblance resemblance;
     size_t count;
     struct entry entries[BATCH_SIZE];
 };
@@ -70,6 +72,7 @@ void preview_destroy(struct preview *preview)
     drop_entries(preview);
     scratch_map_free(&preview->firsts);
     buffer_free(&preview->first);
+    resemblance_free(&preview->resemblance);
     free(preview);
 }
 
@@ -179,6 +182,8 @@ static bool compare(struct preview *preview, struct entry *entry, const PGresult
     }
     if (row >= 0)
         compare_with_ledger(entry, known, row, previewed);
+    else if (preview->source == PREVIEW_FILE)
+        resemblance_add(&preview->resemblance, entry->command);
     if (previewed->kind == PREVIEWED_NEW && entry->has_twin)
         previewed->kind = PREVIEWED_CONFLICT;
     return previewed->kind == PREVIEWED_CONFLICT || remember(preview, entry, error);
@@ -227,4 +232,10 @@ bool preview_add(struct preview *preview, const char *place, int64_t timestamp_m
     if (!command)
         entry->refusal = *refusal;
     return preview->count < BATCH_SIZE || preview_finish(preview, error);
+}
+
+bool preview_note_resemblance(struct preview *preview, struct file_notes *notes,
+                              struct error *error)
+{
+    return !preview->db || resemblance_note(&preview->resemblance, preview->db, notes, error);
 }

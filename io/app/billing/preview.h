@@ -2,6 +2,7 @@
  * It only reads, and asks the ledger once for a thousand commands. */
 #pragma once
 
+#include "core/input/file_notes.h"
 #include "core/payment/state.h"
 #include "io/ledger/db.h"
 
@@ -47,3 +48,7 @@ MUST_USE bool preview_add(struct preview *preview, const char *place, int64_t ti
 
 /* Makes the visits that are still due. */
 MUST_USE bool preview_finish(struct preview *preview, struct error *error);
+
+/* After the last visit: warns if the file looks like a recent run under new ids. */
+MUST_USE bool preview_note_resemblance(struct preview *preview, struct file_notes *notes,
+                                       struct error *error);

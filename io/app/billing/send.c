@@ -83,8 +83,8 @@ static bool check_currencies(const struct send *send, const struct totals *of, s
 static bool check_file(struct send *send, struct error *error)
 {
     struct preview *preview = preview_create(send->db, PREVIEW_FILE, check_row, send);
-    bool read = source_read_file(send->settings, send->path, send->run, preview,
-                                 &send->ignored_columns, error);
+    bool read =
+        source_read_file(send->settings, send->path, send->run, preview, &send->notes, error);
     preview_destroy(preview);
     if (!read)
         return error_set(error, "%s; nothing was published", error->message);
@@ -168,5 +168,5 @@ void send_free(struct send *send)
     buffer_free(&send->record);
     totals_free(&send->stated);
     totals_free(&send->payments);
-    free(send->ignored_columns);
+    file_notes_free(&send->notes);
 }

@@ -1,6 +1,7 @@
 /* Checking a file of payments and publishing it, or only stating what a run must add up to. */
 #pragma once
 
+#include "core/input/file_notes.h"
 #include "io/app/billing/expectation.h"
 #include "io/kafka/producer.h"
 #include "io/sys/scratch.h"
@@ -20,7 +21,7 @@ struct send {
     int64_t repeats;
     int64_t known;
     int64_t in_other_runs;
-    char *ignored_columns;
+    struct file_notes notes;
     PGresult *runs; /* from expectation_commit */
 
     struct command_rules rules;

@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/input/file_reader.h"
 #include "io/kafka/scan.h"
 #include "io/sys/log.h"
 #include "io/sys/output.h"
+#include "io/sys/scratch.h"
 
 enum {
     CHUNK_BYTES = 64 * 1024,
@@ -18,6 +18,7 @@ enum {
 struct source {
     struct preview *preview;
     struct command_rules rules;
+    const struct file_notes *notes;
     int64_t count;
     struct topic_reader *topic;
     bool preview_failed;
@@ -41,7 +42,7 @@ static bool add_row(void *context, const struct file_row *row, struct error *err
 {
     struct source *source = context;
     char place[32];
-    snprintf(place, sizeof place, "line %" PRId64, row->line);
+    snprintf(place, sizeof place, "%s %" PRId64, source->notes->unit, row->line);
     source_show_progress("Read", ++source->count);
     source->preview_failed =
         !preview_add(source->preview, place, -1, row->command, &row->refusal, error);
@@ -62,23 +63,25 @@ static bool feed(struct file_reader *reader, FILE *file, struct error *error)
 }
 
 bool source_read_file(const struct settings *settings, const char *path, const char *run_id,
-                      struct preview *preview, char **ignored_columns, struct error *error)
+                      struct preview *preview, struct file_notes *notes, struct error *error)
 {
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
     if (!file)
         return error_set(error, "cannot open %s: %s", path, strerror(errno));
-    struct source source = {.preview = preview, .rules = settings_command_rules(settings)};
-    struct file_reader *reader = file_reader_create(&source.rules, run_id, add_row, &source);
+    struct source source = {
+        .preview = preview, .rules = settings_command_rules(settings), .notes = notes};
+    struct file_options options = {run_id, settings->encoding, settings->sheet, scratch_create_file,
+                                   notes};
+    struct file_reader *reader = file_reader_create(&source.rules, &options, add_row, &source);
     bool whole = feed(reader, file, error);
     if (!whole && !source.preview_failed)
         error_format(error, "%s: %s", source_name(path), error->message);
     bool previewed = !source.preview_failed && preview_finish(preview, error);
-    *ignored_columns = must_copy(file_reader_ignored_columns(reader));
     file_reader_destroy(reader);
     if (file != stdin)
         fclose(file);
     log_progress(NULL);
-    return whole && previewed;
+    return whole && previewed && preview_note_resemblance(preview, notes, error);
 }
 
 static bool add_record(void *context, const struct scan_record *record, struct error *error)

@@ -1,17 +1,18 @@
 /* Feeding a preview to its end, from a file or from the group's backlog, with progress shown. */
 #pragma once
 
+#include "core/input/file_reader.h"
 #include "io/app/billing/preview.h"
 #include "io/app/topic/reader.h"
 
 /* "standard input" for "-", else the path. */
 const char *source_name(const char *path);
 
-/* `run_id` may be NULL. `ignored_columns` receives a text to free, or NULL. Rows that precede a
- * fault in the file are still visited. */
+/* `run_id` may be NULL. `notes` starts as {0}, and is the caller's to free either way. Rows that
+ * precede a fault in the file are still visited. */
 MUST_USE bool source_read_file(const struct settings *settings, const char *path,
-                               const char *run_id, struct preview *preview, char **ignored_columns,
-                               struct error *error);
+                               const char *run_id, struct preview *preview,
+                               struct file_notes *notes, struct error *error);
 
 /* Moves no offset. The reader counts the records that are no commands. */
 MUST_USE bool source_read_backlog(struct topic_reader *reader, struct preview *preview,
