@@ -26,6 +26,10 @@ static void describe_payment(struct world *world, const struct texts **lines,
              row->kind ? row->kind->name : "", shown(row->run_id), shown(row->method),
              shown(row->used_method), shown(row->key), shown(row->stripe_id), shown(row->reason),
              shown(row->advice), shown(row->request));
+    if (row->retry.first_attempt)
+        LINE("retry %s first=%d given_up=%d due=%" PRId64 " new_default=%" PRId64 " tried=%" PRId64,
+             payment->id, row->retry.first_attempt, row->retry.is_given_up, row->retry.due_at_ms,
+             row->retry.new_default_at_ms, row->retry.tried_at_ms);
     if (row->need)
         LINE("need %s %s", payment->id,
              (const char *[]){"", "resend", "send", "parked", "follow_up"}[row->need]);
@@ -121,11 +125,12 @@ void describe_stored(struct world *world, const struct texts **lines,
                      const struct stored_payment *payment)
 {
     LINE("stored %s v%" PRId64 " %s reason=%s run=%s method=%s stripe=%s quiet=%" PRId64
-         " command=%d request=%d mismatch=%d",
+         " command=%d request=%d mismatch=%d attempt=%d used=%s due=%d new_default=%d",
          payment->id, payment->version, state_name(payment->state), shown(payment->reason),
          shown(payment->run_id), shown(payment->payment_method), shown(payment->stripe_id),
          payment->state == STATE_UNKNOWN ? payment->quiet_ms : 0, payment->has_command,
-         payment->has_request, payment->has_mismatch);
+         payment->has_request, payment->has_mismatch, payment->attempt, shown(payment->used_method),
+         payment->is_due, payment->has_new_default);
 }
 
 static bool print_extra(const char *side, const struct texts *lines, const struct texts *others)

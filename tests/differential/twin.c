@@ -6,12 +6,15 @@
 #include "generated/sql.h"
 #include "generated/twin_sql.h"
 #include "io/ledger/adoption.h"
+#include "io/ledger/afterwards.h"
 #include "io/ledger/attempts.h"
 #include "io/ledger/behind.h"
 #include "io/ledger/caps.h"
 #include "io/ledger/checkpoints.h"
 #include "io/ledger/ledger.h"
 #include "io/ledger/pauses.h"
+#include "io/ledger/policy.h"
+#include "io/ledger/retries.h"
 #include "io/ledger/selection.h"
 #include "io/ledger/statements.h"
 #include "tests/differential/describe.h"
@@ -157,20 +160,63 @@ static bool replace_checkpoint(const struct transaction *transaction)
 static bool change(const struct transaction *transaction, struct decision *decision)
 {
     const char *id = transaction->seen.id;
-    const char *paid = transaction->verb == VERB_PAID ? transaction->change.stripe_id : NULL;
+    const struct instruction *instruction = &transaction->instruction;
+    const char *paid = instruction->verb == VERB_PAID ? transaction->change.stripe_id : NULL;
     bool repairs = !state_may_move(transaction->seen.state, transaction->change.state);
-    struct instruction instruction = {.verb = transaction->verb};
     char *other = NULL;
     json_t *changes = json_array();
     selection_add_change(changes, &transaction->seen, &transaction->change);
     bool ok = (!paid || attempts_begin_claim(db, id, paid, "", repairs, &other, &error)) &&
               decision_log(db, decision, &error) &&
-              selection_change(db, changes, &instruction, decision, &error) &&
+              (instruction->verb == VERB_SCHEDULE
+                   ? retries_add(db, changes, decision, &error)
+                   : selection_change(db, changes, instruction, decision, &error)) &&
               (!paid || ((decision->payments == 0 || mismatch_close(db, id, paid, &error)) &&
                          db_commit(db, &error)));
     json_decref(changes);
     free(other);
     return ok;
+}
+
+static bool change_policy(enum transaction_kind kind, struct decision *decision)
+{
+    struct policy item = POLICY_EMPTY;
+    if (kind == TX_SET_CAP || kind == TX_UNSET_CAP) {
+        item.caps = (struct caps){1, {{"usd", {POLICY_CAP, CAP_NONE, CAP_NONE, CAP_NONE}}}};
+    } else {
+        while (item.retry_count < RETRY_COUNT)
+            item.retry_after_ms[item.retry_count++] = RETRY_WAIT_MS;
+    }
+    json_t *keys = policy_to_items(&item);
+    bool ok = kind == TX_SET_CAP || kind == TX_SET_SCHEDULE
+                  ? policy_set(db, &item, decision, &error)
+                  : policy_unset(db, keys, decision, &error);
+    json_decref(keys);
+    return ok;
+}
+
+static bool take_retries(const struct world *world)
+{
+    PGresult *due = retries_take_due(db, world->payment_count, RETRY_AGAIN_MS, &error);
+    PQclear(due);
+    return due != NULL;
+}
+
+static bool book(const struct world *world, const struct transaction *transaction)
+{
+    const struct stripe_object *object = transaction->object;
+    struct stripe_payment seen = {.state = transaction->object_state,
+                                  .amount = object->amount,
+                                  .currency = "usd",
+                                  .attempt = object->attempt};
+    text_copy(seen.id, sizeof seen.id, object->id);
+    text_copy(seen.payment_id, sizeof seen.payment_id, object->payment->id);
+    text_copy(seen.customer_id, sizeof seen.customer_id,
+              world->customers[object->payment->customer].id);
+    text_copy(seen.method, sizeof seen.method, card_method(object->card));
+    if (seen.state == STATE_DECLINED)
+        text_copy(seen.reason, sizeof seen.reason, stripe_decline_code(object));
+    return afterwards_book_payments(db, &seen, 1, NULL, &(struct booked){0}, &error);
 }
 
 static void list_object(struct world *world, const struct stripe_object *object)
@@ -240,6 +286,21 @@ static bool run(struct world *world, const struct transaction *transaction)
                              &error);
     case TX_CLOSE_MISMATCH:
         return mismatch_close(db, id, transaction->stripe_id, &error);
+    case TX_SET_CAP:
+    case TX_UNSET_CAP:
+    case TX_SET_SCHEDULE:
+    case TX_UNSET_SCHEDULE:
+        return change_policy(transaction->kind, &decision);
+    case TX_TAKE_RETRIES:
+        return take_retries(world);
+    case TX_AWAIT_CARD:
+        return retries_await_card(db, id, "another card", &error);
+    case TX_DROP_RETRY:
+        return retries_drop(db, id, &error);
+    case TX_NEW_DEFAULT:
+        return retries_note_new_default(db, world->customers[transaction->number].id, &error);
+    case TX_BOOK:
+        return book(world, transaction);
     case TX_PAUSE_BEHIND:
         return behind_pause(db, "behind", &error);
     case TX_RESUME_BEHIND:

@@ -16,6 +16,10 @@ FROM chargeonce.mismatches
 UNION ALL SELECT format('worker %s seen=%s obeys=%s', id, twin.ms(date_trunc('ms', seen_at)),
                         facts_version)
 FROM chargeonce.workers
+UNION ALL SELECT format('retry %s first=%s given_up=%s due=%s new_default=%s tried=%s', payment_id,
+                        first_attempt, (stage = 'given_up')::integer, twin.ms(due_at),
+                        twin.ms(new_default_at), twin.ms(tried_at))
+FROM chargeonce.retries
 UNION ALL SELECT format('need %s %s', id, need) FROM chargeonce.payments WHERE need IS NOT NULL
 UNION ALL SELECT format('line %s %s served=%s', customer_id, worker, twin.ms(served_at))
 FROM chargeonce.lines

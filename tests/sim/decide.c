@@ -23,6 +23,9 @@ static struct findings find_attempts(struct world *world, const struct order *pa
         attempt->state = stripe_state(world, object);
         attempt->is_payable = stripe_can_be_paid(world, object);
         attempt->is_recorded = texts_have(payment->row.failures, object->id);
+        attempt->was_declined = attempt->state == STATE_DECLINED;
+        attempt->was_debit = object->settled_at_ms != 0;
+        attempt->age_ms = world->now_ms - object->created_at_ms;
         attempt_note_answer(attempt, card_method(object->card), stripe_decline_code(object), NULL);
         found.has_success |= attempt->state == STATE_SUCCEEDED;
     }
@@ -30,9 +33,10 @@ static struct findings find_attempts(struct world *world, const struct order *pa
 }
 
 /* A default that was checked is pinned. */
-static bool allows_card(struct world *world, const struct instruction *instruction,
-                        const struct findings *found, struct transaction *transaction)
+static bool allows_card(struct world *world, const struct findings *found,
+                        struct transaction *transaction)
 {
+    const struct instruction *instruction = &transaction->instruction;
     struct change *change = &transaction->change;
     struct error objection;
     if (!change->starts_attempt || found->has_success ||
@@ -43,7 +47,8 @@ static bool allows_card(struct world *world, const struct instruction *instructi
         method = change->used_method =
             card_method(world->customers[transaction->payment->customer].card);
     if (method &&
-        decision_allows_card(instruction, method, found->attempts, found->count, &objection))
+        decision_allows_card(instruction, method, found->attempts, found->count, &objection) &&
+        decision_schedules_card(instruction, &transaction->seen, method, &objection))
         return true;
     world_trace(world, "operator: the card of %s is forbidden", transaction->payment->id);
     return false;
@@ -61,25 +66,28 @@ static bool cancel(struct world *world, struct findings *found, size_t which)
     return !is_lost;
 }
 
-static bool rule_out_money(struct world *world, struct findings *found,
-                           struct transaction *transaction)
+static enum plan rule_out_money(struct world *world, struct findings *found,
+                                struct transaction *transaction)
 {
+    enum state state = transaction->seen.state;
     size_t which = 0;
     enum attempts_step step;
-    while ((step = decision_after_attempts(transaction->verb, found->attempts, found->count,
-                                           &which)) == ATTEMPTS_CANCEL) {
+    while ((step = decision_after_attempts(transaction->instruction.verb, found->attempts,
+                                           found->count, &which)) == ATTEMPTS_CANCEL) {
         if (!cancel(world, found, which))
-            return false;
+            return PLAN_LATER;
     }
-    if (step == ATTEMPTS_PAID) {
+    if (step == ATTEMPTS_GO_ON || step == ATTEMPTS_WAIT)
+        return step == ATTEMPTS_GO_ON ? PLAN_CHANGE : PLAN_LATER;
+    const char *stripe_id = found->objects[which]->id;
+    if (step == ATTEMPTS_PAID && state_may_move(state, STATE_SUCCEEDED)) {
         world_trace(world, "operator: the customer has paid %s", transaction->payment->id);
-        transaction->change =
-            (struct change){STATE_SUCCEEDED, .stripe_id = found->objects[which]->id};
+        transaction->change = (struct change){STATE_SUCCEEDED, .stripe_id = stripe_id};
+        return PLAN_CHANGE;
     }
-    if (step == ATTEMPTS_MISMATCH && !state_is_open(transaction->seen.state))
-        COMMIT(world, TX_OPEN_MISMATCH, .payment = transaction->payment,
-               .stripe_id = found->objects[which]->id);
-    return step == ATTEMPTS_GO_ON || step == ATTEMPTS_PAID;
+    if (state != STATE_UNKNOWN)
+        COMMIT(world, TX_OPEN_MISMATCH, .payment = transaction->payment, .stripe_id = stripe_id);
+    return PLAN_REFUSED;
 }
 
 static bool name_success(const struct world *world, const struct order *payment,
@@ -94,27 +102,27 @@ static bool name_success(const struct world *world, const struct order *payment,
     return true;
 }
 
-bool decide_plan(struct world *world, struct order *payment, struct instruction instruction,
-                 struct transaction *transaction)
+enum plan decide_plan(struct world *world, struct order *payment, struct instruction instruction,
+                      struct transaction *transaction)
 {
     enum verb verb = instruction.verb;
     instruction.settle_time_ms = SETTLE_MS;
     instruction.stripe_timeout_ms = CALL_TIMEOUT_MS;
-    *transaction =
-        (struct transaction){payment->row.version > 0 ? TX_CHANGE : TX_CANCEL_UNSEEN,
-                             .payment = payment, .verb = verb, .seen = ledger_read(world, payment)};
+    *transaction = (struct transaction){payment->row.version > 0 ? TX_CHANGE : TX_CANCEL_UNSEEN,
+                                        .payment = payment, .instruction = instruction,
+                                        .seen = ledger_read(world, payment)};
     struct facts facts = ledger_facts(world);
     struct error objection;
     if ((verb == VERB_PAID && !name_success(world, payment, &instruction)) ||
         decision_is_met(verb, &transaction->seen) ||
         !decision_rule(&instruction, &transaction->seen, &facts, &transaction->change, &objection))
-        return false;
-    if (verb != VERB_RETRY && verb != VERB_NOT_PAID && verb != VERB_RESEND)
-        return true;
+        return PLAN_REFUSED;
+    if (verb != VERB_RETRY && verb != VERB_CLOSE && verb != VERB_NOT_PAID && verb != VERB_RESEND)
+        return PLAN_CHANGE;
     /* This Stripe loses nothing that is processing. */
     if (payment->row.state == STATE_PROCESSING)
-        return false;
+        return PLAN_REFUSED;
     struct findings found = find_attempts(world, payment);
-    return allows_card(world, &instruction, &found, transaction) &&
-           rule_out_money(world, &found, transaction);
+    return allows_card(world, &found, transaction) ? rule_out_money(world, &found, transaction)
+                                                   : PLAN_OTHER_CARD;
 }

@@ -37,6 +37,10 @@ void ledger_write(struct world *world, struct order *payment, struct row row,
             row.due_at_ms = world->now_ms;
     }
     row.need = need_of(&row, &payment->row);
+    if (row.version == 1 || row.state != payment->row.state ||
+        row.attempt != payment->row.attempt || !text_equal(row.reason, payment->row.reason))
+        row.moved_at_ms = world->now_ms;
+    ledger_keep_schedule(world, &payment->row, &row);
     if ((row.state == STATE_DECLINED || row.state == STATE_REJECTED) && row.stripe_id)
         texts_add(world, &row.failures, row.stripe_id);
     world_trace(world, "ledger: %s v%d is %s (%s), attempt %d, by %s%d", payment->id, row.version,
@@ -90,6 +94,12 @@ static void set_run(struct world *world, int number, int64_t paused_at_ms, bool 
     struct run_pause *run = &world->tables.runs[number];
     world->facts_changed = paused_at_ms || run->paused_unix_ms;
     *run = (struct run_pause){run->run_id, paused_at_ms, canceled};
+}
+
+static void set_policy(struct world *world, bool *item, bool is_set)
+{
+    world->facts_changed = *item != is_set;
+    *item = is_set;
 }
 
 struct facts ledger_facts(struct world *world)
@@ -197,6 +207,31 @@ static void run(struct world *world, struct transaction *transaction)
         break;
     case TX_CLOSE_MISMATCH:
         ledger_close_mismatch(world, transaction->payment, transaction->stripe_id);
+        break;
+    case TX_SET_CAP:
+    case TX_UNSET_CAP:
+        set_policy(world, &tables->has_cap, transaction->kind == TX_SET_CAP);
+        break;
+    case TX_SET_SCHEDULE:
+        if (!tables->has_schedule)
+            ledger_clear_retries(world);
+        set_policy(world, &tables->has_schedule, true);
+        break;
+    case TX_UNSET_SCHEDULE:
+        set_policy(world, &tables->has_schedule, false);
+        break;
+    case TX_TAKE_RETRIES:
+        ledger_take_retries(world);
+        break;
+    case TX_AWAIT_CARD:
+    case TX_DROP_RETRY:
+        ledger_end_retry(&transaction->payment->row.retry, transaction->kind == TX_AWAIT_CARD);
+        break;
+    case TX_NEW_DEFAULT:
+        ledger_note_new_default(world, number);
+        break;
+    case TX_BOOK:
+        ledger_book(world, transaction);
         break;
     case TX_PAUSE_BEHIND:
         ledger_pause(world, PAUSE_BEHIND);

@@ -1,6 +1,7 @@
-/* What io/ledger/sql/selection_*.sql and adopt_rows.sql do. */
+/* What io/ledger/sql/selection_*.sql, adopt_rows.sql and afterwards_*.sql do. */
 #include <string.h>
 
+#include "core/payment/afterwards.h"
 #include "core/stripe/kind.h"
 #include "tests/sim/world.h"
 
@@ -20,6 +21,11 @@ struct stored_payment ledger_read(const struct world *world, const struct order 
         .has_command = row->key != NULL,
         .has_request = row->request != NULL,
         .has_mismatch = ledger_mismatch(row) != NULL,
+        .attempt = row->attempt,
+        .used_method = row->used_method ? row->used_method : row->method,
+        .advice = row->advice,
+        .is_due = row->retry.due_at_ms && row->retry.due_at_ms <= world->now_ms,
+        .has_new_default = row->retry.new_default_at_ms != 0,
     };
 }
 
@@ -55,23 +61,90 @@ void ledger_change(struct world *world, const struct transaction *transaction)
     struct order *payment = transaction->payment;
     const struct row *row = &payment->row;
     const struct change *change = &transaction->change;
+    const struct instruction *instruction = &transaction->instruction;
     if (row->version != transaction->seen.version &&
-        !(decision_unfenced_states(transaction->verb) & STATE_BIT(row->state))) {
+        !(decision_unfenced_states(instruction->verb) & STATE_BIT(row->state))) {
         world_trace(world, "ledger: %s has changed before its decision", payment->id);
         return;
     }
+    if (instruction->verb == VERB_SCHEDULE) {
+        ledger_plan_retry(world, &payment->row);
+        return;
+    }
+    if (instruction->is_scheduled && !world->tables.has_schedule) {
+        world_trace(world, "ledger: the schedule is unset before the retry of %s", payment->id);
+        return;
+    }
+    if (instruction->is_scheduled && change->starts_attempt)
+        promise_check_retry(world, payment, change);
     if (change->releases)
         payment->released_at_ms = world->now_ms;
     ledger_write(world, payment, changed(world, *row, change), NULL);
-    if (transaction->verb == VERB_PAID)
+    if (instruction->verb == VERB_PAID)
         ledger_close_mismatch(world, payment, change->stripe_id);
+}
+
+static void stop_sending(struct world *world, struct order *payment)
+{
+    struct row row = payment->row;
+    if (row.state == STATE_QUEUED || row.state == STATE_SENDING) {
+        row.state = row.state == STATE_QUEUED ? STATE_HELD : STATE_UNKNOWN;
+        row.reason = "mismatch";
+    } else if (row.state != STATE_HELD && !(row.state == STATE_UNKNOWN && row.key_sent_at_ms)) {
+        return;
+    }
+    row.key_sent_at_ms = 0;
+    ledger_write(world, payment, row, NULL);
+}
+
+static void book_outcome(struct world *world, struct order *payment,
+                         const struct stripe_object *object, enum state state)
+{
+    struct row row = payment->row;
+    world_trace(world, "follower: books %s over %s", state_name(state), state_name(row.state));
+    row.state = state;
+    row.stripe_id = object->id;
+    row.reason = state == STATE_DECLINED ? stripe_decline_code(object) : NULL;
+    row.advice = NULL;
+    row.request = state == STATE_SUCCEEDED ? NULL : row.request;
+    if (!text_equal(card_method(object->card), row.method))
+        row.used_method = card_method(object->card);
+    row.due_at_ms = 0;
+    row.checks = 0;
+    ledger_write(world, payment, row, NULL);
+    if (state == STATE_SUCCEEDED)
+        ledger_close_mismatch(world, payment, object->id);
+}
+
+void ledger_book(struct world *world, const struct transaction *transaction)
+{
+    struct order *payment = transaction->payment;
+    const struct stripe_object *object = transaction->object;
+    struct ledger_row row = ledger_outline(world, payment);
+    struct sighting seen = {
+        object->id, transaction->object_state, object->attempt,
+        .terms = {world->customers[payment->customer].id, object->amount, "usd"},
+        .is_recorded = texts_have(payment->row.failures, object->id)};
+    struct step step = afterwards_payment(&seen, row.version > 0 ? &row : NULL);
+    if (step.kind == STEP_RECORD)
+        book_outcome(world, payment, object, step.state);
+    if (step.kind != STEP_MISMATCH || texts_have(payment->row.mismatches, object->id))
+        return;
+    promise_check_mismatch(world, payment);
+    ledger_open_mismatch(world, payment, object->id);
+    stop_sending(world, payment);
+}
+
+bool ledger_is_closed(const struct row *row)
+{
+    return row->state == STATE_CANCELED && text_equal(row->reason, "written_off");
 }
 
 static bool knows_of_send(const struct row *row, int attempt)
 {
     bool is_unsent =
         row->state == STATE_HELD || row->state == STATE_QUEUED || row->state == STATE_CANCELED;
-    return row->attempt > attempt || row->state == STATE_IMPORTED ||
+    return row->attempt + ledger_is_closed(row) > attempt || row->state == STATE_IMPORTED ||
            (row->attempt == attempt && !is_unsent);
 }
 
@@ -195,6 +268,7 @@ void ledger_adopt(struct world *world)
             ledger_close_mismatch(world, payment, row->stripe_id);
         distrust(world, payment);
     }
+    ledger_clear_retries(world);
     world->tables.pauses |= PAUSE_BEHIND;
     world->facts_changed = true;
 }

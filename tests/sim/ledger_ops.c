@@ -17,7 +17,7 @@ static void write_and_give_id(struct world *world, struct transaction *transacti
     give(transaction, (struct ledger_row){.command.id = payment->id});
 }
 
-static struct ledger_row outline(const struct world *world, const struct order *payment)
+struct ledger_row ledger_outline(const struct world *world, const struct order *payment)
 {
     const struct row *row = &payment->row;
     struct ledger_row given = {
@@ -47,7 +47,7 @@ static void look_up(struct world *world, struct transaction *transaction, struct
     if (!command)
         return;
     const struct order *payment = workload_find(world, command->id);
-    struct ledger_row row = outline(world, payment);
+    struct ledger_row row = ledger_outline(world, payment);
     row.lacks_command = !payment->row.key;
     if (row.version > 0 && !is_given(transaction->result, payment->id))
         give(transaction, row);
@@ -171,7 +171,7 @@ static void claim(struct world *world, struct transaction *transaction, struct e
 static struct ledger_row whole(const struct world *world, const struct order *payment)
 {
     const struct row *row = &payment->row;
-    struct ledger_row given = outline(world, payment);
+    struct ledger_row given = ledger_outline(world, payment);
     given.command.payment_method = row->method;
     given.command.run_id = row->run_id;
     given.key = row->key;
@@ -232,6 +232,9 @@ static struct order *find_unchanged(struct world *world, const struct entry *ent
 static const char *first_cap_passed(const struct world *world, const struct order *payment,
                                     const struct command *command)
 {
+    if (world->tables.has_cap && command->amount > POLICY_CAP &&
+        !(payment->row.waived & 1U << CAP_CHARGE))
+        return cap_name(CAP_CHARGE);
     int64_t used[CAP_COUNT] = {0};
     for (int i = 0; world->caps.count > 0 && i < world->payment_count; i++) {
         const struct order *other = &world->payments[i];

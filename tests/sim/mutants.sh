@@ -86,6 +86,10 @@ mutant 'a mismatch holds nothing' P5 "$rules" 'if (payment->has_mismatch)' 'if (
 mutant 'old facts count' P5 "$rules" ' || payment->facts_version != facts->version' ''
 mutant 'no prefix rule' P3 batching/offset_tracker.c 'if (!oldest)' 'if (true)'
 mutant 'no cancel before a retry' P1 core/payment/decision.c 'if (attempt->is_payable &&' 'if (false &&'
+mutant 'no cancel before a close' P1 core/payment/decision.c 'verb != VERB_NOT_PAID)' \
+    'verb != VERB_NOT_PAID && verb != VERB_CLOSE)'
+mutant 'any card is new' 'the schedule' core/payment/decision.c '|| is_new ||' '|| true ||'
+mutant 'no late success' P2 core/payment/afterwards.c 'if (!row || (' 'if (!row || seen->is_recorded || ('
 mutant 'any topic is the same' P2 core/payment/position.c \
     'log.found.offset == mark.offset && log.found.hash == mark.hash' true
 
@@ -99,6 +103,7 @@ sql_mutant 'a claim overwrites' 'is claimed already' sql/op_claim.sql 'DO NOTHIN
 sql_mutant 'no caps' '(cap_run)' sql/op_caps.sql 'chargeonce.is_current()' false
 sql_mutant 'a resend renews its window' 'is taken after a resend' sql/op_take.sql \
     'clock_timestamp() - key_sent_at' 'clock_timestamp() - last_sent_at'
+sql_mutant 'unset stops no retry' 'is unset before the retry' sql/selection_change.sql "NOT \$6" true
 
 echo "$caught of $((caught + missed)) mutants caught"
 ((missed == 0))

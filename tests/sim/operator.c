@@ -24,6 +24,8 @@ static bool open_job(struct world *world, struct job *job)
 {
     if (job->opening == TX_RESUME)
         world->pause_binds = false;
+    if (job->opening == TX_UNSET_CAP)
+        world->cap_binds = false;
     if (job->opening == TX_RESUME_RUN)
         world->run_bound_at_ms[job->run] = 0;
     for (int i = job->run; job->opening == TX_CANCEL_RUN && i < world->payment_count;
@@ -42,6 +44,7 @@ static bool await_workers(struct world *world, struct job *job)
     world_trace(world, "operator: %s binds, %s", job->name,
                 ledger_has_outlasted_leases(world, job->news) ? "by the lease" : "as all obey");
     world->pause_binds |= job->opening == TX_PAUSE;
+    world->cap_binds |= job->opening == TX_SET_CAP;
     if (job->opening == TX_PAUSE_RUN || job->opening == TX_CANCEL_RUN)
         world->run_bound_at_ms[job->run] = job->news.at_ms;
     return true;
@@ -56,8 +59,9 @@ static bool plan(struct world *world, struct job *job)
         bool is_chosen = job->run < 0
                              ? world_chance(world, job->share)
                              : text_equal(payment->row.run_id, world->tables.runs[job->run].run_id);
-        job->change_count += is_chosen && decide_plan(world, payment, job->instruction,
-                                                      &job->changes[job->change_count]);
+        job->change_count +=
+            is_chosen && decide_plan(world, payment, job->instruction,
+                                     &job->changes[job->change_count]) == PLAN_CHANGE;
     }
     return true;
 }
@@ -82,6 +86,10 @@ static job_step *const of_run[] = {open_job, plan, apply, await_workers, plan, a
 static const struct job commands[] = {
     {"pause", {0}, of_ledger, .opening = TX_PAUSE},
     {"resume", {0}, of_ledger, .opening = TX_RESUME},
+    {"policy set cap-charge", {0}, of_ledger, .opening = TX_SET_CAP},
+    {"policy unset cap-charge", {0}, of_ledger, .opening = TX_UNSET_CAP},
+    {"policy set retry-after", {0}, of_ledger, .opening = TX_SET_SCHEDULE},
+    {"policy unset retry-after", {0}, of_ledger, .opening = TX_UNSET_SCHEDULE},
     {"pause --run", {.verb = VERB_PAUSE_RUN}, of_run_pause, .opening = TX_PAUSE_RUN},
     {"cancel --run", {.verb = VERB_CANCEL}, of_run, .opening = TX_CANCEL_RUN},
     {"resume --run", {.verb = VERB_RESUME_RUN}, of_run, .opening = TX_RESUME_RUN},
@@ -99,6 +107,8 @@ static const struct job commands[] = {
      {.verb = VERB_RETRY, .payment_method = "default"},
      of_payments,
      .share = 500},
+    {"retry --schedule", {.verb = VERB_SCHEDULE}, of_payments, .share = 800},
+    {"close", {.verb = VERB_CLOSE, .closes_as = "written_off"}, of_payments, .share = 500},
     {"resolve --paid", {.verb = VERB_PAID}, of_payments, .share = 500},
     {"resolve --not-paid", {.verb = VERB_NOT_PAID}, of_payments, .share = 500},
     {"resolve --resend", {.verb = VERB_RESEND}, of_payments, .share = 500},
@@ -172,7 +182,8 @@ void operator_act(struct world *world)
 static void decide_now(struct world *world, struct order *payment, enum verb verb, const char *name)
 {
     struct transaction transaction;
-    if (!decide_plan(world, payment, (struct instruction){.verb = verb}, &transaction))
+    if (decide_plan(world, payment, (struct instruction){.verb = verb}, &transaction) !=
+        PLAN_CHANGE)
         return;
     world_trace(world, "operator: %s %s", name, payment->id);
     ledger_commit(world, &transaction);
@@ -189,7 +200,10 @@ static void tidy_payment(struct world *world, struct order *payment)
         COMMIT(world, TX_CLOSE_MISMATCH, .payment = payment, .stripe_id = mismatch);
     if (row->version > 0 && row->state == STATE_HELD)
         decide_now(world, payment, VERB_RELEASE, "release");
-    if (money && money->is_completed && row->state != STATE_SUCCEEDED)
+    bool is_paid_late = money && money->is_completed && row->state != STATE_SUCCEEDED;
+    if (is_paid_late && world->has_follower)
+        jobs_follow(world, payment);
+    else if (is_paid_late)
         decide_now(world, payment, VERB_RETRY, "retry");
     /* What may still be resent, or is at Stripe, is the workers' to finish. */
     if (row->state != STATE_UNKNOWN || stripe_attempt(world, payment, row->attempt) ||

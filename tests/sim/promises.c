@@ -50,8 +50,11 @@ static const char *find_ban(const struct worker *worker, const struct order *pay
         return "the pause of its run";
     if (world->is_behind)
         return NULL;
+    if (world->cap_binds && row->state == STATE_SENDING && row->amount > POLICY_CAP &&
+        !(row->waived & 1U << CAP_CHARGE))
+        return "the policy's cap";
     if (row->attempt == attempt && (row->state == STATE_HELD || row->state == STATE_CANCELED))
-        return "its own pause or cancel";
+        return "its own pause, cancel or close";
     return ledger_mismatch(row) && has_obeyed(worker, row->last_mismatch) ? "its mismatch" : NULL;
 }
 
@@ -85,6 +88,8 @@ void promise_check_money(struct world *world, const struct order *payment)
     if (payment->event_imported || (money && !payment->overruled))
         world_fail(world, "P1", "%s is charged again, after %s", payment->id,
                    money ? money->id : "an earlier system");
+    if (ledger_is_closed(&payment->row) && !payment->overruled)
+        world_fail(world, "P1", "%s is paid after its close", payment->id);
 }
 
 void promise_check_object(struct world *world, struct order *payment,
@@ -175,16 +180,36 @@ void promise_check_write(struct world *world, const struct order *payment, const
         !world->is_behind)
         world_fail(world, "P4", "%s is written as %s, and Stripe has its money", payment->id,
                    state_name(row->state));
+    if (ledger_is_closed(row) && stripe_money(world, payment) && !payment->overruled)
+        world_fail(world, "P4", "%s is closed, and its customer has paid", payment->id);
     if (old->request && row->request && row->attempt == old->attempt &&
         strcmp(old->request, row->request) != 0)
         world_fail(world, "P4", "the request of %s changes within its attempt", payment->id);
+}
+
+/* With the card that failed, it may only follow a soft decline, after the wait, and not for ever.
+ */
+void promise_check_retry(struct world *world, const struct order *payment,
+                         const struct change *change)
+{
+    const struct row *row = &payment->row;
+    const struct stripe_object *failed = stripe_attempt(world, payment, row->attempt);
+    enum card card =
+        card_of_method(change->payment_method ? change->payment_method : change->used_method);
+    bool is_same = failed && failed->card == card;
+    world_trace(world, "schedule: retries %s with %s card", payment->id, is_same ? "its" : "a new");
+    if (is_same && !world->is_behind && !payment->overruled &&
+        (card == CARD_STOLEN || world->now_ms < failed->created_at_ms + RETRY_WAIT_MS ||
+         row->attempt >= row->retry.first_attempt + RETRY_COUNT))
+        world_fail(world, "the schedule", "%s is tried again with the card that failed",
+                   payment->id);
 }
 
 void promise_check_mismatch(struct world *world, const struct order *payment)
 {
     const struct stripe_object *money = stripe_money(world, payment);
     if (!payment->overruled && world->server == 0 && !(money && money->is_completed))
-        world_fail(world, "P1", "a worker finds a mismatch of %s", payment->id);
+        world_fail(world, "P1", "a mismatch of %s is found", payment->id);
 }
 
 void promise_check_letter(struct world *world, const struct entry *entry)
@@ -313,6 +338,8 @@ bool promise_find_unfinished(const struct world *world, struct error *what)
         const struct stripe_object *money = stripe_money(world, payment);
         if (row->version > 0 && state_is_open(row->state))
             return !error_set(what, "%s stays %s", payment->id, state_name(row->state));
+        if (ledger_retry_at(world, row) != NEVER)
+            return !error_set(what, "the retry of %s is never made", payment->id);
         if (!payment->overruled &&
             !text_equal(row->state == STATE_SUCCEEDED ? row->stripe_id : NULL,
                         money ? money->id : NULL))

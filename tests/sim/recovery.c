@@ -113,7 +113,7 @@ static void go_back(struct world *world, const char *how)
     world->is_behind = true;
     world->is_recovering = true;
     world->job = NULL;
-    world->pause_binds = false;
+    world->pause_binds = world->cap_binds = false;
     for (int i = 0; i < RUN_COUNT; i++)
         world->run_bound_at_ms[i] = 0;
     COMMIT(world, TX_RESTORE);

@@ -20,6 +20,7 @@ struct storm {
     int stalled_lane;
     int blackout;
     int customer_acts;
+    int event; /* about any payment, whether anything has changed or not */
     int loss;
     int new_topic;
 };
@@ -114,6 +115,7 @@ static struct storm make_weather(struct world *world)
     storm.stalled_lane = some(world, 40);
     storm.blackout = some(world, 10);
     storm.customer_acts = some(world, 300);
+    storm.event = some(world, 500);
     storm.loss = some(world, 20);
     storm.new_topic = some(world, 10);
     return storm;
@@ -160,10 +162,14 @@ static void let_customer_act(struct world *world)
 {
     struct order *payment = &world->payments[world_between(world, 0, world->payment_count - 1)];
     struct customer *customer = &world->customers[payment->customer];
-    if (world_chance(world, 700))
+    if (world_chance(world, 700)) {
         stripe_complete(world, payment);
-    else if (customer->card < CARD_NONE)
+        if (world_chance(world, 500))
+            jobs_follow(world, payment);
+    } else if (customer->card < CARD_NONE) {
         customer->card = some_card(world, CARD_REFUSED);
+        jobs_note_new_default(world, payment->customer);
+    }
 }
 
 int64_t scenario_black_out(struct world *world)
@@ -208,6 +214,9 @@ static void strike(struct world *world, const struct storm *storm)
     }
     if (world_chance(world, storm->customer_acts))
         let_customer_act(world);
+    if (world_chance(world, storm->event))
+        jobs_follow(world, &world->payments[world_between(world, 0, world->payment_count - 1)]);
+    jobs_retry(world);
     if (world_chance(world, storm->loss) && !world->has_backup && !world->is_recovering) {
         enum loss_kind kind = (enum loss_kind)world_between(world, 0, LOSS_RESTORE);
         recovery_plan_loss(world, kind,
@@ -220,7 +229,10 @@ static void strike(struct world *world, const struct storm *storm)
 void scenario_storm(struct world *world)
 {
     make_payments(world);
+    world->has_follower = world_chance(world, 700);
     add_workers(world);
+    if (world_chance(world, 500))
+        COMMIT(world, TX_SET_SCHEDULE);
     struct storm storm = make_weather(world);
     int published = 0;
     int most_published = 0;
@@ -257,6 +269,7 @@ static void drain(struct world *world)
     struct error what;
     for (int64_t ms = 0; ms < DRAIN_WITHIN_MS && !world->failure[0]; ms += CALM_TICK_MS) {
         operator_tidy(world);
+        jobs_retry(world);
         world_run(world,
                   max_i64(CALM_TICK_MS, world->weather.ledger_down_until_ms - world->now_ms));
         if (!promise_find_unfinished(world, &what))

@@ -9,10 +9,16 @@
 enum {
     PARTITIONS_MAX = 4,
     RUN_COUNT = 2,
+    /* The policy's items, while they are set. */
+    POLICY_CAP = 1010, /* of one charge */
+    RETRY_COUNT = 3,
+    RETRY_WAIT_MS = 1000,
+    RETRY_AGAIN_MS = 3000, /* after a retry was taken and came to no end */
 };
 
 struct world;
 struct order;
+struct stripe_object;
 
 /* A set of texts; NULL is the empty one. */
 struct texts {
@@ -41,6 +47,15 @@ struct parking_line {
     int64_t served_at_ms;
 };
 
+/* A row of chargeonce.retries. */
+struct retry {
+    int first_attempt; /* 0: there is no row */
+    bool is_given_up;
+    int64_t due_at_ms;
+    int64_t new_default_at_ms;
+    int64_t tried_at_ms;
+};
+
 /* A row of chargeonce.payments, with its history and its mismatches. */
 struct row {
     int version; /* 0: there is no row */
@@ -57,7 +72,8 @@ struct row {
     int64_t last_sent_at_ms;
     int64_t key_sent_at_ms;
     int64_t released_at_ms;
-    unsigned waived; /* 1 << cap */
+    int64_t moved_at_ms; /* to its state, attempt or reason */
+    unsigned waived;     /* 1 << cap */
     const struct stripe_kind *kind;
     const char *run_id;
     const char *method;
@@ -67,6 +83,7 @@ struct row {
     const char *stripe_id;
     const char *reason;
     const char *advice;
+    struct retry retry;
 
     /* These hold Stripe's ids. */
     const struct texts *failures; /* that it has had as declined or rejected */
@@ -115,6 +132,8 @@ struct tables {
     bool has_checkpoint[PARTITIONS_MAX];
     struct position checkpoints[PARTITIONS_MAX];
     const struct texts *dead_letters;
+    bool has_cap; /* the policy */
+    bool has_schedule;
 };
 
 enum transaction_kind {
@@ -129,9 +148,18 @@ enum transaction_kind {
     TX_CANCEL_RUN,
     TX_RESUME_RUN,
     TX_CANCEL_UNSEEN,  /* payment */
-    TX_CHANGE,         /* payment, verb, seen, change; a success closes its mismatch */
+    TX_CHANGE,         /* payment, instruction, seen, change; a success closes its mismatch */
     TX_OPEN_MISMATCH,  /* payment, stripe_id */
     TX_CLOSE_MISMATCH, /* payment, stripe_id */
+    TX_SET_CAP,
+    TX_UNSET_CAP,
+    TX_SET_SCHEDULE,
+    TX_UNSET_SCHEDULE,
+    TX_TAKE_RETRIES,
+    TX_AWAIT_CARD,  /* payment */
+    TX_DROP_RETRY,  /* payment */
+    TX_NEW_DEFAULT, /* number */
+    TX_BOOK,        /* payment, object, object_state */
     TX_PAUSE_BEHIND,
     TX_RESUME_BEHIND,
     TX_ADOPT,
@@ -145,13 +173,15 @@ struct transaction {
     struct ledger_op *op;
     struct op_result *result;
     bool is_refused;
-    int number; /* of a partition or a run */
+    int number; /* of a partition, a run or a customer */
     struct position position;
     struct order *payment;
-    enum verb verb;
+    struct instruction instruction;
     struct stored_payment seen;
     struct change change;
     const char *stripe_id;
+    const struct stripe_object *object;
+    enum state object_state; /* when it was read */
 };
 
 /* ledger.c: the one way in, and what the triggers do. */
@@ -183,6 +213,8 @@ bool ledger_has_outlasted_leases(const struct world *world, struct news news);
 void ledger_run_op(struct world *world, struct transaction *transaction);
 /* Makes the row the worker's, and adds it to the result. */
 void ledger_hand_over(struct world *world, struct transaction *transaction, struct order *payment);
+/* All that a statement gives which does not hand the row over. */
+struct ledger_row ledger_outline(const struct world *world, const struct order *payment);
 bool ledger_has_letter(const struct world *world, int partition, int64_t offset, const char *value);
 
 /* ledger_take.c: which due rows a worker gets, and the lines of parked payments. */
@@ -193,6 +225,21 @@ bool ledger_may_serve(const struct parking_line *line, const struct session *ses
 /* ledger_changes.c: what commands read and write. */
 struct stored_payment ledger_read(const struct world *world, const struct order *payment);
 void ledger_change(struct world *world, const struct transaction *transaction);
+/* What the follower has read at Stripe. */
+void ledger_book(struct world *world, const struct transaction *transaction);
+bool ledger_is_closed(const struct row *row);
 /* How many payments have an attempt at Stripe that their rows do not explain. */
 int ledger_count_lost_sends(const struct world *world);
 void ledger_adopt(struct world *world);
+
+/* ledger_retries.c: the schedule's table. */
+/* False if the schedule has nothing to do with the row. */
+bool ledger_plan_retry(const struct world *world, struct row *row);
+void ledger_keep_schedule(const struct world *world, const struct row *old, struct row *row);
+void ledger_clear_retries(struct world *world);
+/* When the schedule wants to look at it, or NEVER. */
+int64_t ledger_retry_at(const struct world *world, const struct row *row);
+bool ledger_is_retry_due(const struct world *world, const struct order *payment);
+void ledger_take_retries(struct world *world);
+void ledger_end_retry(struct retry *retry, bool awaits_card);
+void ledger_note_new_default(struct world *world, int customer);

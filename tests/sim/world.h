@@ -236,6 +236,7 @@ struct world {
     struct caps caps;
     double rate; /* 0: unlimited */
     bool has_imports;
+    bool has_follower; /* the key may read Stripe's events */
     /* Called after each transaction; may be NULL. */
     void (*observer)(struct world *world, const struct transaction *transaction);
 
@@ -245,6 +246,7 @@ struct world {
     bool is_recovering;                 /* the operator does nothing else */
     int64_t landed_at_ms;               /* when the requests of the lost commits have all ended */
     bool pause_binds;                   /* `pause` has returned */
+    bool cap_binds;                     /* likewise `policy set cap-charge` */
     int64_t run_bound_at_ms[RUN_COUNT]; /* likewise `pause --run` or `cancel --run`; else 0 */
 
     int64_t key_life_ms;
@@ -345,15 +347,28 @@ void worker_crash(struct worker *worker, int64_t down_ms);
 void worker_freeze(struct worker *worker, int64_t duration_ms);
 
 /* decide.c: one decision on one payment, through the rules of core/payment/decision.h. */
-/* True when there is a change to commit. Asks Stripe where the command does. */
-bool decide_plan(struct world *world, struct order *payment, struct instruction instruction,
-                 struct transaction *transaction);
+enum plan {
+    PLAN_CHANGE, /* commit the transaction */
+    PLAN_REFUSED,
+    PLAN_OTHER_CARD, /* refused for that one */
+    PLAN_LATER,      /* Stripe could not tell yet */
+};
+/* Asks Stripe where the command does. */
+enum plan decide_plan(struct world *world, struct order *payment, struct instruction instruction,
+                      struct transaction *transaction);
 
 /* operator.c: commands, one at a time, each a few transactions with the workers' in between. */
 void operator_start(struct world *world, const char *name, int run);
 void operator_act(struct world *world);
 /* Lifts pauses, releases what is held, and settles what the workers cannot. */
 void operator_tidy(struct world *world);
+
+/* jobs.c: the work that goes on beside charging. */
+/* Starts the retries that are due. */
+void jobs_retry(struct world *world);
+/* An event has come about the payment, or about the customer. */
+void jobs_follow(struct world *world, struct order *payment);
+void jobs_note_new_default(struct world *world, int customer);
 
 /* recovery.c: a ledger that loses commits, and the way back. */
 enum loss_kind {
@@ -379,6 +394,9 @@ void promise_check_object(struct world *world, struct order *payment,
                           const struct stripe_object *object);
 void promise_check_write(struct world *world, const struct order *payment, const struct row *row,
                          bool by_worker);
+/* The schedule is about to queue that attempt. */
+void promise_check_retry(struct world *world, const struct order *payment,
+                         const struct change *change);
 void promise_check_letter(struct world *world, const struct entry *entry);
 void promise_check_mismatch(struct world *world, const struct order *payment);
 void promise_check_position(struct worker *worker, int number, int64_t position);
