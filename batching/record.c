@@ -56,7 +56,8 @@ void record_add(struct recorder *recorder, struct slot *slot, enum due due, int6
     struct entry *entry = &slot->entry;
     INVARIANT(slot->claim > 0);
     INVARIANT(entry->step == STEP_MISMATCH || state_may_move(entry->payment.state, entry->state));
-    if (entry->payment.state == STATE_SENDING && entry->state == STATE_UNKNOWN)
+    if (entry->state != entry->payment.state &&
+        (entry->state == STATE_UNKNOWN || entry->state == STATE_PROCESSING))
         entry->payment.checks = 0;
     int64_t wait_ms = due == DUE_LATER ? widen_wait(recorder, entry) : 0;
     entry->due_in_ms = due == DUE_NEVER ? -1 : max_i64(wait_ms, slot->not_due_before_ms - now_ms);

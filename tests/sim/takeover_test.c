@@ -56,3 +56,21 @@ Test(takeover, a_worker_without_a_heartbeat_stops_sending)
     cr_expect_lt(charges, 100);
     script_end(100);
 }
+
+Test(polls, of_a_debit_start_narrow_however_long_it_was_in_doubt)
+{
+    struct world *world = script_begin(1);
+    struct order *payment = &world->payments[0];
+    payment->card = CARD_DEBIT_GOOD;
+    world->customers[0].curse = MISHAP_PROXY_ERROR;
+    script_add_worker();
+    script_publish(0, 0);
+    while (payment->row.checks < 6)
+        script_run(SECOND_MS);
+    world->customers[0].curse = MISHAP_NONE;
+    while (payment->row.state == STATE_UNKNOWN)
+        script_run(100);
+    cr_expect_eq(payment->row.state, STATE_PROCESSING);
+    cr_expect_leq(payment->row.checks, 1);
+    script_end(1);
+}
