@@ -20,6 +20,7 @@ SIGHTS = [
     "with a new card",
     "is unset before the retry",
     "books succeeded over declined",
+    "is brought forward",
     "meets another server",
     "is adopted, over its row",
     "gets its command",

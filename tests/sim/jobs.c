@@ -43,6 +43,8 @@ static void decide(struct world *world, void *subject)
         return;
     enum plan plan = decide_plan(world, payment,
                                  (struct instruction){VERB_RETRY, .is_scheduled = true}, &change);
+    if (world_chance(world, world->weather.overtaking))
+        operator_stop_retries(world);
     if (plan == PLAN_CHANGE)
         post(world, commit, change);
     else if (plan != PLAN_LATER)

@@ -36,10 +36,11 @@ void ledger_recheck(struct world *world)
 {
     for (int i = 0; i < world->payment_count; i++) {
         struct row row = world->payments[i].row;
-        if (!row.due_at_ms || row.checks == 0)
+        int64_t wait_ms = row.due_at_ms - world->now_ms;
+        if (wait_ms <= 0 || (row.state != STATE_UNKNOWN && wait_ms >= 70 * SECOND_MS))
             continue;
+        world_trace(world, "ledger: the check of %s is brought forward", world->payments[i].id);
         row.due_at_ms = world->now_ms;
-        row.checks = 0;
         ledger_write(world, &world->payments[i], row, NULL);
     }
 }

@@ -179,6 +179,12 @@ void operator_act(struct world *world)
               (int)world_between(world, 0, RUN_COUNT - 1));
 }
 
+void operator_stop_retries(struct world *world)
+{
+    if (is_free(world))
+        operator_start(world, world_chance(world, 700) ? "close" : "policy unset retry-after", 0);
+}
+
 static void decide_now(struct world *world, struct order *payment, enum verb verb, const char *name)
 {
     struct transaction transaction;

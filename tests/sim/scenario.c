@@ -104,6 +104,7 @@ static struct storm make_weather(struct world *world)
     weather->failed_op = some(world, 60);
     weather->repeat = some(world, 200);
     weather->lost_commit = some(world, 500);
+    weather->overtaking = some(world, 400);
     if (world_chance(world, 100))
         world->customers[0].curse = (enum mishap)world_between(world, 0, MISHAP_COUNT - 1);
     struct storm storm;

@@ -181,6 +181,7 @@ Test(simulator, meets_every_kind_of_fault_and_outcome)
         "operator: pause --run",
         "operator: close",
         "policy set cap-charge binds",
+        "is unset before the retry",
         "with its card",
         "with a new card",
         "books succeeded over declined",
@@ -189,8 +190,18 @@ Test(simulator, meets_every_kind_of_fault_and_outcome)
         "resolve --not-paid",
         "resolve --resend",
     };
-    char *trace = trace_of(1, 200);
+    bool is_seen[COUNT_OF(sights)] = {0};
+    size_t seen = 0;
+    for (uint64_t seed = 1; seed <= 1000 && seen < COUNT_OF(sights); seed++) {
+        char *trace = trace_of(seed, seed);
+        for (size_t i = 0; i < COUNT_OF(sights); i++) {
+            if (!is_seen[i] && strstr(trace, sights[i])) {
+                is_seen[i] = true;
+                seen++;
+            }
+        }
+        free(trace);
+    }
     for (size_t i = 0; i < COUNT_OF(sights); i++)
-        cr_expect(strstr(trace, sights[i]) != NULL, "200 storms never show \"%s\"", sights[i]);
-    free(trace);
+        cr_expect(is_seen[i], "1,000 storms never show \"%s\"", sights[i]);
 }

@@ -197,6 +197,7 @@ struct weather {
     int failed_op;
     int repeat; /* a poll goes back to records that it had delivered */
     int lost_commit;
+    int overtaking;     /* the operator stops retries while one is being decided */
     enum mishap outage; /* befalls every request until `outage_until_ms` */
     int64_t outage_until_ms;
     int64_t ledger_down_until_ms;
@@ -360,6 +361,7 @@ enum plan decide_plan(struct world *world, struct order *payment, struct instruc
 /* operator.c: commands, one at a time, each a few transactions with the workers' in between. */
 void operator_start(struct world *world, const char *name, int run);
 void operator_act(struct world *world);
+void operator_stop_retries(struct world *world);
 /* Lifts pauses, releases what is held, and settles what the workers cannot. */
 void operator_tidy(struct world *world);
 
