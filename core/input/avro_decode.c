@@ -10,6 +10,9 @@
  * stand for any amount of JSON. What is made is therefore counted, roughly in bytes of it. */
 enum {
     WEIGHT_MAX = 1024 * 1024,
+    /* A short record gets less, so that a flood of them is refused as fast as it comes. */
+    WEIGHT_OF_ANY_RECORD = 32 * 1024,
+    WEIGHT_PER_BYTE = 512,
     VALUE_WEIGHT = 8,
     DECIMAL_WEIGHT = 64,
 };
@@ -19,6 +22,7 @@ struct decoder {
     const uint8_t *at;
     const uint8_t *end;
     size_t weight;
+    size_t weight_max;
     int depth;
     int depth_max;
     const char *field; /* the last one entered */
@@ -41,7 +45,8 @@ static bool fail_invalid(struct decoder *decoder)
 static bool weigh(struct decoder *decoder, size_t weight)
 {
     decoder->weight += weight;
-    return decoder->weight <= WEIGHT_MAX || fail(decoder, "too_large", "holds too many values");
+    return decoder->weight <= decoder->weight_max ||
+           fail(decoder, "too_large", "holds too many values");
 }
 
 static bool take(struct decoder *decoder, int64_t length, const uint8_t **bytes)
@@ -258,7 +263,13 @@ static json_t *read_value(struct decoder *decoder, const struct avro_type *type)
 json_t *avro_decode(const struct avro_schema *schema, const void *bytes, size_t length,
                     int depth_max, struct refusal *refusal)
 {
-    struct decoder decoder = {bytes, bytes, (const uint8_t *)bytes + length, .depth_max = depth_max,
+    int64_t weight_max =
+        min_i64(WEIGHT_OF_ANY_RECORD + WEIGHT_PER_BYTE * (int64_t)length, WEIGHT_MAX);
+    struct decoder decoder = {bytes,
+                              bytes,
+                              (const uint8_t *)bytes + length,
+                              .weight_max = (size_t)weight_max,
+                              .depth_max = depth_max,
                               .refusal = refusal};
     json_t *value = read_value(&decoder, avro_schema_root(schema));
     if (!value || decoder.at == decoder.end)

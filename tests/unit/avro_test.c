@@ -88,7 +88,7 @@ Test(avro, a_schema_that_cannot_be_followed_is_refused)
         "[['null']]",
         "{'type':'array'}",
         "{'type':'record','fields':[]}",
-        RECORD("{'type':'int'}"),
+        (RECORD("{'type':'int'}")),
         "{'type':'fixed','name':'F','size':-1}",
         "{'type':'enum','name':'E','symbols':[1]}",
     };
