@@ -55,7 +55,7 @@ def backlog(count: int, encode: Callable[[str], bytes]) -> Iterator[workload.Bac
         config = {"enable.idempotence": True, "queue.buffering.max.messages": 0}
         producer = Producer({"bootstrap.servers": rig.brokers(), **config})
         for number in range(count):
-            key, command = workload.command_line(number).split()
+            key, command = workload.command_line(number, False).split()
             producer.produce(topic, encode(command), key)
         rig.expect("the number of unpublished records", producer.flush(rig.PATIENCE_S), 0)
         yield workload.Backlog(topic, range(count))
