@@ -19,6 +19,7 @@ const char *file_note_code(enum note note)
         [NOTE_SHEET] = "sheet",
         [NOTE_CONTROL_TOTAL] = "control_total",
         [WARNING_STATUS] = "ignored_status",
+        [WARNING_TYPES] = "mixed_types",
         [WARNING_MINIMUM] = "below_minimum",
         [WARNING_DECIMALS] = "third_decimal",
         [WARNING_RESEMBLANCE] = "like_recent_run",

@@ -3,6 +3,7 @@
 
 #include "core/base/buffer.h"
 #include "core/base/text_table.h"
+#include "core/input/type_survey.h"
 #include "core/payment/command.h"
 
 /* In the order in which they are shown. */
@@ -10,6 +11,7 @@ enum note {
     NOTE_SHEET,
     NOTE_CONTROL_TOTAL,
     WARNING_STATUS, /* the first of the warnings */
+    WARNING_TYPES,
     WARNING_MINIMUM,
     WARNING_DECIMALS,
     WARNING_RESEMBLANCE,
@@ -23,6 +25,7 @@ struct file_notes {
     int64_t left_out;      /* rows, by --where */
     struct buffer ignored; /* the names that stand for no field, with commas between */
     struct text_table ignored_names;
+    struct type_survey types;
     struct file_note {
         char *text; /* about the first case; NULL without one */
         int64_t count;

@@ -176,6 +176,9 @@ bool file_reader_finish(struct file_reader *reader, struct error *error)
     if ((!reader->has_begun && !begin(reader, error)) ||
         !(reader->workbook ? read_workbook : finish_text)(reader, error))
         return false;
+    struct error warning;
+    if (type_survey_warns(&reader->options.notes->types, &warning))
+        file_notes_add(reader->options.notes, WARNING_TYPES, "%s", warning.message);
     if (reader->rows.count == 0 && reader->options.notes->left_out > 0)
         return error_set(error,
                          "--where leaves out all %" PRId64 " of its rows; a value must match "

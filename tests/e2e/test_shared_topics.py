@@ -30,6 +30,8 @@ def test_only_the_chosen_type_of_event_is_planned_charged_and_audited(make_world
     world.publish([{"data": command("untyped")}, {"type": "audit", "payload": {}}, None])
 
     assert "--where type=VALUE" in world.run("plan", *IN_DATA, expect=3).stdout
+    lines = "\n".join(json.dumps(event(value["orderId"], value)) for value in sent)
+    assert "--where type=VALUE" in world.run("plan", "-", *IN_DATA, stdin=lines).stdout
     [(severity, message)] = findings(world, *IN_DATA)
     assert severity == "warning"
     assert "refund.requested" in message
