@@ -76,6 +76,7 @@ static bool resume_run(struct dialog *dialog)
     const struct run_pause *pause = facts_run_pause(&decider->facts, run, 0);
     if (!pause && decider->count == 0) {
         output_line("Run %s was not paused.", run);
+        dialog_show(dialog);
         return report_pauses(dialog);
     }
     bool is_canceled = pause && pause->canceled;

@@ -6,7 +6,7 @@ static const struct {
     const char *sql; /* lists the values */
     const char *lack;
 } kinds[] = {
-    [KNOWN_RUN] = {sql_known_runs, "the ledger has nothing of a run"},
+    [KNOWN_RUN] = {sql_known_runs, "the ledger has no payment of run"},
     [KNOWN_REASON] = {sql_known_reasons, "no payment has the reason"},
     [KNOWN_LETTER_CODE] = {sql_known_letter_codes, "no dead letter has the code"},
 };

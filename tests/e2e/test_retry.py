@@ -254,6 +254,9 @@ def test_a_mistyped_run_or_reason_gets_the_nearest(world):
     for words, nearest in (
         (("retry", "--all", "--only", "insufficent_funds"), "insufficient_funds"),
         (("retry", "--run", "2026-21"), "2026-12"),
+        (("resume", "--run", "2026-21"), "2026-12"),
+        (("reconcile", "--run", "2026-21"), "2026-12"),
+        (("pause", "--run", "2026-21"), "2026-12"),
         (("export", "--run", "2026_12"), "2026-12"),
         (("status", "--run", "202612"), "2026-12"),
         (("dead-letters", "list", "--only", code + "s"), code),

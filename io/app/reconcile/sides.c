@@ -8,6 +8,7 @@
 #include "generated/sql.h"
 #include "io/app/follow/booking.h"
 #include "io/app/recovery/rate_share.h"
+#include "io/ledger/nearest.h"
 #include "io/ledger/policy.h"
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
@@ -66,7 +67,8 @@ static bool find_start(PGconn *db, struct reconcile_scope scope, int64_t *from_s
         return true;
     PGresult *row = db_query(db, sql_sides_run_start, DB_PARAMS(scope.run_id), error);
     bool ok = row && (db_text(row, 0, 0) ||
-                      error_set(error, "the ledger has no payment of run \"%s\"", scope.run_id));
+                      (nearest_check(db, KNOWN_RUN, scope.run_id, error) == CHECK_PASSED &&
+                       error_set(error, "the ledger has no payment of run \"%s\"", scope.run_id)));
     if (ok)
         *from_s = db_integer(row, 0, 0) - STRIPE_MATCH_MARGIN_S;
     PQclear(row);
