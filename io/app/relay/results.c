@@ -57,6 +57,7 @@ static struct settings copy_settings(const struct settings *settings)
         .brokers = must_copy(settings->brokers),
         .kafka_properties = {must_alloc(count + 1, sizeof(char *)), count},
         .results_topic = must_copy(settings->results_topic),
+        .group = must_copy(settings->group),
         .database = must_copy(settings->database),
         .database_timeout_ms = settings->database_timeout_ms,
         .batch_size = settings->batch_size,
