@@ -5,7 +5,8 @@ from harness.paths import BUILD
 # Rare moments that the whole storms may lack.
 SIGHTS = [
     "is claimed already",
-    "claim is stale",
+    "is fenced out",
+    "is lost in a reconnect",
     "begin is stale",
     "has changed before its begin",
     "has changed before its record",

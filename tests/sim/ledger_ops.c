@@ -225,7 +225,8 @@ static struct order *find_unchanged(struct world *world, const struct entry *ent
     if (payment->row.version == entry->payment.version &&
         (!entry->payment.former_owner || outlasts_reconnect(world, &payment->row, entry)))
         return payment;
-    world_trace(world, "ledger: %s has changed before its %s", payment->id, statement);
+    world_trace(world, "ledger: %s %s before its %s", payment->id,
+                entry->payment.former_owner ? "is lost in a reconnect" : "has changed", statement);
     return NULL;
 }
 
@@ -323,6 +324,12 @@ static bool passes_fence(struct world *world, struct transaction *transaction)
     if (transaction->result->is_stale)
         world_trace(world, "ledger: w%d's %s is stale", session->worker->number,
                     (const char *[]){"lookup", "claim", "take", "begin"}[op->kind]);
+    for (size_t i = 0; transaction->result->is_stale && op->kind == OP_CLAIM && i < op->count;
+         i++) {
+        const struct command *command = op->entries[i]->payment.command;
+        if (op->entries[i]->step == STEP_CLAIM && !workload_find(world, command->id)->row.version)
+            world_trace(world, "ledger: %s is fenced out", command->id);
+    }
     return !transaction->result->is_stale;
 }
 

@@ -97,7 +97,7 @@ sql_mutant 'no version in a record' 'has changed before its record' sql/op_recor
     'p.version = r.version' true
 sql_mutant 'no version in a begin' 'has changed before its begin' sql/op_begin.sql \
     'p.version = b.version' true
-sql_mutant 'no fence of the facts' 'claim is stale' sql/op_claim.sql 'chargeonce.is_current()' true
+sql_mutant 'no fence of the facts' 'is fenced out' sql/op_claim.sql 'chargeonce.is_current()' true
 sql_mutant 'a claim overwrites' 'is claimed already' sql/op_claim.sql 'DO NOTHING' \
     'DO UPDATE SET owner = excluded.owner, version = payments.version + 1'
 sql_mutant 'no caps' '(cap_run)' sql/op_caps.sql 'chargeonce.is_current()' false
