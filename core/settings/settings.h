@@ -16,6 +16,8 @@ struct settings {
     struct text_list topics;
     const char *group;
     struct text_list kafka_properties; /* "name=value" */
+    const char *kafka_token_file;
+    const char *kafka_token_command;
     const char *results_topic;
 
     int format; /* enum command_format */
@@ -119,6 +121,9 @@ void setting_clear(const struct setting *setting, void *base);
 /* Stores every default of a table in a zeroed struct; frees every field. */
 void settings_fill_defaults(const struct setting *table, void *base);
 void settings_clear(const struct setting *table, void *base);
+
+/* A copy that owns its strings. Free it with settings_clear. */
+struct settings settings_copy(const struct settings *settings);
 
 /* "500ms", "80s", "5m", "23h", "7d", "1h30m", or "0". */
 MUST_USE bool duration_parse(const char *text, int64_t *duration_ms);

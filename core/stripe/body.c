@@ -439,7 +439,8 @@ void stripe_body_copy_text(char *to, size_t size, const char *from, size_t lengt
 /* Stars out what follows the prefix of an API key or a client secret. */
 static void hide_secrets(char *text)
 {
-    static const char *const prefixes[] = {"k_live_", "k_test_", "k_org_", "_secret_", "whsec_"};
+    static const char *const prefixes[] = {"k_live_", "k_test_",  "k_org_",
+                                           "rkcs_",   "_secret_", "whsec_"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
         for (char *at = strstr(text, prefixes[i]); at; at = strstr(at, prefixes[i])) {
             at += strlen(prefixes[i]);

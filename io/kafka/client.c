@@ -4,6 +4,7 @@
 #include <string.h>
 #include <syslog.h>
 
+#include "io/kafka/oauth.h"
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
 
@@ -88,12 +89,29 @@ static void explain_silence(rd_kafka_t *kafka, rd_kafka_resp_err_t code, struct 
     text_copy(cause, sizeof cause, *trouble.last ? trouble.last : rd_kafka_err2str(code));
     pthread_mutex_unlock(&trouble.lock);
     if (strstr(mechanism, "SCRAM") && strstr(cause, "SASL") && rd_kafka_version() < SCRAM_FIXED_IN)
-        error_format(error,
-                     "cannot log in to Kafka at %s: %s; against Kafka 4, SCRAM fails even with the "
-                     "right password before librdkafka 2.6.1, and this is %s",
-                     brokers, cause, rd_kafka_version_str());
+        error_format(
+            error,
+            "cannot log in to Kafka at %s: %s; against Kafka 4, SCRAM fails even with the "
+            "right password before librdkafka 2.6.1, and this is %s; use the container image, or "
+            "build with deploy/build-with-librdkafka.sh",
+            brokers, cause, rd_kafka_version_str());
+    else if (strstr(mechanism, "OAUTHBEARER") && strstr(cause, "SASL"))
+        error_format(
+            error, "cannot log in to Kafka at %s: %s; check the token's audience, issuer and scope",
+            brokers, cause);
     else
         error_format(error, "cannot reach Kafka at %s: %s; check --brokers and -X", brokers, cause);
+}
+
+static bool hears_broker(rd_kafka_t *kafka, int timeout_ms, struct error *error)
+{
+    const struct rd_kafka_metadata *metadata;
+    rd_kafka_resp_err_t code = rd_kafka_metadata(kafka, 0, NULL, &metadata, timeout_ms);
+    if (code)
+        explain_silence(kafka, code, error);
+    else
+        rd_kafka_metadata_destroy(metadata);
+    return !code;
 }
 
 static rd_kafka_t *connect_client(rd_kafka_conf_t *conf, enum kafka_role role, int timeout_ms,
@@ -107,14 +125,10 @@ static rd_kafka_t *connect_client(rd_kafka_conf_t *conf, enum kafka_role role, i
         error_format(error, "Kafka's settings are refused: %s; check -X", cause);
         return NULL;
     }
-    const struct rd_kafka_metadata *metadata;
-    rd_kafka_resp_err_t code = rd_kafka_metadata(kafka, 0, NULL, &metadata, timeout_ms);
-    if (code) {
-        explain_silence(kafka, code, error);
+    if (!oauth_start(kafka, error) || !hears_broker(kafka, timeout_ms, error)) {
         rd_kafka_destroy_flags(kafka, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
         return NULL;
     }
-    rd_kafka_metadata_destroy(metadata);
     if (type == RD_KAFKA_CONSUMER)
         rd_kafka_poll_set_consumer(kafka);
     return kafka;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "io/kafka/client.h"
+#include "io/kafka/oauth.h"
 
 enum {
     WORKER = 1 << KAFKA_WORKER,
@@ -112,7 +113,7 @@ static bool applies_to(enum kafka_role role, const char *name)
 }
 
 static bool apply_user_property(rd_kafka_conf_t *conf, enum kafka_role role, const char *property,
-                                struct error *error)
+                                json_t *oauth, struct error *error)
 {
     size_t length = strcspn(property, "= \t");
     const char *value = property + length + strspn(property + length, " \t");
@@ -120,17 +121,21 @@ static bool apply_user_property(rd_kafka_conf_t *conf, enum kafka_role role, con
         return error_set(error, "-X takes NAME=VALUE, such as security.protocol=ssl");
     value += strspn(value, " \t");
     char *name = must_format("%.*s", (int)length, property);
-    bool ok = check_unguarded(name, value, error) &&
-              (!applies_to(role, name) || set_property(conf, name, value, error));
+    if (oauth_takes(name))
+        json_object_set_new(oauth, name, json_string(value));
+    bool ok =
+        check_unguarded(name, value, error) &&
+        (oauth_takes(name) || !applies_to(role, name) || set_property(conf, name, value, error));
     free(name);
     return ok;
 }
 
 static bool apply_user_properties(rd_kafka_conf_t *conf, enum kafka_role role,
-                                  const struct text_list *properties, struct error *error)
+                                  const struct text_list *properties, json_t *oauth,
+                                  struct error *error)
 {
     for (size_t i = 0; i < properties->count; i++)
-        if (!apply_user_property(conf, role, properties->items[i], error))
+        if (!apply_user_property(conf, role, properties->items[i], oauth, error))
             return false;
     return true;
 }
@@ -138,7 +143,9 @@ static bool apply_user_properties(rd_kafka_conf_t *conf, enum kafka_role role,
 bool kafka_check_properties(const struct settings *settings, struct error *error)
 {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    bool ok = apply_user_properties(conf, KAFKA_WORKER, &settings->kafka_properties, error);
+    json_t *oauth = json_object();
+    bool ok = apply_user_properties(conf, KAFKA_WORKER, &settings->kafka_properties, oauth, error);
+    json_decref(oauth);
     rd_kafka_conf_destroy(conf);
     return ok;
 }
@@ -164,10 +171,14 @@ rd_kafka_conf_t *kafka_configure(const struct settings *settings, enum kafka_rol
     }
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     kafka_route_logs(conf);
-    if (apply_presets(conf, role, error) &&
-        set_property(conf, "bootstrap.servers", settings->brokers, error) &&
-        (role == KAFKA_PRODUCER || set_property(conf, "group.id", settings->group, error)) &&
-        apply_user_properties(conf, role, &settings->kafka_properties, error))
+    json_t *oauth = json_object();
+    bool ok = apply_presets(conf, role, error) &&
+              set_property(conf, "bootstrap.servers", settings->brokers, error) &&
+              (role == KAFKA_PRODUCER || set_property(conf, "group.id", settings->group, error)) &&
+              apply_user_properties(conf, role, &settings->kafka_properties, oauth, error) &&
+              oauth_configure(conf, settings, oauth, error);
+    json_decref(oauth);
+    if (ok)
         return conf;
     rd_kafka_conf_destroy(conf);
     return NULL;

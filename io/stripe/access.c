@@ -1,14 +1,13 @@
 /* The key, the URL and the shared options of io/stripe/client.h. */
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "io/stripe/client.h"
+#include "io/sys/url.h"
 
 enum {
     KEY_FILE_SIZE = 1024,
@@ -17,7 +16,8 @@ enum {
 
 static bool starts_like_key(const char *text)
 {
-    return strncmp(text, "sk_", 3) == 0 || strncmp(text, "rk_", 3) == 0;
+    return strncmp(text, "sk_", 3) == 0 || strncmp(text, "rk_", 3) == 0 ||
+           strncmp(text, "rkcs_", 5) == 0;
 }
 
 static bool read_key_file(const char *path, char text[KEY_FILE_SIZE], struct error *error)
@@ -52,9 +52,9 @@ static bool accept_key(struct stripe_access *access, const char *text, const cha
         return error_set(error, "%s holds a publishable key; use a secret or restricted one",
                          origin);
     if (!starts_like_key(text) || text[length + strspn(text + length, blanks)])
-        return error_set(error, "%s must hold only a Stripe key, which starts with sk_ or rk_",
-                         origin);
-    access->live = strncmp(text + 3, "test_", 5) != 0;
+        return error_set(
+            error, "%s must hold only a Stripe key, which starts with sk_, rk_ or rkcs_", origin);
+    access->live = strncmp(strchr(text, '_'), "_test_", 6) != 0;
     access->authorization = must_format("Authorization: Bearer %.*s", (int)length, text);
     return true;
 }
@@ -74,29 +74,14 @@ static bool load_key(struct stripe_access *access, const char *path, struct erro
     return ok;
 }
 
-static bool is_loopback(const char *host)
-{
-    struct in_addr address;
-    if (inet_pton(AF_INET, host, &address) == 1)
-        return ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET;
-    return strcasecmp(host, "localhost") == 0 || text_equal(host, "[::1]");
-}
-
 static bool accept_url(struct stripe_access *access, const char *url, struct error *error)
 {
-    bool plain = strncasecmp(url, "http://", 7) == 0;
-    CURLU *parts = curl_url();
-    char *host = NULL;
-    bool valid = (plain || strncasecmp(url, "https://", 8) == 0) && !strpbrk(url, "?#") &&
-                 curl_url_set(parts, CURLUPART_URL, url, CURLU_DISALLOW_USER) == CURLUE_OK &&
-                 curl_url_get(parts, CURLUPART_HOST, &host, 0) == CURLUE_OK;
-    access->loopback = valid && is_loopback(host);
-    curl_free(host);
-    curl_url_cleanup(parts);
-    if (!valid)
+    struct url_facts facts = url_examine(url);
+    access->loopback = facts.is_loopback;
+    if (!facts.is_valid || strpbrk(url, "?#"))
         return error_set(error, "--stripe-url must look like https://HOST or http://HOST:PORT, "
                                 "with no user or query");
-    if (plain && access->live && !access->loopback)
+    if (facts.is_plain && access->live && !access->loopback)
         return error_set(error, "a live key is not sent over plain HTTP to %s; use https://", url);
     size_t length = strlen(url);
     while (url[length - 1] == '/')

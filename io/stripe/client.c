@@ -17,6 +17,7 @@ enum {
     BACKOFF_FIRST_MS = 100,
     BACKOFF_LONGEST_MS = 4000,
     NAP_MS = 100,
+    KEY_HEADER_SIZE = 288,
     /* A turn that is taken so late does not put off the next. */
     OVERSLEEP_MS = 3,
 };
@@ -190,6 +191,30 @@ struct stripe_reply stripe_client_get(struct stripe_client *client, const char *
 {
     curl_easy_setopt(client->handle, CURLOPT_HTTPGET, 1L);
     return perform(client, path);
+}
+
+bool stripe_client_is_live(const struct stripe_client *client)
+{
+    return client->shared->access.live;
+}
+
+struct stripe_reply stripe_client_rehearse(struct stripe_client *client, const char *path,
+                                           const char *body, const char *key)
+{
+    INVARIANT(!stripe_client_is_live(client));
+    char line[KEY_HEADER_SIZE];
+    snprintf(line, sizeof line, "Idempotency-Key: %s", key);
+    struct curl_slist headers = {line, client->shared->headers};
+    curl_easy_setopt(client->handle, CURLOPT_HTTPHEADER, &headers);
+    curl_easy_setopt(client->handle, CURLOPT_POSTFIELDS, body);
+    struct stripe_reply reply = perform(client, path);
+    curl_easy_setopt(client->handle, CURLOPT_POSTFIELDS, "");
+    curl_easy_setopt(client->handle, CURLOPT_HTTPHEADER, client->shared->headers);
+    struct curl_header *mark = NULL;
+    reply.replayed = curl_easy_header(client->handle, "Idempotent-Replayed", 0, CURLH_HEADER, -1,
+                                      &mark) == CURLHE_OK &&
+                     text_equal(mark->value, "true");
+    return reply;
 }
 
 enum reply_kind stripe_client_read(struct stripe_client *client, const char *stripe_id,

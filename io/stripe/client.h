@@ -31,7 +31,7 @@ void stripe_access_free(struct stripe_access *access);
  * timeouts, and a reply of bounded size written to `body`. */
 CURL *stripe_access_handle(const struct stripe_access *access, struct buffer *body);
 
-/* Blocking calls, paced by --stripe-rate and retried a few times. It cannot move money. */
+/* Blocking calls, paced by --stripe-rate and retried a few times. It moves no real money. */
 struct stripe_client;
 struct stripe_client *stripe_client_create(const struct settings *settings, struct error *error);
 void stripe_client_destroy(struct stripe_client *client);
@@ -51,6 +51,12 @@ void stripe_client_hold_back(struct stripe_client *client, bool holds_back);
 
 /* The reply borrows from the client until its next call. Judge it with core/stripe/reply.h. */
 struct stripe_reply stripe_client_get(struct stripe_client *client, const char *path);
+
+bool stripe_client_is_live(const struct stripe_client *client);
+
+/* A POST under an idempotency key, for a test key only. The reply borrows likewise. */
+struct stripe_reply stripe_client_rehearse(struct stripe_client *client, const char *path,
+                                           const char *body, const char *key);
 
 /* A PaymentIntent or a Charge. */
 enum reply_kind stripe_client_read(struct stripe_client *client, const char *stripe_id,

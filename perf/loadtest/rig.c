@@ -110,6 +110,8 @@ static bool open_broker(struct rig *rig, const struct plan *plan, const struct s
     if (plan->brokers) {
         set(rig, "brokers", plan->brokers);
         set_list(rig, "kafka", tuning->kafka_properties);
+        set(rig, "kafka-token-file", tuning->kafka_token_file);
+        set(rig, "kafka-token-command", tuning->kafka_token_command);
         log_line(LEVEL_INFO, "trial_kafka", "creating the topic %s", rig->name);
         return broker_borrow(&rig->broker, &rig->settings, rig->name, rig->partitions, error);
     }

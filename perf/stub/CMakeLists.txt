@@ -11,6 +11,7 @@ pkg_check_modules(STUB_LIBRARIES REQUIRED IMPORTED_TARGET
 
 add_executable(chargeonce-stub
   api.c call.c cancel.c config.c control.c control_events.c control_insert.c control_money.c
+  create_customer.c
   create_payment.c create_refund.c creation.c disputes.c events.c form.c keys.c limits.c main.c
   options.c payments.c query.c read.c record.c refunds.c render.c routes.c scripts.c server.c
   step.c store.c timeline.c waits.c)

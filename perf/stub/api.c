@@ -50,7 +50,8 @@ static bool authorize(const struct stub *stub, struct call *call, enum scope sco
     g_autofree char *key = api_key_of(call);
     const struct access *access = g_hash_table_lookup(stub->access_by_api_key, key);
     if ((access && access->invalid) ||
-        !(g_str_has_prefix(key, "sk_") || g_str_has_prefix(key, "rk_")))
+        !(g_str_has_prefix(key, "sk_") || g_str_has_prefix(key, "rk_") ||
+          g_str_has_prefix(key, "rkcs_test_")))
         /* Like Stripe, it echoes part of the key, which a client must keep out of its logs. */
         return call_reject(call, 401, NULL, NULL, "Invalid API Key provided: %.8s****%s", key,
                            key + MAX(strlen(key), 4) - 4);

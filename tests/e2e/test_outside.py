@@ -3,21 +3,17 @@
 The slow tests install their mock with Go or npm on first use.
 """
 
-import http.client
 import os
 import subprocess
-import threading
-import typing
-from contextlib import closing, contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 import stripe
 from stripe import params
 
 from harness import command, commands, wait_until
+from harness.proxy import Request, proxy
 from harness.tls import free_port
 
 STRIPE_MOCK = "github.com/stripe/stripe-mock@v0.203.0"
@@ -31,64 +27,6 @@ OPTIONS = {
 }
 INTENT_OPTIONS = {"mandate": "mandate_7", "allowed_payment_method_types": ["sepa_debit"]}
 APIS = ["payment-intents", "charges"]
-
-
-class Request(typing.NamedTuple):
-    method: str
-    target: str
-    body: bytes
-    headers: dict
-
-    @property
-    def route(self):
-        """Such as "GET customers/ID"."""
-        _, _, collection, *rest = urlsplit(self.target).path.split("/")
-        return f"{self.method} {collection}{'/ID' * len(rest)}"
-
-    @property
-    def names(self):
-        form = self.body.decode() or urlsplit(self.target).query
-        return {name for name, _ in parse_qsl(form, strict_parsing=True)}
-
-    def send(self, url):
-        with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)) as connection:
-            connection.request(self.method, self.target, self.body or None, self.headers)
-            reply = connection.getresponse()
-            return reply.status, dict(reply.headers), reply.read()
-
-
-@contextmanager
-def proxy(world, answer):
-    """Points the world at a server that answers with answer(request); yields what it saw."""
-    exchanges = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            request = Request(self.command, self.path, body, dict(self.headers))
-            status, headers, reply = answer(request)
-            exchanges.append((request, status))
-            self.send_response(status)
-            for name, value in headers.items():
-                if name.lower() == "idempotent-replayed":
-                    self.send_header(name, value)
-            self.send_header("Content-Length", str(len(reply)))
-            self.end_headers()
-            self.wfile.write(reply)
-
-        def do_POST(self):
-            self.do_GET()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        world.configure(stripe_url=f"http://127.0.0.1:{server.server_port}")
-        try:
-            yield exchanges
-        finally:
-            server.shutdown()
 
 
 def every_kind_of_request(world, api):
@@ -231,6 +169,17 @@ def test_stripe_mock_accepts_every_request(world, stripe_mock, api):
     create = next(request for request in requests if request.method == "POST")
     misspelled = create._replace(body=create.body.replace(b"customer=", b"costumer="))
     assert misspelled.send(stripe_mock)[0] == 400
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("api", APIS)
+def test_stripe_mock_accepts_the_requests_of_the_sandbox_trials(world, stripe_mock, api):
+    with proxy(world, lambda request: request.send(world.stub.url)) as exchanges:
+        world.run("doctor", "--sandbox", "--stripe-api", api)
+    assert {"POST customers", "POST refunds", "GET events"} <= {r.route for r, _ in exchanges}
+    for request, _ in exchanges:
+        status, _, reply = request.send(stripe_mock)
+        assert status == 200, (request.target, reply)
 
 
 @pytest.mark.slow

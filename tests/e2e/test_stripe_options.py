@@ -77,7 +77,9 @@ def test_options_come_from_tables_json_lines_and_an_outbox_of_any_age(world, tmp
     world.sql(into + ") VALUES ('old', 'cus_old', 1000, 'usd')")
     world.run("relay", "--drain")
     world.run("relay", "--install")
-    world.sql(into + ", stripe_options) VALUES ('new', 'cus_new', 1000, 'usd', %s)", json.dumps(CARD))
+    world.sql(
+        into + ", stripe_options) VALUES ('new', 'cus_new', 1000, 'usd', %s)", json.dumps(CARD)
+    )
     world.run("relay", "--drain")
     world.drain()
 

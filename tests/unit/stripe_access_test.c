@@ -22,6 +22,8 @@ Test(stripe_access, a_live_key_goes_in_the_clear_only_to_loopback)
     cr_expect(allows("rk_live_1", "http://localhost"));
     cr_expect(allows("sk_live_1", "http://[::1]:8000"));
     cr_expect(allows("rk_test_1", "http://stub.invalid"));
+    cr_expect(allows("rkcs_test_1", "http://stub.invalid"));
+    cr_expect(not(allows("rkcs_live_test_1", "http://stub.invalid")));
     cr_expect(not(allows("sk_live_1", "http://stub.invalid")));
     cr_expect(not(allows("sk_1", "HTTP://stub.invalid")));
     cr_expect(not(allows("sk_live_1", "http://127.0.0.1.stub.invalid")));

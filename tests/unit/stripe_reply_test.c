@@ -175,6 +175,7 @@ Test(stripe_reply, a_message_carries_no_secret_and_no_unfit_byte)
         {SAYING("Declined.','advice_code':'do_not_try_again"),
          "Declined. (advice: do_not_try_again)"},
         {SAYING("No sk_live_51Ab, rk_test_x."), "No sk_live_****, rk_test_*."},
+        {SAYING("No rkcs_test_9Z."), "No rkcs_*******."},
         {SAYING("pi_1_secret_AbC d"), "pi_1_secret_*** d"},
         {SAYING("a\\u0000b\\r\\n\\u001bé"), "a?b   é"},
         {SAYING("caf\xE9"), "caf?"},

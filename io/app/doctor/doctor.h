@@ -43,3 +43,6 @@ void doctor_check_stripe(struct doctor *doctor);
 
 /* A part of that. It is silent when all is well, since charging does not depend on it. */
 void doctor_check_events(struct doctor *doctor, struct stripe_client *client);
+
+/* Unlike the checks, it makes a customer, charges and a refund, and so refuses a live key. */
+void doctor_try_sandbox(struct doctor *doctor);

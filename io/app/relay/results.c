@@ -50,30 +50,12 @@ static void *publish(void *pump)
     return NULL;
 }
 
-static struct settings copy_settings(const struct settings *settings)
-{
-    size_t count = settings->kafka_properties.count;
-    struct settings copy = {
-        .brokers = must_copy(settings->brokers),
-        .kafka_properties = {must_alloc(count + 1, sizeof(char *)), count},
-        .results_topic = must_copy(settings->results_topic),
-        .group = must_copy(settings->group),
-        .database = must_copy(settings->database),
-        .database_timeout_ms = settings->database_timeout_ms,
-        .batch_size = settings->batch_size,
-        .log_level = settings->log_level,
-    };
-    for (size_t i = 0; i < count; i++)
-        copy.kafka_properties.items[i] = must_copy(settings->kafka_properties.items[i]);
-    return copy;
-}
-
 struct results *results_start(const struct settings *settings)
 {
     if (!settings->results_topic)
         return NULL;
     struct results *results = must_alloc(1, sizeof *results);
-    results->settings = copy_settings(settings);
+    results->settings = settings_copy(settings);
     results->source = (struct pump_source){
         .name = "results",
         .database = results->settings.database,
