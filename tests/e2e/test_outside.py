@@ -185,10 +185,13 @@ def test_stripe_mock_accepts_the_requests_of_the_sandbox_trials(world, stripe_mo
 @pytest.mark.slow
 @pytest.mark.parametrize("api", APIS)
 def test_stripe_mocks_replies_are_read_as_outcomes(world, stripe_mock, api):
-    world.configure(stripe_url=stripe_mock, stripe_api=api)
+    world.configure(stripe_api=api)
     world.publish([command("order_1")])
 
-    world.drain()
+    # The mock's account may not charge.
+    urls = {"GET account": world.stub.url}
+    with proxy(world, lambda request: request.send(urls.get(request.route, stripe_mock))):
+        world.drain()
 
     # Its status is a fixture's, so only the id means anything.
     ((stripe_id,),) = world.sql("SELECT stripe_id FROM chargeonce.payments")
