@@ -24,6 +24,7 @@ struct export_options {
     const char *since;
     const char *until;
     bool never_received;
+    bool net;
     int format;
     bool json;
 };
@@ -38,6 +39,7 @@ static const struct setting export_flags[] = {
     {"until", SETTING_TEXT, AT(until), "TIME", .help = "Last changed before this."},
     {"never-received", SETTING_SWITCH, AT(never_received),
      .help = "What the files of --run list and the ledger lacks, instead."},
+    {"net", SETTING_SWITCH, AT(net), .help = "Add the refunded, disputed and net amounts."},
     {"format", SETTING_CHOICE, AT(format), "csv|jsonl", "csv", .help = "CSV or JSON Lines."},
     {"json", SETTING_SWITCH, AT(json), .help = "The same as --format jsonl."},
     {0},
@@ -46,6 +48,7 @@ static const struct setting export_flags[] = {
 struct exporter {
     bool json;
     bool to_terminal;
+    int columns;
     int64_t rows;
     struct buffer line;
 };
@@ -54,10 +57,13 @@ static void print_csv(struct exporter *exporter, const char *const *cells)
 {
     struct buffer *line = &exporter->line;
     buffer_clear(line);
-    for (int column = 0; column < EXPORT_COLUMN_COUNT; column++) {
+    for (int column = 0; column < exporter->columns; column++) {
         if (column > 0)
             buffer_add(line, ",", 1);
-        if (cells[column])
+        /* A net below zero is a number, and no formula. */
+        if (cells[column] && column >= EXPORT_COLUMN_NET_CENTS)
+            buffer_add_text(line, cells[column]);
+        else if (cells[column])
             csv_cell_add(line, cells[column]);
     }
     if (exporter->to_terminal)
@@ -66,11 +72,11 @@ static void print_csv(struct exporter *exporter, const char *const *cells)
         puts(line->data);
 }
 
-static void print_json(const char *const *cells)
+static void print_json(const struct exporter *exporter, const char *const *cells)
 {
     json_t *object = json_object();
-    for (int column = 0; column < EXPORT_COLUMN_COUNT; column++) {
-        bool number = column == EXPORT_COLUMN_CENTS || column == EXPORT_COLUMN_ATTEMPT;
+    for (int column = 0; column < exporter->columns; column++) {
+        bool number = export_column_is_integer(column);
         json_t *value = json_null();
         if (cells[column])
             value = number ? json_integer(strtoll(cells[column], NULL, 10))
@@ -84,7 +90,7 @@ static bool print_row(void *context, const char *const *cells, struct error *err
 {
     struct exporter *exporter = context;
     if (exporter->json)
-        print_json(cells);
+        print_json(exporter, cells);
     else
         print_csv(exporter, cells);
     exporter->rows++;
@@ -144,6 +150,7 @@ static bool stream(const struct cli_call *call, const struct export_filter *filt
     struct exporter exporter = {
         .json = options->json || options->format == EXPORT_JSONL,
         .to_terminal = isatty(STDOUT_FILENO),
+        .columns = export_column_count(filter),
     };
     if (!exporter.json)
         print_csv(&exporter, export_columns);
@@ -161,7 +168,8 @@ static enum exit_status export_payments(const struct cli_call *call)
 {
     struct error error;
     const struct export_options *options = call->options;
-    struct export_filter filter = {.run = options->run, .never_received = options->never_received};
+    struct export_filter filter = {
+        .run = options->run, .never_received = options->never_received, .net = options->net};
     enum exit_status status = EXIT_DONE;
     if (!read_filter(options, &filter, &error))
         status = cli_misuse("%s", error.message);

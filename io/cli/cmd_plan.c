@@ -1,19 +1,21 @@
 #include <stdlib.h>
 
 #include "core/input/file_reader.h"
+#include "io/app/billing/finish.h"
 #include "io/app/billing/forecast.h"
 #include "io/app/billing/remarks.h"
 #include "io/app/billing/source.h"
 #include "io/app/report/document.h"
 #include "io/cli/cli.h"
+#include "io/kafka/hidden.h"
 #include "io/ledger/ledger.h"
 #include "io/ledger/policy.h"
-#include "io/sys/clock.h"
 #include "io/sys/output.h"
 
 struct options {
     const char *run;
     int64_t top;
+    int64_t latency_ms;
     bool json;
 };
 
@@ -26,6 +28,8 @@ struct plan {
     struct forecast forecast;
     struct topic_reader backlog;
     struct file_notes notes;
+    enum latency_source latency_source;
+    struct hidden hidden;
 };
 
 /* A plan comes before the first run too, and must not create the ledger. */
@@ -46,7 +50,11 @@ static bool gather(struct plan *plan, struct error *error)
 {
     if (!open_ledger(plan, error) ||
         !policy_read_in_force(plan->db, plan->settings, &plan->policy, error) ||
+        !finish_prepare(&plan->forecast.pace, plan->db, plan->settings, &plan->policy,
+                        &plan->latency_source, error) ||
         !forecast_begin(&plan->forecast, plan->db, &plan->policy, plan->options->run, error))
+        return false;
+    if (!plan->path && !hidden_find(plan->settings, &plan->hidden, error))
         return false;
     struct preview *preview = preview_create(plan->db, plan->path ? PREVIEW_FILE : PREVIEW_TOPIC,
                                              forecast_add, &plan->forecast);
@@ -59,14 +67,12 @@ static bool gather(struct plan *plan, struct error *error)
 
 static int64_t count_requests(const struct plan *plan)
 {
-    return plan->forecast.to_charge.count + plan->forecast.customer_reads;
+    return plan->forecast.pace.charges + plan->forecast.pace.reads;
 }
 
-/* Negative when the rate is unlimited. */
 static int64_t duration_ms(const struct plan *plan)
 {
-    int64_t rate = plan->policy.stripe_rate;
-    return rate > 0 ? (count_requests(plan) * 1000 + rate - 1) / rate : -1;
+    return finish_duration_ms(&plan->forecast.pace, plan->latency_source);
 }
 
 static json_t *totals_to_json(const struct totals *totals)
@@ -96,6 +102,7 @@ static void print_json(const struct plan *plan)
         totals_to_json(&forecast->repeats), "conflicts", totals_to_json(&forecast->conflicts),
         "invalid", (json_int_t)forecast->invalid, "tombstones",
         (json_int_t)plan->backlog.tombstones);
+    json_object_set_new(report, "hidden_records", json_integer(plan->hidden.records));
     json_object_update_new(
         report,
         json_pack("{s:O, s:O, s:{s:I, s:O}, s:b, s:I, s:o?}", "problems", forecast->problems,
@@ -209,20 +216,16 @@ static void print_remarks(const struct plan *plan)
         output_line("Warning: %s.", warning.message);
     if (!plan->db)
         output_line("The database holds no ledger yet, so nothing counts as paid.");
+    if (plan->hidden.records > 0)
+        output_line("Warning: %s.", plan->hidden.warning.message);
     if (plan->forecast.facts.is_paused)
         output_line("The workers are paused; `status` says why.");
     if (has_bad_commands(&plan->forecast))
         output_line(plan->path ? "`send` refuses a file with invalid or conflicting rows."
                                : "Invalid and conflicting records become dead letters.");
-    if (duration_ms(plan) < 0)
-        output_line("Requests to Stripe: %s, with no limit on their rate.",
-                    output_count(count_requests(plan)).text);
-    else
-        output_line("Requests to Stripe: %s, which take %s at %s a second and would end at %s.",
-                    output_count(count_requests(plan)).text,
-                    output_duration(duration_ms(plan)).text,
-                    output_count(plan->policy.stripe_rate).text,
-                    output_time(clock_unix_ms() + duration_ms(plan)).text);
+    char *finish = finish_describe(&plan->forecast.pace, plan->latency_source);
+    output_line("%s", finish);
+    free(finish);
 }
 
 static void print_text(const struct plan *plan)
@@ -251,6 +254,7 @@ static bool read_usage(struct plan *plan, struct error *error)
     const char *run = plan->options->run;
     if (run && !plan->path)
         return error_set(error, "--run names the run of a FILE; the backlog is planned as a whole");
+    plan->forecast.pace.latency_ms = plan->options->latency_ms;
     plan->forecast.top = (size_t)plan->options->top;
     return !run || file_reader_check_run(run, error);
 }
@@ -269,7 +273,8 @@ static enum exit_status run_plan(const struct cli_call *call)
     bool gathered = gather(&plan, &error);
     if (gathered)
         (plan.options->json ? print_json : print_text)(&plan);
-    enum exit_status status = needs_attention(&plan.forecast) ? EXIT_ATTENTION : EXIT_DONE;
+    enum exit_status status =
+        needs_attention(&plan.forecast) || plan.hidden.records > 0 ? EXIT_ATTENTION : EXIT_DONE;
     topic_reader_free(&plan.backlog);
     forecast_free(&plan.forecast);
     file_notes_free(&plan.notes);
@@ -282,6 +287,8 @@ static const struct setting option_table[] = {
      .help = "The run that the file would be sent under."},
     {"top", SETTING_NUMBER, offsetof(struct options, top), "N", "5", 1, 10000,
      "How many of the largest, the alike and the bad to list."},
+    {"latency", SETTING_DURATION, offsetof(struct options, latency_ms), "TIME", NULL, 1, 600000,
+     "How long a call to Stripe takes. Without it, what workers last measured, or else 500ms."},
     {"json", SETTING_SWITCH, offsetof(struct options, json), .help = "Print JSON."},
     {0},
 };

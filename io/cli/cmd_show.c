@@ -14,6 +14,17 @@ static const struct setting show_flags[] = {
     {0},
 };
 
+static void add_net_rows(struct table *table, const json_t *payment)
+{
+    static const char *const amounts[][2] = {
+        {"Refunded", "refunded"}, {"Disputed", "disputed"}, {"Net", "net"}};
+    for (size_t i = 0; i < COUNT_OF(amounts); i++)
+        TABLE_ROW(table, amounts[i][0],
+                  output_money(document_integer(payment, amounts[i][1]),
+                               document_text(payment, "currency"))
+                      .text);
+}
+
 static void print_fields(const json_t *payment)
 {
     static const char *const fields[][2] = {
@@ -29,6 +40,8 @@ static void print_fields(const json_t *payment)
         {"Idempotency key", "idempotency_key"},
         {"Last sent", "last_sent_at"},
         {"Next turn", "due_at"},
+        {"Collection", "collection"},
+        {"Next retry", "next_retry_at"},
     };
     const char *currency = document_text(payment, "currency");
     struct table table = {.align = "ll"};
@@ -37,6 +50,8 @@ static void print_fields(const json_t *payment)
     TABLE_ROW(&table, "Amount",
               currency ? output_money(document_integer(payment, "amount"), currency).text
                        : "no command yet");
+    if (currency && document_length(payment, "reversals") > 0)
+        add_net_rows(&table, payment);
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         if (document_text(payment, fields[i][1]))
             TABLE_ROW(&table, fields[i][0], document_text(payment, fields[i][1]));
@@ -72,6 +87,10 @@ static const struct section {
      "llrllll",
      {"History", "State", "Attempt", "Stripe id", "Reason", "By", "Note"},
      {"at", "state", "attempt", "stripe_id", "reason", "actor", "note"}},
+    {"reversals",
+     "lllrlll",
+     {"Afterwards", "Kind", "Stripe id", "Amount", "Status", "Reason", "Respond by"},
+     {"at", "kind", "stripe_id", "amount", "status", "reason", "respond_by"}},
     {"decisions",
      "lllrll",
      {"Decision", "Action", "On", "Payments", "By", "Note"},
@@ -98,7 +117,10 @@ static void print_section(const json_t *payment, const struct section *section)
         const char *cells[COLUMNS_MAX];
         for (size_t column = 0; column < columns; column++) {
             json_t *cell = json_object_get(row, section->members[column]);
-            numbers[column] = output_count(json_integer_value(cell));
+            numbers[column] =
+                text_equal(section->members[column], "amount")
+                    ? output_money(json_integer_value(cell), document_text(row, "currency"))
+                    : output_count(json_integer_value(cell));
             cells[column] = json_is_integer(cell) ? numbers[column].text : json_string_value(cell);
         }
         table_add_row(&table, cells, columns);

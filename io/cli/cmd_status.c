@@ -44,23 +44,25 @@ static void print(const struct status_options *options, json_t *status)
 /* Without an expected total, a run also looks closed between two batches. */
 static bool has_ended(const json_t *status)
 {
-    return json_is_true(json_object_get(status, "closed")) &&
-           (json_is_object(json_object_get(status, "books")) ||
-            document_integer(status, "lag") == 0);
+    return document_flag(status, "closed") && (json_is_object(json_object_get(status, "books")) ||
+                                               document_integer(status, "lag") == 0);
 }
 
-static enum exit_status report(PGconn *db, const struct cli_call *call, bool *ended)
+static enum exit_status report(PGconn *db, const struct cli_call *call, bool is_first, bool *ended)
 {
     const struct status_options *options = call->options;
     struct error error;
     json_t *status = status_read(db, call->settings, options->run, &error);
-    if (!status || (options->html && !status_write_page(db, status, options->html, &error))) {
+    bool writes_page = options->html && status_is_whole(status);
+    if (!status || (writes_page && !status_write_page(db, status, options->html, &error))) {
         json_decref(status);
         return cli_fail(&error);
     }
+    if (status_is_whole(status) && document_integer(status, "payments") == 0 && is_first)
+        mistyped_remark(db, KNOWN_RUN, options->run);
     print(options, status);
     *ended = has_ended(status);
-    bool attention = json_is_true(json_object_get(status, "attention"));
+    bool attention = document_flag(status, "attention");
     json_decref(status);
     return attention ? EXIT_ATTENTION : EXIT_DONE;
 }
@@ -72,11 +74,10 @@ static enum exit_status status(const struct cli_call *call)
     PGconn *db = ledger_join(call->settings, &error);
     if (!db)
         return cli_fail(&error);
-    mistyped_remark(db, KNOWN_RUN, options->run);
     enum exit_status result;
-    for (bool ended = false;;) {
+    for (bool is_first = true, ended = false;; is_first = false) {
         int64_t started_ms = clock_steady_ms();
-        result = report(db, call, &ended);
+        result = report(db, call, is_first, &ended);
         if (!options->watch || ended || result == EXIT_FAILED || fflush(stdout) != 0)
             break;
         /* On a large ledger, the workers keep most of the database's time. */
@@ -91,8 +92,9 @@ const struct cli_command cmd_status = {
     .group = CLI_LOOK,
     .summary = "Count payments and money by state; close a run's books.",
     .description =
-        "Exits 3 when something needs a person: a pause, a payment that is held or unknown, a dead "
-        "letter or a mismatch. With --run it exits 3 until the books are closed: nothing is open, "
+        "The first line says whether charging is going on. Exits 3 when something needs a person: "
+        "stuck work, a pause, a payment that is held or unknown, a dead letter, a mismatch or a "
+        "dispute to answer. With --run it exits 3 until the books are closed: nothing is open, "
         "missing or unexpected.",
     .options = status_flags,
     .options_size = sizeof(struct status_options),

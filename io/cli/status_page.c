@@ -35,7 +35,8 @@ static void add_outcomes(struct buffer *page, const json_t *status)
     }
     double missing = (double)status_books_count(status, "never_received");
     if (missing > 0)
-        bars[count++] = (struct html_bar){"never received", missing, .tone = TONE_PLAIN};
+        bars[count++] =
+            (struct html_bar){status_missing_label(status), missing, .tone = TONE_PLAIN};
     html_heading(page, "Outcomes");
     if (count > 0)
         html_bar_chart(page, "Payments by state", bars, count);
@@ -100,12 +101,17 @@ bool status_write_page(PGconn *db, const json_t *status, const char *path, struc
     html_begin(&page, title, subtitle);
     free(title);
     free(subtitle);
+    status_explain_charging(status, (struct status_reader){add_notice, &page});
     status_explain(status, (struct status_reader){add_notice, &page});
     add_outcomes(&page, status);
+    add_section(&page, "After refunds and disputes", status_money_table(status));
+    add_section(&page, "Disputes that await a response", status_disputes_table(status));
     add_section(&page, "Against the expected total", status_books_table(status));
     if (document_integer(status, "payments") > 0)
         add_progress(&page, status, progress);
     add_section(&page, "Reasons", status_reasons_table(status));
+    add_section(&page, NULL, status_messages_table(status));
+    add_section(&page, "Payments that failed at first", status_collection_table(status));
     add_activity(&page, status);
     json_decref(progress);
     return html_write(&page, path, error);

@@ -1,6 +1,5 @@
 #include "io/cli/status_view.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 
 char *status_title(const json_t *status)
@@ -33,10 +32,16 @@ static void add_state_rows(struct table *table, const char *name, const json_t *
         TABLE_ROW(table, name, output_count(without_terms).text, "no command yet");
 }
 
-struct table status_states_table(const json_t *status)
+static struct table table_of(const char *heading)
 {
     struct table table = {.align = "lrr"};
-    TABLE_ROW(&table, "State", "Payments", "Amount");
+    TABLE_ROW(&table, heading, "Payments", "Amount");
+    return table;
+}
+
+struct table status_states_table(const json_t *status)
+{
+    struct table table = table_of("State");
     const char *name;
     json_t *state;
     json_object_foreach (json_object_get(status, "states"), name, state)
@@ -44,9 +49,78 @@ struct table status_states_table(const json_t *status)
     return table;
 }
 
+struct table status_money_table(const json_t *status)
+{
+    struct table table = {.align = "lrrrr"};
+    const json_t *refunded = json_object_get(json_object_get(status, "refunded"), "amounts");
+    const json_t *disputed = json_object_get(json_object_get(status, "disputed"), "amounts");
+    TABLE_ROW(&table, "Currency", "Charged", "Refunded", "Disputed", "Net");
+    if (json_object_size(refunded) + json_object_size(disputed) == 0)
+        return table;
+    const char *currency;
+    json_t *amount;
+    json_object_foreach (json_object_get(json_object_get(status, "net"), "amounts"), currency,
+                         amount) {
+        int64_t net = json_integer_value(amount);
+        int64_t refunds = document_integer(refunded, currency);
+        int64_t disputes = document_integer(disputed, currency);
+        TABLE_ROW(&table, output_currency(currency).text,
+                  output_amount(net + refunds + disputes, currency).text,
+                  output_amount(refunds, currency).text, output_amount(disputes, currency).text,
+                  output_amount(net, currency).text);
+    }
+    return table;
+}
+
+struct table status_disputes_table(const json_t *status)
+{
+    struct table table = {.align = "lllrl"};
+    TABLE_ROW(&table, "Respond by", "Dispute", "Payment", "Amount", "Reason");
+    size_t i;
+    json_t *row;
+    json_array_foreach (json_object_get(json_object_get(status, "disputes_to_answer"), "next"), i,
+                        row)
+        TABLE_ROW(
+            &table, document_text(row, "respond_by"), document_text(row, "stripe_id"),
+            document_text(row, "payment_id"),
+            output_money(document_integer(row, "amount"), document_text(row, "currency")).text,
+            document_text(row, "reason"));
+    return table;
+}
+
+struct table status_collection_table(const json_t *status)
+{
+    static const char *const stages[][2] = {
+        {"scheduled", "retry scheduled"},
+        {"retrying", "being retried"},
+        {"waiting_for_customer", "waiting for the customer"},
+        {"given_up", "given up"},
+        {"not_scheduled", "no retry planned"},
+        {"recovered", "recovered by retries"},
+        {"closed", "closed"},
+    };
+    struct table table = table_of("Collection");
+    for (size_t i = 0; i < COUNT_OF(stages); i++)
+        add_state_rows(&table, stages[i][1],
+                       json_object_get(json_object_get(status, "collection"), stages[i][0]));
+    return table;
+}
+
+const char *status_missing_label(const json_t *status)
+{
+    int64_t unread = document_integer(status, "not_yet_read");
+    if (status_books_count(status, "never_received") == 0)
+        return "never received";
+    if (json_is_null(json_object_get(status, "not_yet_read")))
+        return "not received so far";
+    return unread > 0 ? "not yet read" : "never received";
+}
+
 struct table status_books_table(const json_t *status)
 {
-    static const struct {
+    char missing[40];
+    snprintf(missing, sizeof missing, "+ %s", status_missing_label(status));
+    const struct {
         const char *line;
         const char *label;
         bool always;
@@ -55,10 +129,9 @@ struct table status_books_table(const json_t *status)
         {"unexpected", "+ not expected", false},
         {"received", "= in the states above", true},
         {"elsewhere", "+ recorded outside this run", false},
-        {"never_received", "+ never received", true},
+        {"never_received", missing, true},
     };
-    struct table table = {.align = "lrr"};
-    TABLE_ROW(&table, "Books", "Payments", "Amount");
+    struct table table = table_of("Books");
     const char *currency;
     json_t *lines;
     json_object_foreach (json_object_get(status, "books"), currency, lines) {
@@ -88,6 +161,22 @@ struct table status_reasons_table(const json_t *status)
     return table;
 }
 
+struct table status_messages_table(const json_t *status)
+{
+    struct table table = {.align = "lrl"};
+    TABLE_ROW(&table, "Reason", "Payments", "Stripe's message");
+    size_t i;
+    size_t j;
+    json_t *row;
+    json_t *message;
+    json_array_foreach (json_object_get(status, "reasons"), i, row)
+        json_array_foreach (json_object_get(row, "messages"), j, message)
+            TABLE_ROW(&table, document_text(row, "reason"),
+                      output_count(document_integer(message, "count")).text,
+                      document_text(message, "text"));
+    return table;
+}
+
 static void add_count_row(struct table *table, const char *label, int64_t count, const char *unit)
 {
     char *text = must_format("%s%s", output_count(count).text, unit);
@@ -110,6 +199,8 @@ struct table status_activity_table(const json_t *status)
     if (document_integer(status, "seconds_left") > 0)
         TABLE_ROW(&table, "Time left",
                   output_duration(1000 * document_integer(status, "seconds_left")).text);
+    if (document_text(status, "next_retry_at"))
+        TABLE_ROW(&table, "Next retry", document_text(status, "next_retry_at"));
     if (!document_text(status, "run")) {
         add_count_row(&table, "Duplicates", document_integer(status, "duplicates"), " skipped");
         add_count_row(&table, "Tombstones", document_integer(status, "tombstones"), " skipped");
@@ -117,108 +208,6 @@ struct table status_activity_table(const json_t *status)
             add_count_row(&table, "Left out", document_integer(status, "left_out"), " by --where");
     }
     return table;
-}
-
-PRINTF_LIKE(3, 4)
-static void tell(struct status_reader reader, enum html_tone tone, const char *format, ...)
-{
-    char sentence[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(sentence, sizeof sentence, format, arguments);
-    va_end(arguments);
-    reader.tell(reader.context, tone, sentence);
-}
-
-static void tell_count(struct status_reader reader, enum html_tone tone, const char *label,
-                       int64_t count, const char *advice)
-{
-    if (count > 0)
-        tell(reader, tone, "%s: %s. %s", label, output_count(count).text, advice);
-}
-
-static void explain_verdict(const json_t *status, struct status_reader reader)
-{
-    bool has_books = json_is_object(json_object_get(status, "books"));
-    bool attention = json_is_true(json_object_get(status, "attention"));
-    if (!document_text(status, "run")) {
-        if (!attention)
-            tell(reader, TONE_GOOD, "Nothing needs a person.");
-    } else if (!has_books && document_integer(status, "payments") == 0) {
-        tell(reader, TONE_WARN, "The ledger has no payment and no expected total for this run.");
-    } else if (attention) {
-        tell(reader, TONE_WARN, "The books are not closed.");
-    } else if (has_books) {
-        tell(reader, TONE_GOOD, "The books are closed: every expected payment has an outcome.");
-    } else {
-        tell(reader, TONE_PLAIN,
-             "Nothing is open. The run has no expected total, so a missing payment would not "
-             "show; `send --run ID --expect` states one.");
-    }
-}
-
-static void explain_pauses(const json_t *status, struct status_reader reader)
-{
-    size_t i;
-    json_t *pause;
-    json_array_foreach (json_object_get(status, "pauses"), i, pause)
-        tell(reader, TONE_BAD, "Paused since %.19sZ (%s): %s", document_text(pause, "since"),
-             document_text(pause, "cause"), document_text(pause, "detail"));
-    json_array_foreach (json_object_get(status, "paused_runs"), i, pause) {
-        bool canceled = json_is_true(json_object_get(pause, "canceled"));
-        if (!canceled || document_text(status, "run"))
-            tell(reader, TONE_WARN, "Run %s is %s since %.19sZ.", document_text(pause, "run"),
-                 canceled ? "canceled" : "paused", document_text(pause, "since"));
-    }
-}
-
-static void explain_books(const json_t *status, struct status_reader reader)
-{
-    int64_t missing = status_books_count(status, "never_received");
-    int64_t extra = status_books_count(status, "unexpected");
-    bool flowing = document_integer(status, "lag") > 0;
-    tell_count(reader, flowing ? TONE_BUSY : TONE_BAD, "Never received", missing,
-               flowing ? "Kafka still holds unread records."
-                       : "`export --run ID --never-received` lists those of the run's files.");
-    tell_count(reader, TONE_BAD, "Not expected", extra,
-               "The run has payments beyond its files or its stated total.");
-    if (missing == 0 && extra == 0 &&
-        !(status_books_clear(status, "never_received") && status_books_clear(status, "unexpected")))
-        tell(reader, TONE_BAD, "The number of payments is as expected, but their total is not.");
-    int64_t open_elsewhere = document_integer(status, "open");
-    for (enum state state = STATE_HELD; state_is_open(state); state++)
-        open_elsewhere -= status_count(status, state);
-    tell_count(reader, TONE_WARN, "Open outside this run", open_elsewhere,
-               "The ledger had these ids before the run.");
-}
-
-void status_explain(const json_t *status, struct status_reader reader)
-{
-    bool of_run = document_text(status, "run") != NULL;
-    int64_t under_way = status_count(status, STATE_QUEUED) + status_count(status, STATE_SENDING);
-    explain_verdict(status, reader);
-    explain_pauses(status, reader);
-    tell_count(reader, TONE_BAD, "Mismatches with Stripe", document_integer(status, "mismatches"),
-               "See `reconcile`.");
-    tell_count(reader, TONE_BAD, "Unknown", status_count(status, STATE_UNKNOWN),
-               "Money may have moved. Workers keep asking Stripe; `resolve` decides by hand.");
-    tell_count(reader, TONE_WARN, "Held", status_count(status, STATE_HELD),
-               "They wait for `release` or `cancel`.");
-    tell_count(reader, TONE_WARN, "Dead letters", document_integer(status, "dead_letters"),
-               "See `dead-letters list`.");
-    if (of_run) {
-        explain_books(status, reader);
-        tell_count(reader, TONE_BUSY, "Under way", under_way, "They are queued or being sent.");
-        tell_count(reader, TONE_BUSY, "Processing", status_count(status, STATE_PROCESSING),
-                   "Stripe has not settled them yet.");
-        tell_count(reader, TONE_WARN, "Dead letters that name no run",
-                   document_integer(status, "dead_letters_without_run"),
-                   "Some may belong to this one; see `dead-letters list`.");
-    }
-    if (document_length(status, "workers") == 0 && under_way + document_integer(status, "lag") > 0)
-        tell(reader, TONE_WARN, "There is work and no worker; start `chargeonce run`.");
-    if (document_text(status, "lag_error"))
-        tell(reader, TONE_PLAIN, "No lag from Kafka: %s", document_text(status, "lag_error"));
 }
 
 static void print_sentence(void *context, enum html_tone tone, const char *sentence)
@@ -230,6 +219,9 @@ static void print_sentence(void *context, enum html_tone tone, const char *sente
 
 void status_print(const json_t *status)
 {
+    status_explain_charging(status, (struct status_reader){.tell = print_sentence});
+    if (!status_is_whole(status))
+        return;
     char *title = status_title(status);
     char *subtitle = status_subtitle(status);
     output_line("%s, %s", title, subtitle);
@@ -237,8 +229,12 @@ void status_print(const json_t *status)
     free(subtitle);
     if (document_integer(status, "payments") == 0)
         puts("\nNo payments yet.");
-    struct table tables[] = {status_states_table(status), status_books_table(status),
-                             status_reasons_table(status), status_activity_table(status)};
+    struct table tables[] = {
+        status_states_table(status),   status_money_table(status),
+        status_books_table(status),    status_reasons_table(status),
+        status_messages_table(status), status_collection_table(status),
+        status_disputes_table(status), status_activity_table(status),
+    };
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         table_print_section(&tables[i]);
     putchar('\n');

@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/kafka/client.h"
 #include "io/kafka/content.h"
+#include "io/kafka/retention.h"
 #include "io/sys/clock.h"
+#include "io/sys/log.h"
 
 enum {
     BYTES_UNDER_WAY_MAX = 16 << 20,
@@ -97,6 +98,14 @@ static rd_kafka_resp_err_t describe(rd_kafka_t *kafka, rd_kafka_topic_t *topic)
     code = metadata->topic_cnt == 1 ? metadata->topics[0].err : RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC;
     rd_kafka_metadata_destroy(metadata);
     return code;
+}
+
+void producer_warn_of_compaction(struct producer *producer, const char *topic)
+{
+    struct error ignored;
+    struct retention retention = {0};
+    if (retention_read(producer->kafka, topic, &retention, &ignored) && retention.compacts)
+        log_line(LEVEL_WARN, "topic_compacted", RETENTION_COMPACTED, topic);
 }
 
 bool producer_check_topic(struct producer *producer, const char *topic, struct error *error)

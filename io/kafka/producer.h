@@ -33,6 +33,9 @@ void producer_close(struct producer *producer);
 MUST_USE bool producer_check_topic(struct producer *producer, const char *topic,
                                    struct error *error);
 
+/* Logs a warning if the topic is compacted, and nothing if Kafka does not tell. */
+void producer_warn_of_compaction(struct producer *producer, const char *topic);
+
 /* Queues a message, waiting while too many are under way. False once any message since the last
  * flush is known to be undelivered; the caller may stop or go on, and the flush gives the cause.
  * On a topic of commands it gets RECORD_GROUP_HEADER, so that no --where loses it. */

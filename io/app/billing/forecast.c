@@ -118,7 +118,8 @@ static bool add_new(struct forecast *forecast, const struct previewed *previewed
     while (reason && !text_equal(reason, forecast_hold_name(hold)))
         hold++;
     count(reason ? &forecast->held[hold] : &forecast->to_charge, command);
-    forecast->customer_reads += !reason && !command->payment_method;
+    if (!reason)
+        pace_add(&forecast->pace, command->customer_id, !command->payment_method);
     note_largest(forecast, previewed);
     return note_lookalike(forecast, previewed, error);
 }
@@ -150,6 +151,7 @@ bool forecast_add(void *context, const struct previewed *previewed, struct error
 void forecast_free(struct forecast *forecast)
 {
     facts_free(&forecast->facts);
+    pace_free(&forecast->pace);
     spending_free(&forecast->spending);
     totals_free(&forecast->to_charge);
     for (size_t i = 0; i < COUNT_OF(forecast->held); i++)

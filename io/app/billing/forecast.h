@@ -5,6 +5,7 @@
 
 #include "core/base/totals.h"
 #include "core/payment/facts.h"
+#include "core/payment/pace.h"
 #include "io/app/billing/preview.h"
 #include "io/app/billing/spending.h"
 
@@ -29,7 +30,7 @@ struct forecast {
     int64_t invalid;
 
     int64_t commands;
-    int64_t customer_reads; /* payments to charge that name no payment method */
+    struct pace pace; /* of the payments to charge */
     int64_t lookalike_count;
 
     json_t *problems;   /* [{place, code, reason}] */

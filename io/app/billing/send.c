@@ -145,6 +145,7 @@ bool send_perform(struct send *send, struct error *error)
         if (!send->producer ||
             !producer_check_topic(send->producer, send->settings->topics.items[0], error))
             return false;
+        producer_warn_of_compaction(send->producer, send->settings->topics.items[0]);
     }
     send->expectation.db = send->db = ledger_open(send->settings, error);
     if (!send->db || !expectation_begin(&send->expectation, error))

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "io/app/doctor/doctor.h"
-#include "io/kafka/client.h"
+#include "io/kafka/retention.h"
 #include "io/sys/output.h"
 
 enum {
@@ -11,61 +11,6 @@ enum {
     HOUR_MS = 3600000,
     SHORTEST_RETENTION_H = 72, /* an outage over a weekend */
 };
-
-struct retention {
-    bool compacts;
-    int64_t time_ms; /* negative: no limit */
-    int64_t bytes;   /* likewise */
-};
-
-static struct retention retention_from(const rd_kafka_ConfigResource_t *resource)
-{
-    struct retention retention = {.time_ms = -1, .bytes = -1};
-    size_t count = 0;
-    const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(resource, &count);
-    for (size_t i = 0; i < count; i++) {
-        const char *name = rd_kafka_ConfigEntry_name(entries[i]);
-        const char *value = rd_kafka_ConfigEntry_value(entries[i]);
-        if (value && text_equal(name, "cleanup.policy"))
-            retention.compacts = strstr(value, "compact") != NULL;
-        else if (value && text_equal(name, "retention.ms"))
-            retention.time_ms = strtoll(value, NULL, 10);
-        else if (value && text_equal(name, "retention.bytes"))
-            retention.bytes = strtoll(value, NULL, 10);
-    }
-    return retention;
-}
-
-static bool take_retention(rd_kafka_event_t *event, struct retention *retention,
-                           struct error *error)
-{
-    if (rd_kafka_event_error(event))
-        return error_set(error, "%s", rd_kafka_event_error_string(event));
-    size_t count = 0;
-    const rd_kafka_ConfigResource_t **resources = rd_kafka_DescribeConfigs_result_resources(
-        rd_kafka_event_DescribeConfigs_result(event), &count);
-    rd_kafka_resp_err_t code =
-        count == 1 ? rd_kafka_ConfigResource_error(resources[0]) : RD_KAFKA_RESP_ERR__BAD_MSG;
-    if (code)
-        return error_set(error, "%s", rd_kafka_err2str(code));
-    *retention = retention_from(resources[0]);
-    return true;
-}
-
-static bool read_retention(rd_kafka_t *kafka, const char *topic, struct retention *retention,
-                           struct error *error)
-{
-    rd_kafka_ConfigResource_t *resource =
-        rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);
-    rd_kafka_queue_t *queue = rd_kafka_queue_new(kafka);
-    rd_kafka_DescribeConfigs(kafka, &resource, 1, NULL, queue);
-    rd_kafka_event_t *event = rd_kafka_queue_poll(queue, TIMEOUT_MS);
-    bool ok = event ? take_retention(event, retention, error) : error_set(error, "no answer");
-    rd_kafka_event_destroy(event);
-    rd_kafka_queue_destroy(queue);
-    rd_kafka_ConfigResource_destroy(resource);
-    return ok;
-}
 
 static void judge_retention(struct doctor *doctor, const char *topic, struct retention retention)
 {
@@ -91,7 +36,7 @@ static void check_cleanup(struct doctor *doctor, rd_kafka_t *kafka, const char *
 {
     struct error error;
     struct retention retention = {0};
-    if (!read_retention(kafka, topic, &retention, &error)) {
+    if (!retention_read(kafka, topic, &retention, &error)) {
         doctor_report(doctor, SEVERITY_WARNING, "retention",
                       "cannot read the configuration of %s: %s; allow DescribeConfigs on it", topic,
                       error.message);
@@ -99,10 +44,7 @@ static void check_cleanup(struct doctor *doctor, rd_kafka_t *kafka, const char *
     }
     judge_retention(doctor, topic, retention);
     if (retention.compacts)
-        doctor_report(doctor, SEVERITY_WARNING, "compaction",
-                      "%s is compacted, so a command can be replaced by a later one with its key "
-                      "before it is read; set cleanup.policy=delete",
-                      topic);
+        doctor_report(doctor, SEVERITY_WARNING, "compaction", RETENTION_COMPACTED, topic);
     else
         doctor_report(doctor, SEVERITY_OK, "compaction", "%s is not compacted", topic);
 }

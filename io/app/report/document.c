@@ -3,11 +3,14 @@
 json_t *document_query(PGconn *db, const char *sql, struct db_params params, struct error *error)
 {
     /* Compiling these statements would take longer than running them. */
-    if (!db_script(db, "BEGIN READ ONLY; SET LOCAL jit = off", error))
+    if (!db_script(db, "BEGIN READ ONLY; SET LOCAL jit = off; SET LOCAL lock_timeout = '3s'",
+                   error))
         return NULL;
     PGresult *result = db_query(db, sql, params, error);
-    if (!result)
+    if (!result) {
+        db_rollback(db);
         return NULL;
+    }
     const char *text = PQntuples(result) > 0 ? db_text(result, 0, 0) : NULL;
     json_error_t cause;
     json_t *document = text ? json_loads(text, 0, &cause) : json_null();
@@ -34,4 +37,9 @@ int64_t document_integer(const json_t *object, const char *name)
 size_t document_length(const json_t *object, const char *name)
 {
     return json_array_size(json_object_get(object, name));
+}
+
+bool document_flag(const json_t *object, const char *name)
+{
+    return json_is_true(json_object_get(object, name));
 }

@@ -5,10 +5,40 @@
 
 /* In the order of export.sql. */
 const char *const export_columns[] = {
-    "id",          "state",      "amount_cents", "amount_decimal", "currency", "customer_id",
-    "run_id",      "stripe_id",  "reason",       "detail",         "attempt",  "event_id",
-    "description", "created_at", "last_sent_at", "updated_at",
+    "id",
+    "state",
+    "amount_cents",
+    "amount_decimal",
+    "currency",
+    "customer_id",
+    "run_id",
+    "stripe_id",
+    "reason",
+    "detail",
+    "attempt",
+    "event_id",
+    "description",
+    "created_at",
+    "last_sent_at",
+    "updated_at",
+    "refunded_cents",
+    "disputed_cents",
+    "net_cents",
+    "refunded_decimal",
+    "disputed_decimal",
+    "net_decimal",
 };
+
+int export_column_count(const struct export_filter *filter)
+{
+    return filter->net ? EXPORT_COLUMN_COUNT : EXPORT_COLUMN_NET_CENTS;
+}
+
+bool export_column_is_integer(int column)
+{
+    return column == EXPORT_COLUMN_CENTS || column == EXPORT_COLUMN_ATTEMPT ||
+           (column >= EXPORT_COLUMN_NET_CENTS && column < EXPORT_COLUMN_NET_DECIMALS);
+}
 
 struct reader {
     PGconn *db;
@@ -28,13 +58,20 @@ static void cancel_query(PGconn *db)
 static bool visit_row(void *context, const PGresult *row, struct error *error)
 {
     const struct reader *reader = context;
-    const char *cells[EXPORT_COLUMN_COUNT];
-    char decimal[MONEY_TEXT_SIZE];
-    for (int column = 0; column < EXPORT_COLUMN_COUNT; column++)
+    static const int amounts[][2] = {
+        {EXPORT_COLUMN_CENTS, EXPORT_COLUMN_DECIMAL},
+        {EXPORT_COLUMN_NET_CENTS, EXPORT_COLUMN_NET_DECIMALS},
+        {EXPORT_COLUMN_NET_CENTS + 1, EXPORT_COLUMN_NET_DECIMALS + 1},
+        {EXPORT_COLUMN_NET_CENTS + 2, EXPORT_COLUMN_NET_DECIMALS + 2},
+    };
+    const char *cells[EXPORT_COLUMN_COUNT] = {0};
+    char decimals[COUNT_OF(amounts)][MONEY_TEXT_SIZE];
+    for (int column = 0; column < PQnfields(row); column++)
         cells[column] = db_text(row, 0, column);
-    if (cells[EXPORT_COLUMN_CENTS] && cells[EXPORT_COLUMN_CURRENCY])
-        cells[EXPORT_COLUMN_DECIMAL] = money_format(db_integer(row, 0, EXPORT_COLUMN_CENTS),
-                                                    cells[EXPORT_COLUMN_CURRENCY], decimal);
+    for (size_t i = 0; i < COUNT_OF(amounts); i++)
+        if (cells[amounts[i][0]] && cells[EXPORT_COLUMN_CURRENCY])
+            cells[amounts[i][1]] = money_format(db_integer(row, 0, amounts[i][0]),
+                                                cells[EXPORT_COLUMN_CURRENCY], decimals[i]);
     if (reader->visit(reader->context, cells, error))
         return true;
     cancel_query(reader->db);
@@ -52,10 +89,10 @@ bool export_visit(PGconn *db, const struct export_filter *filter, export_visitor
     for (enum state state = 0; (int)state < STATE_COUNT; state++)
         if (filter->states[state])
             db_array_add(&states, state_name(state));
-    bool ok =
-        db_stream(db, sql_export,
-                  DB_PARAMS(filter->run, db_array_text(&states), filter->since, filter->until),
-                  visit_row, &reader, error);
+    bool ok = db_stream(db, sql_export,
+                        DB_PARAMS(filter->run, db_array_text(&states), filter->since, filter->until,
+                                  db_flag(filter->net)),
+                        visit_row, &reader, error);
     buffer_free(&states);
     return ok;
 }

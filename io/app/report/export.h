@@ -9,7 +9,10 @@ enum {
     EXPORT_COLUMN_DECIMAL = 3,
     EXPORT_COLUMN_CURRENCY = 4,
     EXPORT_COLUMN_ATTEMPT = 10,
-    EXPORT_COLUMN_COUNT = 16,
+    /* From here on, only with `net`: three amounts in cents, then the same as decimals. */
+    EXPORT_COLUMN_NET_CENTS = 16,
+    EXPORT_COLUMN_NET_DECIMALS = 19,
+    EXPORT_COLUMN_COUNT = 22,
 };
 extern const char *const export_columns[EXPORT_COLUMN_COUNT];
 
@@ -20,7 +23,11 @@ struct export_filter {
     bool states[STATE_COUNT];
     char *since; /* ISO 8601 */
     char *until;
+    bool net; /* adds what came back; a change of that then counts for `since` and `until` */
 };
+
+int export_column_count(const struct export_filter *filter);
+bool export_column_is_integer(int column);
 
 /* A cell without a value is NULL. */
 typedef bool export_visitor(void *context, const char *const *cells, struct error *error);

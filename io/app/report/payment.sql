@@ -27,6 +27,14 @@ SELECT json_build_object(
     'created_at', chargeonce.utc_text(created_at), 'updated_at', chargeonce.utc_text(updated_at),
     'first_sent_at', chargeonce.utc_text(first_sent_at),
     'last_sent_at', chargeonce.utc_text(last_sent_at), 'due_at', chargeonce.utc_text(due_at),
+    'refunded', refunded, 'disputed', disputed, 'net', net,
+    'collection', stage, 'next_retry_at', chargeonce.utc_text(next_retry_at),
+    'reversals', (
+        SELECT coalesce(json_agg(r ORDER BY at, stripe_id), '[]')
+        FROM (SELECT chargeonce.utc_text(created_at) AS at, kind, stripe_id, paid_id, amount,
+                     currency, status, reason, takes_money, needs_response,
+                     chargeonce.utc_text(CASE WHEN needs_response THEN respond_by END) AS respond_by
+              FROM chargeonce.reversals WHERE payment_id = p.id) r),
     'history', (
         SELECT json_agg(h ORDER BY version)
         FROM (SELECT version, chargeonce.utc_text(at) AS at, state, attempt, stripe_id, request_id,
@@ -50,3 +58,5 @@ SELECT json_build_object(
         FROM (SELECT id AS dead_letter, chargeonce.utc_text(created_at) AS at, reason, closed_as
               FROM chargeonce.dead_letters WHERE payment_id = p.id) c))
 FROM payment p
+CROSS JOIN (SELECT refunded, disputed, net FROM chargeonce.net_amounts WHERE id = $1) amounts
+LEFT JOIN (SELECT stage, next_retry_at FROM chargeonce.collection WHERE id = $1) c ON true

@@ -4,10 +4,14 @@
 
 #include "core/payment/timing.h"
 #include "generated/sql.h"
-#include "io/kafka/client.h"
+#include "io/app/report/charging.h"
+#include "io/kafka/hidden.h"
+#include "io/ledger/policy.h"
 
 enum {
-    KAFKA_PATIENCE_MS = 2000
+    KAFKA_PATIENCE_MS = 2000,
+    /* Rows of a run's files among which its largest customers are looked for. */
+    SAMPLE_ROWS = 50000,
 };
 
 int64_t status_count(const json_t *status, enum state state)
@@ -53,8 +57,7 @@ static bool sum_lag(rd_kafka_t *kafka, const rd_kafka_topic_partition_list_t *co
 
 static bool read_group_lag(const struct settings *settings, int64_t *lag, struct error *error)
 {
-    rd_kafka_t *kafka = kafka_open_within(kafka_configure(settings, KAFKA_READER, error),
-                                          KAFKA_READER, KAFKA_PATIENCE_MS, error);
+    rd_kafka_t *kafka = hidden_open_observer(settings, KAFKA_PATIENCE_MS, error);
     rd_kafka_topic_partition_list_t *partitions =
         kafka ? kafka_partitions(kafka, &settings->topics, error) : NULL;
     bool ok = partitions && kafka_committed(kafka, partitions, error) &&
@@ -82,34 +85,104 @@ static void add_lag(json_t *status, const struct settings *settings)
         json_object_set_new(status, "lag_error", json_string(error.message));
 }
 
-static void add_time_left(json_t *status)
+static bool has_books(const json_t *status)
 {
-    int64_t unread = json_is_object(json_object_get(status, "books"))
-                         ? status_books_count(status, "never_received")
-                         : document_integer(status, "lag");
-    int64_t left = unread + status_count(status, STATE_QUEUED);
+    return json_is_object(json_object_get(status, "books"));
+}
+
+static int64_t count_under_way(const json_t *status)
+{
+    return status_count(status, STATE_QUEUED) + status_count(status, STATE_SENDING);
+}
+
+/* Of the payments that a run lacks, as many may be in Kafka as that holds unread. */
+static int64_t count_unread(const json_t *status)
+{
+    int64_t lag = document_integer(status, "lag");
+    return has_books(status) ? min_i64(lag, status_books_count(status, "never_received")) : lag;
+}
+
+static bool add_time_left(PGconn *db, json_t *status, const json_t *signs, struct error *error)
+{
+    /* The lag includes the payments that workers have in hand. */
+    int64_t left = has_books(status)
+                       ? status_books_count(status, "never_received") + count_under_way(status)
+                       : document_integer(status, "lag") + document_integer(signs, "unowned");
     double rate = json_number_value(json_object_get(status, "rate"));
-    bool moving = rate > 0 && left > 0 && document_length(status, "workers") > 0 &&
-                  document_length(status, "pauses") == 0;
+    const char *charging = document_text(json_object_get(status, "charging"), "state");
+    json_object_set_new(status, "seconds_left", json_null());
+    if (rate <= 0 || left == 0 || !text_equal(charging, "running"))
+        return true;
+    int64_t one_in = 1 + status_books_count(status, "expected") / SAMPLE_ROWS;
+    json_t *busiest =
+        document_query(db, sql_status_busiest,
+                       DB_PARAMS(document_text(status, "run"), db_number(one_in).text), error);
+    if (!busiest)
+        return false;
+    /* One customer's payments go one at a time, whatever the rate. */
+    double line_s =
+        (double)(json_integer_value(busiest) * document_integer(status, "latency_ms")) / 1000;
+    json_decref(busiest);
     json_object_set_new(status, "seconds_left",
-                        moving ? json_integer(llround(ceil((double)left / rate))) : json_null());
+                        json_integer(llround(ceil(fmax((double)left / rate, line_s)))));
+    return true;
+}
+
+static void add_difference(void *list, const struct policy_difference *difference)
+{
+    if (difference->has_effect)
+        json_array_append_new(list, json_pack("{s:s, s:s?, s:s, s:s}", "name", difference->key,
+                                              "policy", difference->policy, "workers",
+                                              difference->workers, "text", difference->text));
+}
+
+static bool add_differences(PGconn *db, json_t *status, struct error *error)
+{
+    json_t *list = json_array();
+    json_object_set_new(status, "differences", list);
+    return policy_find_differences(db, add_difference, list, error);
 }
 
 static bool is_closed(const json_t *status)
 {
-    bool exists = document_integer(status, "payments") > 0 ||
-                  json_is_object(json_object_get(status, "books"));
+    bool exists = document_integer(status, "payments") > 0 || has_books(status);
     return exists && document_integer(status, "open") == 0 &&
            document_integer(status, "dead_letters") == 0 &&
            document_integer(status, "mismatches") == 0 &&
+           document_length(status, "rejected_runs") == 0 &&
            status_books_clear(status, "never_received") && status_books_clear(status, "unexpected");
 }
 
 static bool needs_person(const json_t *status)
 {
-    return status_count(status, STATE_UNKNOWN) > 0 || status_count(status, STATE_HELD) > 0 ||
-           document_integer(status, "dead_letters") > 0 ||
-           document_integer(status, "mismatches") > 0 || document_length(status, "pauses") > 0;
+    bool is_stuck = document_flag(json_object_get(status, "charging"), "stuck");
+    if (document_integer(json_object_get(status, "disputes_to_answer"), "count") > 0)
+        return true;
+    /* Without an expected total, what is stuck may be this run's. */
+    if (document_text(status, "run"))
+        return !is_closed(status) || (is_stuck && !has_books(status));
+    return is_stuck || status_count(status, STATE_UNKNOWN) > 0 ||
+           status_count(status, STATE_HELD) > 0 || document_integer(status, "dead_letters") > 0 ||
+           document_integer(status, "mismatches") > 0 || document_length(status, "pauses") > 0 ||
+           document_length(status, "rejected_runs") > 0 ||
+           document_text(json_object_get(status, "events"), "gap_from");
+}
+
+/* NULL, with the error left as it is, unless a lock is in the way. */
+static json_t *read_lock(PGconn *db)
+{
+    struct error ignored;
+    json_t *lock = document_query(db, sql_status_locked, DB_NO_PARAMS, &ignored);
+    json_t *status = json_is_object(lock) ? json_pack("{s:o, s:b}", "charging",
+                                                      charging_locked_out(lock), "attention", true)
+                                          : NULL;
+    json_decref(lock);
+    return status;
+}
+
+bool status_is_whole(const json_t *status)
+{
+    return json_object_get(status, "states") != NULL;
 }
 
 json_t *status_read(PGconn *db, const struct settings *settings, const char *run,
@@ -118,12 +191,23 @@ json_t *status_read(PGconn *db, const struct settings *settings, const char *run
     json_t *status =
         document_query(db, sql_status, DB_PARAMS(run, db_number(WORKER_DEAD_MS).text), error);
     if (!status)
-        return NULL;
+        return read_lock(db);
+    const json_t *signs = json_object_get(status, "signs");
     add_lag(status, settings);
-    add_time_left(status);
+    json_object_set_new(status, "not_yet_read",
+                        has_books(status) && json_is_integer(json_object_get(status, "lag"))
+                            ? json_integer(count_unread(status))
+                            : json_null());
+    json_object_set_new(
+        status, "charging",
+        charging_judge(status, signs, count_under_way(status) + count_unread(status)));
+    if (!add_time_left(db, status, signs, error) || !add_differences(db, status, error)) {
+        json_decref(status);
+        return NULL;
+    }
+    json_object_del(status, "signs");
     json_object_set_new(status, "closed", run ? json_boolean(is_closed(status)) : json_null());
-    json_object_set_new(status, "attention",
-                        json_boolean(run ? !is_closed(status) : needs_person(status)));
+    json_object_set_new(status, "attention", json_boolean(needs_person(status)));
     return status;
 }
 

@@ -8,6 +8,10 @@
 json_t *status_read(PGconn *db, const struct settings *settings, const char *run,
                     struct error *error);
 
+/* False when a lock kept the ledger from being read: it then has only `charging` and `attention`.
+ */
+bool status_is_whole(const json_t *status);
+
 int64_t status_count(const json_t *status, enum state state);
 
 /* Payments on one line of the books, such as "never_received", in all currencies. */

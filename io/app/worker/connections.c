@@ -85,6 +85,7 @@ static void session_failed(struct worker *worker)
 static void session_opened(void *context)
 {
     struct worker *worker = context;
+    worker->trouble = session_trouble(worker->session_result);
     if (worker->session_result != SESSION_OPEN) {
         session_failed(worker);
         return;

@@ -68,6 +68,10 @@ void exposition_add_worker(struct buffer *text, const struct vitals *vitals,
     add(text, "gauge", "ledger_connected", vitals->connected, "1 while the worker has a session.");
     add(text, "gauge", "paused", status->paused, "1 while all workers are paused.");
     add(text, "gauge", "stalled", stalled, "1 while /healthz fails.");
+    describe(text, "gauge", "trouble", "1 for the cause that keeps this worker from charging.");
+    for (int each = TROUBLE_NONE + 1; each < TROUBLE_COUNT; each++)
+        buffer_format(text, "chargeonce_trouble{cause=\"%s\"} %d\n",
+                      trouble_name((enum trouble)each), (int)vitals->trouble == each);
     if (vitals->lag >= 0)
         add(text, "gauge", "lag_records", vitals->lag, "Unfinished records of its partitions.");
     add_latencies(text, latencies);
@@ -105,9 +109,27 @@ void exposition_add_ledger(struct buffer *text, const PGresult *gauges, const st
         {"oldest_unknown_age_seconds", "Time since the oldest of them was sent."},
         {"open_dead_letters", "Dead letters that are neither redriven nor dismissed."},
         {"open_mismatches", "Payments at Stripe that contradict the ledger."},
+        {"disputes_to_answer", "Disputes that await a response."},
+        {"events_missed", "1 while Stripe's events have a gap, or the key may not read them."},
     };
     for (size_t i = 0; i < COUNT_OF(plain); i++)
         add(text, "gauge", plain[i][0], gauge(gauges, plain[i][0], NULL), plain[i][1]);
     if (caps->count > 0)
         add_cap_use(text, gauges, caps);
+}
+
+void exposition_add_money(struct buffer *text, const PGresult *money)
+{
+    static const char *const amounts[][2] = {
+        {"refunded_amount", "Refunds of all payments, in the currency's smallest unit."},
+        {"disputed_amount", "What open or lost disputes and returned debits have taken."},
+        {"net_amount", "All that was charged, less refunds and disputes."},
+    };
+    for (size_t i = 0; i < COUNT_OF(amounts); i++) {
+        describe(text, "gauge", amounts[i][0], amounts[i][1]);
+        for (int row = 0; row < PQntuples(money); row++)
+            if (text_equal(db_text(money, row, 0), amounts[i][0]))
+                buffer_format(text, "chargeonce_%s{currency=\"%s\"} %s\n", amounts[i][0],
+                              db_text(money, row, 1), db_text(money, row, 2));
+    }
 }

@@ -23,6 +23,7 @@ struct vitals {
     bool connected; /* to the ledger */
     int64_t lag;    /* negative: not known */
     bool registry_down;
+    enum trouble trouble;
 };
 
 void exposition_add_worker(struct buffer *text, const struct vitals *vitals,
@@ -30,3 +31,6 @@ void exposition_add_worker(struct buffer *text, const struct vitals *vitals,
 
 /* `gauges` is the result of gauges.sql. */
 void exposition_add_ledger(struct buffer *text, const PGresult *gauges, const struct caps *caps);
+
+/* `money` is the result of gauges_money.sql. */
+void exposition_add_money(struct buffer *text, const PGresult *money);

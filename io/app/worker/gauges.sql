@@ -17,6 +17,11 @@ SELECT 'open_dead_letters', NULL, count(*) FROM chargeonce.dead_letters WHERE cl
 UNION ALL
 SELECT 'open_mismatches', NULL, count(*) FROM chargeonce.mismatches WHERE closed_at IS NULL
 UNION ALL
+SELECT 'disputes_to_answer', NULL, count(*) FROM chargeonce.reversals WHERE needs_response
+UNION ALL
+SELECT 'events_missed', NULL, (gap_from IS NOT NULL OR key_is_refused)::integer
+FROM chargeonce.follower
+UNION ALL
 SELECT cap, currency, max(amount)
 FROM (SELECT cap, currency, sum(amount)::bigint AS amount
       FROM (SELECT * FROM chargeonce.cap_usage

@@ -8,11 +8,14 @@
 
 #include "generated/sql.h"
 #include "io/ledger/wire.h"
+#include "io/sys/clock.h"
 #include "io/sys/log.h"
 #include "io/sys/task.h"
 
 enum {
     GAUGES_EVERY_MS = 2000,
+    /* The sums of money read every payment, so they rest this many times as long as they took. */
+    MONEY_REST_FACTOR = 200,
     /* One payment may hold its partition for this many timeouts, by its tries and its look-up. */
     STALL_TIMEOUTS = 10,
     STALL_MIN_MS = 10000,
@@ -31,12 +34,26 @@ struct metrics {
     bool stalled;
     PGresult *gauges; /* NULL while the ledger does not answer */
     int64_t gauges_at_ms;
+    PGresult *money; /* the latest that could be read */
 
     /* While the task runs, these are its own. */
     struct task task;
     PGconn *db;
     PGresult *fresh_gauges;
+    PGresult *fresh_money;
+    int64_t money_at_ms;
 };
+
+/* True also when it is not yet due. */
+static bool read_money(struct metrics *metrics, struct error *error)
+{
+    int64_t started_ms = clock_steady_ms();
+    if (started_ms < metrics->money_at_ms)
+        return true;
+    metrics->fresh_money = db_query(metrics->db, sql_gauges_money, DB_NO_PARAMS, error);
+    metrics->money_at_ms = started_ms + MONEY_REST_FACTOR * (clock_steady_ms() - started_ms);
+    return metrics->fresh_money != NULL;
+}
 
 static void read_gauges(void *context)
 {
@@ -47,7 +64,7 @@ static void read_gauges(void *context)
                                               metrics->settings->database_timeout_ms, &error);
     metrics->fresh_gauges =
         metrics->db ? db_query(metrics->db, sql_gauges, DB_NO_PARAMS, &error) : NULL;
-    if (metrics->fresh_gauges)
+    if (metrics->fresh_gauges && read_money(metrics, &error))
         return;
     log_line(wire_has_timed_out(metrics->db) ? LEVEL_WARN : LEVEL_DEBUG, "gauges_failed", "%s",
              error.message);
@@ -60,6 +77,11 @@ static void gauges_read(void *context)
     struct metrics *metrics = context;
     PQclear(metrics->gauges);
     metrics->gauges = metrics->fresh_gauges;
+    if (!metrics->fresh_money)
+        return;
+    PQclear(metrics->money);
+    metrics->money = metrics->fresh_money;
+    metrics->fresh_money = NULL;
 }
 
 /* A restart cures no outage and no pause, so these never count as a stall. */
@@ -112,6 +134,8 @@ static void serve_metrics(struct evhttp_request *request, void *context)
     exposition_add_worker(&text, &metrics->vitals, &metrics->latencies, metrics->stalled);
     if (metrics->gauges)
         exposition_add_ledger(&text, metrics->gauges, metrics->caps);
+    if (metrics->money)
+        exposition_add_money(&text, metrics->money);
     answer(request, true, text.data);
     buffer_free(&text);
 }
@@ -188,6 +212,7 @@ bool metrics_destroy(struct metrics *metrics)
     if (metrics->task.running)
         return false;
     PQclear(metrics->gauges);
+    PQclear(metrics->money);
     PQfinish(metrics->db);
     free(metrics);
     return true;

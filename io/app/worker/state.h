@@ -37,6 +37,7 @@ struct worker {
     bool has_run; /* a session was open once, so the settings are right */
     int failures; /* since the line last ran */
     int64_t connect_at_ms;
+    enum trouble trouble;   /* why the latest session did not open */
     struct error complaint; /* the last one logged */
 
     /* While the task runs, these are its own. */

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "core/payment/pace.h"
 #include "core/settings/policy_text.h"
 #include "io/app/worker/state.h"
 #include "io/sys/clock.h"
@@ -13,8 +14,6 @@
 
 enum {
     SPARE_FILES = 128,
-    /* Of a worker that follows the rate. */
-    CONCURRENCY_MAX = 1024,
     /* How long a worker with nothing in hand waits for its background task before it exits. */
     TASK_PATIENCE_MS = 3000,
 };
@@ -148,10 +147,13 @@ static int64_t turn(struct worker *worker)
     wake_at_ms = min_i64(
         wake_at_ms, schemas_tend(&worker->schemas, worker->base, awaited_schema(worker), now_ms));
     progress_update(&worker->progress, status, worker->user.lag, now_ms);
-    metrics_update(
-        worker->metrics,
-        &(struct vitals){*status, worker->lanes != NULL, worker->user.lag, worker->schemas.is_down},
-        now_ms);
+    /* A heartbeat that is itself stalled brings no news of that. */
+    enum trouble trouble = !worker->lanes           ? worker->trouble
+                           : status->ledger_stalled ? TROUBLE_DATABASE_STALLED
+                                                    : status->trouble;
+    metrics_update(worker->metrics,
+                   &(struct vitals){*status, worker->lanes != NULL, worker->user.lag, worker->schemas.is_down, trouble},
+                   now_ms);
     return has_more ? now_ms : wake_at_ms;
 }
 
