@@ -71,3 +71,24 @@ groups:
         annotations:
           summary: Stripe's rate limit is below the setting
           runbook: docs/monitoring.md#chargeoncethrottled
+      - alert: ChargeonceCannotCharge
+        expr: max by (cause) (chargeonce_trouble{cause!="stripe_down"}) == 1
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: The key, the account or the database keeps a worker from charging
+          runbook: docs/monitoring.md#chargeoncecannotcharge
+      - alert: ChargeonceDisputeToAnswer
+        expr: max(chargeonce_disputes_to_answer) > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: A dispute awaits a response
+          runbook: docs/monitoring.md#chargeoncedisputetoanswer
+      - alert: ChargeonceEventsMissed
+        expr: max(chargeonce_events_missed) == 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: Refunds and disputes may be missing from the books
+          runbook: docs/monitoring.md#chargeonceeventsmissed

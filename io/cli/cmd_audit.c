@@ -2,7 +2,9 @@
 #include "io/app/audit/evidence.h"
 #include "io/cli/cli.h"
 #include "io/cli/time_flag.h"
+#include "io/kafka/hidden.h"
 #include "io/sys/clock.h"
+#include "io/sys/log.h"
 #include "io/sys/output.h"
 
 struct options {
@@ -105,6 +107,8 @@ static void report_json(const struct audit_evidence *evidence, struct report *re
     audit_judge(evidence->audit, add_finding, report);
     json_object_set_new(report->object, verdicts[AUDIT_ONCE].key,
                         json_integer(report->counts[AUDIT_ONCE]));
+    if (evidence->hidden > 0)
+        json_object_set_new(report->object, "hidden_records", json_integer(evidence->hidden));
     output_json(report->object);
 }
 
@@ -125,11 +129,24 @@ static void report_tables(const struct audit_evidence *evidence, struct report *
         TABLE_ROW(&totals, "Unusable records", output_count(evidence->unusable).text);
     if (evidence->topic.left_out > 0)
         TABLE_ROW(&totals, "Left out by --where", output_count(evidence->topic.left_out).text);
+    if (evidence->hidden > 0)
+        TABLE_ROW(&totals, "Hidden by an open transaction", output_count(evidence->hidden).text);
     output_line("Commands: %s, from %s on. Payments at Stripe: %s.",
                 output_count(evidence->commands).text, output_time(evidence->first_ms).text,
                 output_count(evidence->payments).text);
     table_print(&totals, stdout);
     table_free(&totals);
+}
+
+static bool note_hidden(const struct settings *settings, int64_t *records, struct error *error)
+{
+    struct hidden hidden;
+    if (!hidden_find(settings, &hidden, error))
+        return false;
+    if (hidden.records > 0)
+        log_line(LEVEL_WARN, "open_transaction", "%s", hidden.warning.message);
+    *records = hidden.records;
+    return true;
 }
 
 static enum exit_status run_audit(const struct cli_call *call)
@@ -146,15 +163,18 @@ static enum exit_status run_audit(const struct cli_call *call)
         .window_s = options->window_ms / 1000,
     });
     struct report report = {0};
-    bool ok = audit_gather(&evidence, call->settings, options->metadata_key, &error);
+    bool ok = note_hidden(call->settings, &evidence.hidden, &error) &&
+              audit_gather(&evidence, call->settings, options->metadata_key, &error);
     if (ok)
         (options->json ? report_json : report_tables)(&evidence, &report);
     audit_destroy(evidence.audit);
-    if (!ok)
-        return cli_fail(&error);
+    if (!ok) {
+        enum exit_status failed = cli_fail(&error);
+        return evidence.hidden > 0 && evidence.commands == 0 ? EXIT_ATTENTION : failed;
+    }
     int64_t concerns = report.counts[AUDIT_TWICE] + report.counts[AUDIT_NEVER] +
                        report.counts[AUDIT_UNCLEAR] + evidence.unusable;
-    return concerns > 0 ? EXIT_ATTENTION : EXIT_DONE;
+    return concerns + evidence.hidden > 0 ? EXIT_ATTENTION : EXIT_DONE;
 }
 
 const struct cli_command cmd_audit = {

@@ -103,6 +103,12 @@ ALERTS = {
         "stripe_requests_total": "0+1000x60",
         "stripe_throttled_total": "0+5x20 200+100x40",
     },
+    "CannotCharge": {
+        'trouble{cause="key_refused"}': "0x20 1x40",
+        'trouble{cause="stripe_down"}': "1x60",
+    },
+    "DisputeToAnswer": {"disputes_to_answer": "0x20 1x40"},
+    "EventsMissed": {"events_missed": "0x20 1x40"},
 }
 
 
@@ -152,7 +158,7 @@ def test_a_real_prometheus_answers_every_query_of_the_dashboard(world):
 
     panels = json.loads(DASHBOARD.read_text())["panels"]
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
-    assert len(queries) == 12
+    assert len(queries) == 17
     for query in queries:
         wait_until(lambda q=query: answers(q.replace("$__rate_interval", "30s")), query)
     exposed = get(address, "/metrics")[1]

@@ -46,7 +46,7 @@ def test_a_drained_run_agrees_with_stripe(world):
     world.stub.script("refused", "decline")
     world.publish([*sent, sent[0]])
     world.run("migrate")
-    assert world.run("status", "--json").json()["lag"] == 23
+    assert world.run("status", "--json", expect=3).json()["lag"] == 23
     world.drain()
 
     world.assert_charged(sent[:-1])
@@ -78,10 +78,15 @@ def test_each_thing_that_needs_a_person_exits_3_and_is_named(ledger):
         assert sentence in ledger.run("status", expect=3).stdout
         ledger.sql(f"DELETE FROM chargeonce.{table}")
 
-    for state in ("queued", "processing", "declined", "rejected", "canceled"):
+    for state in ("processing", "declined", "rejected", "canceled"):
         insert_payment(ledger, state, state)
     insert(ledger, "dead_letters", **letter, closed_as="dismissed", closed_at="now")
-    assert "There is work and no worker" in ledger.run("status").stdout
+    assert "Nothing needs a person" in ledger.run("status").stdout
+    insert_payment(ledger, "queued", "queued")
+    text = ledger.run("status", expect=3).stdout
+    assert text.startswith("Charging is stopped since 20")
+    assert "There is work and no worker" in text
+    assert "Nothing needs a person" not in text
 
 
 def test_the_books_close_only_when_every_expected_payment_has_an_outcome(ledger):
@@ -188,7 +193,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(ledger, tmp_path):
     assert not {"script", "b", "link", "img"} & set(page.tags)
     assert not {"src", "href"} & page.attributes
     title = "Run " + HOSTILE.replace("\x1b", "\\x1b")
-    assert {title, "<b>no</b>", "1,234.56 USD", "never received"} <= set(page.texts)
+    assert {title, "<b>no</b>", "1,234.56 USD", "not received so far"} <= set(page.texts)
     assert "cannot write" in ledger.run("status", "--html", "no/page.html", expect=1).stderr
 
 

@@ -15,6 +15,7 @@ struct audit_evidence {
     int64_t unusable;
     int64_t undated;
     int64_t payments;
+    int64_t hidden; /* records behind an open transaction */
     int64_t tagged; /* payments with the metadata key */
     int64_t progress_at_ms;
 };
