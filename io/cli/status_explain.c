@@ -69,8 +69,8 @@ static void explain_books(const json_t *status, struct status_reader reader)
     int64_t unread = document_integer(status, "not_yet_read");
     tell_count(reader, TONE_BUSY, "Not yet read", unread, "Kafka holds unread records.");
     if (json_is_null(json_object_get(status, "not_yet_read")))
-        tell_count(reader, TONE_WARN, "Not received so far", missing,
-                   "Whether they wait in Kafka is not known; check --brokers.");
+        tell_count(reader, TONE_WARN, "Never received, or not yet read", missing,
+                   "Only Kafka can tell; check --brokers.");
     else
         tell_count(reader, TONE_BAD, "Never received", missing - unread,
                    "`export --run ID --never-received` lists those of the run's files.");

@@ -108,12 +108,7 @@ struct table status_collection_table(const json_t *status)
 
 const char *status_missing_label(const json_t *status)
 {
-    int64_t unread = document_integer(status, "not_yet_read");
-    if (status_books_count(status, "never_received") == 0)
-        return "never received";
-    if (json_is_null(json_object_get(status, "not_yet_read")))
-        return "not received so far";
-    return unread > 0 ? "not yet read" : "never received";
+    return document_integer(status, "not_yet_read") > 0 ? "not yet read" : "never received";
 }
 
 struct table status_books_table(const json_t *status)

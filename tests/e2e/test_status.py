@@ -193,7 +193,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(ledger, tmp_path):
     assert not {"script", "b", "link", "img"} & set(page.tags)
     assert not {"src", "href"} & page.attributes
     title = "Run " + HOSTILE.replace("\x1b", "\\x1b")
-    assert {title, "<b>no</b>", "1,234.56 USD", "not received so far"} <= set(page.texts)
+    assert {title, "<b>no</b>", "1,234.56 USD", "never received"} <= set(page.texts)
     assert "cannot write" in ledger.run("status", "--html", "no/page.html", expect=1).stderr
 
 

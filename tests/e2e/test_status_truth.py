@@ -168,6 +168,7 @@ def test_the_time_left_waits_for_a_busy_customer(world):
 def test_money_that_came_back_is_in_every_report(world, tmp_path):
     sent = [command(name, 1000, runId="r") for name in ("kept", "refunded", "disputed")]
     world.stub.script("poor", {"do": "decline", "decline_code": "insufficient_funds"})
+    world.run("migrate")
     world.run("policy", "set", "retry-after=1d", "--yes")
     world.publish([*sent, command("poor", 700, runId="r")])
     world.drain()

@@ -121,7 +121,8 @@ static bool add_time_left(PGconn *db, json_t *status, const json_t *signs, struc
         return false;
     /* One customer's payments go one at a time, whatever the rate. */
     double line_s =
-        (double)(json_integer_value(busiest) * document_integer(status, "latency_ms")) / 1000;
+        (double)(document_integer(busiest, "payments") * document_integer(status, "latency_ms")) /
+        1000;
     json_decref(busiest);
     json_object_set_new(status, "seconds_left",
                         json_integer(llround(ceil(fmax((double)left / rate, line_s)))));

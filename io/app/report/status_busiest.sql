@@ -14,4 +14,5 @@ WITH largest AS (
       AND coalesce((SELECT state IN ('queued', 'sending') AND need IS DISTINCT FROM 'parked'
                     FROM chargeonce.payments WHERE id = e.id), true)
 )
-SELECT to_json(max(count)) FROM (SELECT count(*) FROM waiting GROUP BY customer_id) lines
+SELECT json_build_object('payments', max(count))
+FROM (SELECT count(*) FROM waiting GROUP BY customer_id) lines

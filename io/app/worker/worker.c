@@ -152,7 +152,8 @@ static int64_t turn(struct worker *worker)
                            : status->ledger_stalled ? TROUBLE_DATABASE_STALLED
                                                     : status->trouble;
     metrics_update(worker->metrics,
-                   &(struct vitals){*status, worker->lanes != NULL, worker->user.lag, worker->schemas.is_down, trouble},
+                   &(struct vitals){*status, worker->lanes != NULL, worker->user.lag,
+                                    worker->schemas.is_down, trouble},
                    now_ms);
     return has_more ? now_ms : wake_at_ms;
 }
