@@ -7,6 +7,7 @@ enum trouble {
     TROUBLE_KEY_REFUSED,
     TROUBLE_ACCOUNT_DISABLED, /* Stripe does not let the account charge */
     TROUBLE_DATABASE_STALLED,
+    TROUBLE_REGISTRY_DOWN,
     TROUBLE_CANNOT_CONNECT, /* any other cause of having no session, such as Kafka */
 };
 enum {
@@ -21,6 +22,7 @@ static inline const char *trouble_name(enum trouble trouble)
         [TROUBLE_KEY_REFUSED] = "key_refused",
         [TROUBLE_ACCOUNT_DISABLED] = "account_disabled",
         [TROUBLE_DATABASE_STALLED] = "database_stalled",
+        [TROUBLE_REGISTRY_DOWN] = "registry_down",
         [TROUBLE_CANNOT_CONNECT] = "cannot_connect",
     };
     return names[trouble];

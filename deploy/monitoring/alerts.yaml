@@ -76,7 +76,7 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: The key, the account or the database keeps a worker from charging
+          summary: Something other than an outage of Stripe keeps a worker from charging
           runbook: docs/monitoring.md#chargeoncecannotcharge
       - alert: ChargeonceDisputeToAnswer
         expr: max(chargeonce_disputes_to_answer) > 0

@@ -110,6 +110,7 @@ def test_a_registry_in_trouble_stops_only_the_reading(world, registry):
     worker, address = watched_worker(world, "--registry-auth-file", secret)
     worker.wait_for_log("refuses our credentials")
     assert get(address, "/readyz") == (503, "waiting for the schema registry\n")
+    wait_until(lambda: "schema registry" in world.run("status", expect=(0, 3)).stdout)
     secret.write_text("\ufefffresh-token\r\n")
     world.wait_for_charges(20)
     registry.answering.clear()

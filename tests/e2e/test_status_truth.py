@@ -205,7 +205,7 @@ def test_money_that_came_back_is_in_every_report(world, tmp_path):
         "refunded": ("300", "7.00"),
     }
 
-    world.stub.dispute_status(world.stub.disputes()[0]["stripe_id"], "won")
+    world.stub.dispute_status(world.stub.disputes()[0]["id"], "won")
     world.run("sync")
     assert world.run("status", "--json").json()["net"] == usd(3, 2700)
     world.sql("UPDATE chargeonce.follower SET gap_from = '2020-01-01', gap_until = '2020-02-01'")

@@ -14,6 +14,8 @@ static const struct {
                                   "Stripe's dashboard says what is missing."},
     [TROUBLE_DATABASE_STALLED] = {"the database is stalled",
                                   "Look in pg_stat_activity for a session that holds locks."},
+    [TROUBLE_REGISTRY_DOWN] = {"the schema registry does not give a schema",
+                               "The workers' log says why; they go on by themselves once it does."},
     [TROUBLE_CANNOT_CONNECT] = {"a worker cannot connect", "Run `chargeonce doctor`."},
 };
 

@@ -23,6 +23,8 @@ static void start_op(void *context, struct ledger_op *op)
     struct worker *worker = context;
     if (op->kind == OP_BEAT)
         worker->user.lag = worker->consumer ? consumer_lag(worker->consumer) : -1;
+    if (op->kind == OP_BEAT && op->beat.trouble == TROUBLE_NONE && worker->schemas.is_down)
+        op->beat.trouble = TROUBLE_REGISTRY_DOWN;
     lanes_start(worker->lanes, op);
 }
 
@@ -148,9 +150,10 @@ static int64_t turn(struct worker *worker)
         wake_at_ms, schemas_tend(&worker->schemas, worker->base, awaited_schema(worker), now_ms));
     progress_update(&worker->progress, status, worker->user.lag, now_ms);
     /* A heartbeat that is itself stalled brings no news of that. */
-    enum trouble trouble = !worker->lanes           ? worker->trouble
-                           : status->ledger_stalled ? TROUBLE_DATABASE_STALLED
-                                                    : status->trouble;
+    enum trouble trouble = !worker->lanes            ? worker->trouble
+                           : status->ledger_stalled  ? TROUBLE_DATABASE_STALLED
+                           : worker->schemas.is_down ? TROUBLE_REGISTRY_DOWN
+                                                     : status->trouble;
     metrics_update(worker->metrics,
                    &(struct vitals){*status, worker->lanes != NULL, worker->user.lag,
                                     worker->schemas.is_down, trouble},
