@@ -103,7 +103,8 @@ sql_mutant 'a claim overwrites' 'is claimed already' sql/op_claim.sql 'DO NOTHIN
 sql_mutant 'no caps' '(cap_run)' sql/op_caps.sql 'chargeonce.is_current()' false
 sql_mutant 'a resend renews its window' 'is taken after a resend' sql/op_take.sql \
     'clock_timestamp() - key_sent_at' 'clock_timestamp() - last_sent_at'
-sql_mutant 'unset stops no retry' 'is unset before the retry' sql/selection_change.sql "NOT \$6" true
+sql_mutant 'unset stops no retry' 'is unset before the retry' sql/selection_change.sql \
+    'OR EXISTS (SELECT' 'OR true OR EXISTS (SELECT'
 
 echo "$caught of $((caught + missed)) mutants caught"
 ((missed == 0))
