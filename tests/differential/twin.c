@@ -282,6 +282,7 @@ static bool run(struct world *world, const struct transaction *transaction)
     case TX_CHANGE:
         return change(transaction, &decision);
     case TX_OPEN_MISMATCH:
+        INVARIANT(transaction->payment);
         return mismatch_open(db, id, transaction->payment->row.state, transaction->stripe_id,
                              &error);
     case TX_CLOSE_MISMATCH:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import command, commands, wait_until
+from harness import command, commands
 from harness.backup import dump
 from harness.faults import wait_for_held_calls, wait_for_states
 from harness.ledger import column, let_time_pass, state_of
@@ -129,6 +129,30 @@ def test_the_application_hears_of_a_retry_that_is_not_made_and_nobody_of_a_secre
     assert "no default payment method" in second["detail"]
     assert "--force" not in second["detail"]
     assert "_secret" not in str([values, dump(world), [(r.stdout, r.stderr) for r in runs]])
+
+
+def test_a_disputed_debit_keeps_the_schedule_off_its_mandate(world):
+    schedule(world, "1d")
+    customers = ("disputed", "returned", "card")
+    paid = [command(f"{name}_nov", 900, f"cus_{name}") for name in customers]
+    unpaid = [command(name, 1000, f"cus_{name}") for name in customers]
+    for name in customers:
+        world.stub.script(f"{name}_nov", "ok" if name == "card" else "processing")
+        world.stub.script(name, SOFT)
+    world.publish(paid + unpaid)
+    world.drain()
+    world.stub.settle()
+    world.stub.dispute("disputed_nov")
+    world.stub.dispute("card_nov")
+    world.stub.return_debit("returned_nov")
+    world.run("sync")
+    let_days_pass(world, 1)
+    world.drain(expect=(0, 3))
+
+    world.assert_charged([*paid, unpaid[2]])
+    assert stages(world) == {"card": "recovered"} | dict.fromkeys(
+        ("disputed", "returned"), "waiting_for_customer"
+    )
 
 
 def test_two_running_workers_make_each_retry_once(make_world):
