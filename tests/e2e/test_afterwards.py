@@ -248,6 +248,8 @@ def test_reconcile_books_the_week_when_events_cannot_be_had(week, trouble):
         trouble == "key",
     )
 
+    told = week.run("status", "--json", expect=(0, 3)).json()["events"]
+    assert (bool(told["gap_from"]), told["key_is_refused"]) == (trouble == "gap", trouble == "key")
     said = {f["check"]: f["detail"] for f in week.run("doctor", "--json", expect=3).json()}
     assert (
         "reconcile --record" in said["events-gap"] if trouble == "gap" else "events-gap" not in said

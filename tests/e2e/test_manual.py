@@ -87,10 +87,13 @@ def test_the_week_after(world):
     attention = finish_pasting(world, shell)
 
     world.assert_charged(run[1:])
-    assert {line.split()[0] for line in attention} <= {"status"}
-    assert "Booked 3 successful payments, 1 refund, 2 disputes." in shell.stdout
+    assert attention == ["status --run 2026-12"]
+    for block in blocks("docs/week-after.md"):
+        if block.language == "text":
+            assert set(block.text.splitlines()) <= set(shell.stdout.splitlines())
     assert "The ledger and Stripe agree." in shell.stdout
-    assert world.sql("SELECT sum(net) FROM chargeonce.net_amounts") == [(97 * 7999 - 2000,)]
+    with (world.directory / "december-results.csv").open() as results:
+        assert sum(int(row["net_cents"]) for row in csv.DictReader(results)) == 97 * 7999 - 2000
 
 
 def test_an_outage(world):
