@@ -1,11 +1,13 @@
 #include "tests/fuzz/checks.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include <jansson.h>
 
+#include "core/input/file_reader.h"
 #include "core/payment/key.h"
 #include "core/payment/money.h"
 #include "core/stripe/request.h"
@@ -24,12 +26,6 @@ static size_t count_of(const char *text, char wanted)
     for (; *text != '\0'; text++)
         count += *text == wanted;
     return count;
-}
-
-int make_scratch(struct error *error)
-{
-    (void)error;
-    return memfd_create("scratch", 0);
 }
 
 void check_text(const char *text, size_t size)
@@ -124,4 +120,52 @@ struct command *checked_parse(const struct command_rules *rules, const void *byt
     else
         check_refusal(refusal);
     return command;
+}
+
+static int make_scratch(struct error *error)
+{
+    (void)error;
+    return memfd_create("scratch", 0);
+}
+
+struct reading {
+    struct buffer rows;
+    int64_t line;
+};
+
+static bool note_row(void *context, const struct file_row *row, struct error *error)
+{
+    (void)error;
+    struct reading *reading = context;
+    INVARIANT(row->line > reading->line);
+    reading->line = row->line;
+    if (row->command)
+        check_command(row->command);
+    else
+        check_refusal(&row->refusal);
+    char *json = row->command ? command_to_json(row->command) : NULL;
+    buffer_format(&reading->rows, "%" PRId64 " %s\n", row->line, json ? json : row->refusal.code);
+    free(json);
+    free(row->command);
+    return true;
+}
+
+char *checked_read_file(const uint8_t *data, size_t size, size_t piece)
+{
+    static const struct command_rules rules = {.currency = "usd"};
+    struct reading reading = {0};
+    struct error error = {0};
+    struct file_notes notes = {0};
+    struct file_options options = {.make_scratch = make_scratch, .notes = &notes};
+    struct file_reader *reader = file_reader_create(&rules, &options, note_row, &reading);
+    bool read = true;
+    for (size_t at = 0; read && at < size; at += piece)
+        read = file_reader_feed(reader, data + at, size - at < piece ? size - at : piece, &error);
+    read = read && file_reader_finish(reader, &error);
+    file_reader_destroy(reader);
+    file_notes_free(&notes);
+    INVARIANT(read ? reading.line > 0 : error.message[0] != '\0');
+    if (!read)
+        buffer_free(&reading.rows);
+    return reading.rows.data;
 }

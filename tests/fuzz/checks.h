@@ -5,9 +5,6 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* A nameless file in memory, for a reader of workbooks. */
-int make_scratch(struct error *error);
-
 /* Terminated within `size` and valid UTF-8, so that PostgreSQL takes it as text. */
 void check_text(const char *text, size_t size);
 #define CHECK_TEXT(array) check_text(array, sizeof(array))
@@ -23,3 +20,7 @@ bool commands_equal(const struct command *a, const struct command *b);
 /* command_parse, with its result checked. */
 struct command *checked_parse(const struct command_rules *rules, const void *bytes, size_t length,
                               struct refusal *refusal);
+
+/* Feeds a file in pieces of that size, and checks its rows. Gives them as text to free, or NULL if
+ * the file is refused. */
+char *checked_read_file(const uint8_t *data, size_t size, size_t piece);
