@@ -18,7 +18,7 @@ struct cell cell_trim(const char *text, size_t length)
         length -= size;
         i = 0;
     }
-    return (struct cell){text, length, CELL_TEXT};
+    return (struct cell){.text = text, .length = length};
 }
 
 const struct cell *cell_at(const struct cell_row *row, size_t column)

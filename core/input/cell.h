@@ -22,6 +22,7 @@ struct cell {
     const char *text;
     size_t length;
     enum cell_kind kind;
+    const char *sign; /* of the currency that a number's format shows, or NULL */
 };
 
 /* A row that is not blank. */

@@ -30,7 +30,9 @@ bool control_total_is_row(const struct csv_header *header, const struct cell_row
 {
     const struct cell *id = cell_of(header, row, COLUMN_ORDER);
     id = id->length > 0 ? id : cell_of(header, row, COLUMN_EVENT);
-    return is_label(id->text) && cell_of(header, row, amount_column(header))->length > 0 &&
+    const struct cell *amount = cell_of(header, row, amount_column(header));
+    return is_label(id->text) &&
+           (amount->kind != CELL_TEXT || strpbrk(amount->text, "0123456789")) &&
            (csv_row_says_total(id->text) || is_label(cell_of(header, row, COLUMN_CUSTOMER)->text));
 }
 

@@ -239,6 +239,12 @@ static bool convert_amount(struct draft *draft, const struct command_rules *rule
     if (cell->length == 0)
         return true;
     const char *given = json_string_value(json_object_get(draft->fields, "currency"));
+    if (!given && cell->sign && money_sign_contradicts(cell->sign, rules->currency)) {
+        refusal_format(draft->refusal, "amount", "unreadable",
+                       "the amount is shown with %s, but --currency is %s; give the row a currency",
+                       cell->sign, rules->currency);
+        return blame(draft->row, place, draft->refusal);
+    }
     given = given ? given : rules->currency;
     char currency[4];
     int64_t amount = 1; /* with a bad currency, the row is refused for that */

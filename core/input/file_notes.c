@@ -37,6 +37,12 @@ void file_notes_add(struct file_notes *notes, enum note note, const char *format
     va_end(arguments);
 }
 
+void file_notes_drop(struct file_notes *notes, enum note note)
+{
+    free(notes->notes[note].text);
+    notes->notes[note] = (struct file_note){0};
+}
+
 void file_notes_ignore(struct file_notes *notes, const char *name)
 {
     size_t count = notes->ignored_names.count;

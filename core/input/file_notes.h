@@ -38,6 +38,8 @@ const char *file_note_code(enum note note);
 void file_notes_add(struct file_notes *notes, enum note note, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
+void file_notes_drop(struct file_notes *notes, enum note note);
+
 /* Lists the name once. */
 void file_notes_ignore(struct file_notes *notes, const char *name);
 

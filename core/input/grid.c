@@ -73,6 +73,7 @@ static bool refuse_early_total(struct grid *grid, struct error *error)
     struct file_row found = {.line = grid->total_at};
     grid->total_at = 0;
     grid->total.is_unknown = true;
+    file_notes_drop(grid->rows->notes, NOTE_CONTROL_TOTAL);
     refusal_format(&found.refusal, "row", "total",
                    "this is a row of totals, or lacks its id and customer, and more rows follow "
                    "it; remove it or fill it in");

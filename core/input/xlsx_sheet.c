@@ -106,25 +106,31 @@ static void show_shared(struct xlsx_part *part, struct sheet *sheet)
         part->has_failed = !xlsx_strings_get(strings, (size_t)index, &sheet->shown, part->error);
 }
 
-static enum cell_kind show(struct xlsx_part *part, struct sheet *sheet)
+static enum cell_kind show_other(struct xlsx_part *part, struct sheet *sheet)
 {
     const char *type = sheet->type;
-    const char *value = sheet->value.raw.data;
-    if (is_unsaved(sheet)) {
-        buffer_add_text(&sheet->shown, "=");
-        return CELL_UNSAVED;
-    }
-    if (!*value)
-        return CELL_TEXT;
-    if (!*type || strcmp(type, "n") == 0)
-        return xlsx_styles_show(&sheet->shared->styles, sheet->style, value, &sheet->shown);
     if (strcmp(type, "s") == 0)
         show_shared(part, sheet);
     else if (strcmp(type, "b") == 0)
-        buffer_add_text(&sheet->shown, strchr("0f", *value) ? "FALSE" : "TRUE");
+        buffer_add_text(&sheet->shown, strchr("0f", *sheet->value.raw.data) ? "FALSE" : "TRUE");
     else
         xlsx_text_take(&sheet->value, &sheet->shown);
     return strcmp(type, "e") == 0 ? CELL_ERROR : strcmp(type, "d") == 0 ? CELL_DATE : CELL_TEXT;
+}
+
+static struct cell show(struct xlsx_part *part, struct sheet *sheet)
+{
+    const char *value = sheet->value.raw.data;
+    if (is_unsaved(sheet))
+        return (struct cell){.text = "=", .length = 1, .kind = CELL_UNSAVED};
+    struct xlsx_style style = {.kind = CELL_TEXT};
+    buffer_clear(&sheet->shown);
+    if (*value && (!*sheet->type || strcmp(sheet->type, "n") == 0))
+        style = xlsx_styles_show(&sheet->shared->styles, sheet->style, value, &sheet->shown);
+    else if (*value)
+        style.kind = show_other(part, sheet);
+    struct cell trimmed = cell_trim(sheet->shown.data, sheet->shown.length);
+    return (struct cell){trimmed.text, trimmed.length, style.kind, style.sign};
 }
 
 static void add_cell(struct sheet *sheet, struct cell cell)
@@ -137,10 +143,7 @@ static void add_cell(struct sheet *sheet, struct cell cell)
 static void end_cell(struct xlsx_part *part, struct sheet *sheet)
 {
     sheet->in_cell = false;
-    buffer_clear(&sheet->shown);
-    enum cell_kind kind = show(part, sheet);
-    struct cell cell = cell_trim(sheet->shown.data, sheet->shown.length);
-    cell.kind = kind;
+    struct cell cell = show(part, sheet);
     if (cell.length == 0)
         return;
     if (sheet->column > XLSX_COLUMNS_MAX || sheet->texts.length + cell.length > COMMAND_BYTES_MAX) {

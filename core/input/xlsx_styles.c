@@ -7,6 +7,8 @@
 #include <strings.h>
 #include <time.h>
 
+#include "core/payment/money.h"
+
 enum {
     STYLES_MAX = 1 << 20, /* Excel stops at 65,490 */
     DAY_SECONDS = 86400,
@@ -44,10 +46,19 @@ static const char *end_of_token(const char *code)
     return end ? end : code;
 }
 
+/* In [$€-407], the $ only opens the bracket. */
+static const char *sign_in(const char *code)
+{
+    const char *sign = NULL;
+    for (; *code && !sign; code += strncmp(code, "[$", 2) == 0 ? 2 : 1)
+        sign = money_sign_at(code);
+    return sign;
+}
+
 /* Only the first section counts, which is that of positive numbers. */
 static struct xlsx_style described_by(const char *code)
 {
-    struct xlsx_style style = {.kind = CELL_NUMBER};
+    struct xlsx_style style = {.kind = CELL_NUMBER, .sign = sign_in(code)};
     size_t zeros = strspn(code, "0");
     if (!code[zeros] && zeros <= 2 * (size_t)CELL_DIGITS)
         style.digits = (int)zeros;
@@ -151,19 +162,19 @@ static void show_number(double number, int digits, struct buffer *to)
     to->data[to->length] = '\0';
 }
 
-enum cell_kind xlsx_styles_show(const struct xlsx_styles *styles, int64_t style, const char *value,
-                                struct buffer *to)
+struct xlsx_style xlsx_styles_show(const struct xlsx_styles *styles, int64_t style,
+                                   const char *value, struct buffer *to)
 {
     char *end;
     double number = strtod(value, &end);
     if (end == value || *end || strpbrk(value, "xX") || !isfinite(number)) {
         buffer_add_text(to, value);
-        return CELL_ERROR;
+        return (struct xlsx_style){.kind = CELL_ERROR};
     }
     struct xlsx_style found = style_at(&styles->of_cells, style, built_in(0));
     if (found.kind == CELL_DATE && number >= 0 && number < DAYS_MAX)
         show_date(styles, number, to);
     else
         show_number(number, found.digits, to);
-    return found.kind;
+    return found;
 }

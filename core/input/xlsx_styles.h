@@ -7,6 +7,7 @@
 
 struct xlsx_style {
     enum cell_kind kind;
+    const char *sign;
     int digits; /* a format such as 00000 fills a whole number with zeros to this many */
 };
 
@@ -25,5 +26,5 @@ void xlsx_styles_free(struct xlsx_styles *styles);
 
 /* Adds the text of a number cell to `to`, given its saved value and the number of its style.
  * A value that is no number is an error cell. */
-enum cell_kind xlsx_styles_show(const struct xlsx_styles *styles, int64_t style, const char *value,
-                                struct buffer *to);
+struct xlsx_style xlsx_styles_show(const struct xlsx_styles *styles, int64_t style,
+                                   const char *value, struct buffer *to);

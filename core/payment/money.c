@@ -97,23 +97,24 @@ static const char *skip_spaces(const char *text)
     return text;
 }
 
+static const struct {
+    const char *sign;
+    const char *currencies;
+} signs[] = {
+    {"$", "usd aud cad hkd mxn nzd sgd"},
+    {"€", "eur"},
+    {"£", "gbp"},
+    {"¥", "jpy cny"},
+    {"￥", "jpy cny"},
+    {"円", "jpy"},
+    {"₩", "krw"},
+    {"₫", "vnd"},
+    {"₹", "inr"},
+};
+
 /* Skips the currency's own code or sign. Another currency's stays, and is refused. */
 static const char *skip_sign(const char *text, const char *currency)
 {
-    static const struct {
-        const char *sign;
-        const char *currencies;
-    } signs[] = {
-        {"$", "usd aud cad hkd mxn nzd sgd"},
-        {"€", "eur"},
-        {"£", "gbp"},
-        {"¥", "jpy cny"},
-        {"￥", "jpy cny"},
-        {"円", "jpy"},
-        {"₩", "krw"},
-        {"₫", "vnd"},
-        {"₹", "inr"},
-    };
     text = skip_spaces(text);
     if (strlen(currency) == 3 && strncasecmp(text, currency, 3) == 0)
         return skip_spaces(text + 3);
@@ -123,6 +124,23 @@ static const char *skip_sign(const char *text, const char *currency)
             return skip_spaces(text + length);
     }
     return text;
+}
+
+const char *money_sign_at(const char *text)
+{
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (strncmp(text, signs[i].sign, strlen(signs[i].sign)) == 0)
+            return signs[i].sign;
+    return NULL;
+}
+
+/* Many more currencies are written with a $ than an amount may show. */
+bool money_sign_contradicts(const char *sign, const char *currency)
+{
+    bool has_sign = false;
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        has_sign |= is_among(currency, signs[i].currencies);
+    return *skip_sign(sign, currency) && (has_sign || strcmp(sign, "$") != 0);
 }
 
 /* A number as runs of digits. Each run but the first follows a mark: '.', ',' or, for any space or
@@ -212,6 +230,24 @@ static bool read_runs(const char *text, const char *currency, struct runs *runs,
     return true;
 }
 
+/* Writes "1.230E+01" as "12.30", if it has digits down to the currency's last decimal. */
+static bool expand_exponent(const char *text, struct decimals decimals, char plain[MONEY_TEXT_SIZE])
+{
+    if (!is_digit(text[0]) || text[1] != '.')
+        return false;
+    int length = (int)min_i64((int64_t)strspn(text + 2, DIGITS), MONEY_TEXT_SIZE / 2);
+    const char *exponent = text + 2 + length;
+    if (strncasecmp(exponent, "e+", 2) != 0 || strlen(exponent) != 4 ||
+        strspn(exponent + 2, DIGITS) != 2)
+        return false;
+    int shift = (exponent[2] - '0') * 10 + exponent[3] - '0';
+    if (length - shift < decimals.written)
+        return false;
+    snprintf(plain, MONEY_TEXT_SIZE, "%c%.*s.%.*s0", text[0], shift, text + 2, length - shift,
+             text + 2 + shift);
+    return true;
+}
+
 static bool parse_major(const char *text, const char *currency, bool point_is_decimal,
                         int64_t *amount, struct error *error)
 {
@@ -238,6 +274,9 @@ static bool parse_major(const char *text, const char *currency, bool point_is_de
 
 bool money_parse_major(const char *text, const char *currency, int64_t *amount, struct error *error)
 {
+    char plain[MONEY_TEXT_SIZE];
+    if (expand_exponent(text, decimals_of(currency), plain))
+        return money_parse_decimal(plain, currency, amount, error);
     return parse_major(text, currency, money_decimals(currency) == 3, amount, error);
 }
 

@@ -23,6 +23,10 @@ MUST_USE bool money_parse_major(const char *text, const char *currency, int64_t 
 MUST_USE bool money_parse_decimal(const char *text, const char *currency, int64_t *amount,
                                   struct error *error);
 
+/* The sign of a currency, such as "€", that the text starts with; or NULL. */
+const char *money_sign_at(const char *text);
+bool money_sign_contradicts(const char *sign, const char *currency);
+
 /* How many decimals people write. */
 int money_decimals(const char *currency);
 

@@ -65,9 +65,10 @@ def test_a_cell_that_would_take_a_guess_is_named(world):
         ([2026.1, "c", 5, "USD"], "cell A12: .*decimals"),
         (["h", "", 5, "USD"], "cell B13: customerId is empty"),
         (["i", "c", -5, "USD"], "cell C14: .*negative"),
+        (["j", "c", number(5, "money")], "cell C15: .*shown with €, but --currency is usd"),
     ]
     book = write_workbook(world.directory / "b.xlsx", {"S": [HEADER, *(row for row, _ in faults)]})
-    errors = world.run("send", book, expect=1).stderr.splitlines()
+    errors = world.run("send", book, "--currency", "usd", expect=1).stderr.splitlines()
     for n, (_, cause) in enumerate(faults):
         assert re.search(f"row {n + 2}: .*{cause}", errors[n])
     assert world.lag() == 0

@@ -11,12 +11,12 @@ static bool is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
-/* The digits without the zeros at either end. Free the result. */
+/* The digits without the zeros at either end, or an exponent. Free the result. */
 static char *significant_digits(const char *text)
 {
     char *digits = must_copy(text);
     size_t length = 0;
-    for (; *text != '\0'; text++) {
+    for (; *text != '\0' && *text != '+'; text++) {
         if (is_digit(*text) && (length > 0 || *text != '0'))
             digits[length++] = *text;
     }

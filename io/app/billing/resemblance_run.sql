@@ -16,17 +16,23 @@ WITH RECURSIVE runs (run_id, created_at) AS (
     SELECT customer_id, amount, currency, count(*) AS times
     FROM unnest($1::text[], $2::bigint[], $3::text[]) given (customer_id, amount, currency)
     GROUP BY 1, 2, 3
+), alike AS MATERIALIZED (
+    SELECT * FROM (
+        SELECT run_id, customer_id, amount, currency, NULL AS sent_id FROM chargeonce.payments
+        WHERE created_at > now() - interval '21 days'
+          AND state NOT IN ('declined', 'rejected', 'canceled')
+        UNION ALL
+        -- What this very `send` has noted so far does not count.
+        SELECT run_id, customer_id, amount, currency, id FROM chargeonce.expected_payments
+        WHERE xmin IS DISTINCT FROM pg_current_xact_id_if_assigned()::xid
+    ) every
+    WHERE run_id = ANY (ARRAY(SELECT run_id FROM recent))
+      -- IS TRUE makes this a look-up in a hash table, however few rows the statistics promise.
+      AND ((customer_id, amount, currency) IN (SELECT customer_id, amount, currency FROM terms))
+          IS TRUE
 ), matches AS (
-    SELECT run_id, terms.* FROM chargeonce.payments JOIN terms USING (customer_id, amount, currency)
-    WHERE run_id = ANY (ARRAY(SELECT run_id FROM recent))
-      AND created_at > now() - interval '21 days'
-      AND state NOT IN ('declined', 'rejected', 'canceled')
-    UNION
-    -- Published and not yet received. What this very `send` has noted so far does not count.
-    SELECT run_id, terms.*
-    FROM chargeonce.expected_payments e JOIN terms USING (customer_id, amount, currency)
-    WHERE run_id = ANY (ARRAY(SELECT run_id FROM recent))
-      AND e.xmin IS DISTINCT FROM pg_current_xact_id_if_assigned()::xid
-      AND NOT EXISTS (SELECT FROM chargeonce.payments WHERE id = e.id OFFSET 0)
+    SELECT DISTINCT run_id, customer_id, amount, currency FROM alike
+    WHERE NOT EXISTS (SELECT FROM chargeonce.payments WHERE id = sent_id OFFSET 0)
 )
-SELECT run_id, sum(times) FROM matches GROUP BY 1 ORDER BY 2 DESC, 1 DESC LIMIT 1
+SELECT run_id, sum(times) FROM matches JOIN terms USING (customer_id, amount, currency)
+GROUP BY 1 ORDER BY 2 DESC, 1 DESC LIMIT 1
