@@ -111,6 +111,7 @@ def test_a_registry_in_trouble_stops_only_the_reading(world, registry):
     worker.wait_for_log("refuses our credentials")
     assert get(address, "/readyz") == (503, "waiting for the schema registry\n")
     wait_until(lambda: "schema registry" in world.run("status", expect=(0, 3)).stdout)
+    wait_until(lambda: "registry" in world.run("status", expect=(0, 3)).stdout, "status to say so")
     secret.write_text("\ufefffresh-token\r\n")
     world.wait_for_charges(20)
     registry.answering.clear()
