@@ -59,12 +59,14 @@ def test_a_stronger_source_replaces_a_list_but_adds_to_kafka_properties(world):
     world.run("migrate")
     world.publish(["{}"])
     env = {"CHARGEONCE_TOPIC": "absent"}
-    assert world.run("status", "--json", "--topic", world.topic.name, env=env, expect=(0, 3)).json()["lag"] == 1
+    waiting = world.run("status", "--json", "--topic", world.topic.name, env=env, expect=3)
+    assert waiting.json()["lag"] == 1
 
     env = {"CHARGEONCE_KAFKA": f"sasl.password={SECRET}\nfetch.max.bytes=1000"}
-    kept = world.run("status", "--json", "-X", "client.id=x", env=env, expect=(0, 3)).json()
+    kept = world.run("status", "--json", "-X", "client.id=x", env=env).json()
     assert "fetch.max.bytes" in kept["lag_error"]
-    assert world.run("status", "--json", "-Xfetch.max.bytes=2000000", env=env, expect=(0, 3)).json()["lag"] == 1
+    waiting = world.run("status", "--json", "-Xfetch.max.bytes=2000000", env=env, expect=3)
+    assert waiting.json()["lag"] == 1
 
 
 def test_files_as_people_save_them(ledger, tmp_path):

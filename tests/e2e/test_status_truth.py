@@ -89,6 +89,22 @@ def test_an_account_that_may_not_charge_uses_up_no_payment(world):
     world.assert_charged(sent)
 
 
+def test_a_worker_that_failed_to_start_or_gets_nowhere_is_named(world):
+    world.run("migrate")
+    world.publish(commands(1))
+    insert_payment(world, "earlier")
+    assert "no worker" in wait_for_stop(world, "no_worker")
+    world.stub.api_key(API_KEY, "invalid")
+    world.drain(expect=1)
+    world.sql("UPDATE chargeonce.workers SET seen_at = '2001-01-01'")
+    assert "start `chargeonce run` again" in wait_for_stop(world, "key_refused")
+
+    insert(world, "workers", id=1, name="w", lag=1, lag_since="now", seen_at="2999-01-01")
+    assert world.run("status").stdout.startswith("Charging is going on.")
+    world.sql("UPDATE chargeonce.workers SET lag_since = '2001-01-01'")
+    assert "since 2001-01-01" in wait_for_stop(world, "not_moving")
+
+
 def test_a_stalled_database_and_a_pause_are_named(world):
     watched_worker(world)
     sent = commands(3)

@@ -70,7 +70,7 @@ struct fleet {
     size_t sound;
     size_t troubled;
     const json_t *first_troubled;
-    const json_t *failed; /* at its start, and has left */
+    const json_t *failed; /* at its start, and has been silent since */
 };
 
 static struct fleet survey(const json_t *workers)
@@ -111,7 +111,7 @@ static json_t *without_worker(const json_t *signs, const json_t *failed, int64_t
 {
     if (failed && (waiting > 0 || !is_lag_known)) {
         struct stop stop = stop_of(failed);
-        stop.advice = "The worker has left; cure that and start `chargeonce run`.";
+        stop.advice = "Cure that, and start `chargeonce run` again if it has ended.";
         return stopped(stop, true);
     }
     if (waiting > 0)
@@ -127,7 +127,8 @@ static json_t *without_worker(const json_t *signs, const json_t *failed, int64_t
 
 json_t *charging_judge(const json_t *status, const json_t *signs, int64_t waiting)
 {
-    bool is_lag_known = json_is_integer(json_object_get(status, "lag"));
+    bool is_lag_known =
+        json_is_integer(json_object_get(status, "lag")) && !document_text(status, "lag_error");
     struct fleet fleet = survey(json_object_get(signs, "workers"));
     struct stop stop;
     if (find_pause(status, &stop))
