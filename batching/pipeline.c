@@ -606,6 +606,8 @@ static struct step after_lost_write(struct pipeline *pipeline, struct payment *p
                             "`chargeonce resume --reread`",
                             payment->command->id);
     }
+    if (rules_is_decline_stale(payment, row, facts_of(pipeline)))
+        return (struct step){.kind = STEP_FINISH};
     struct step step = rules_after_lost_write(payment, row);
     if (row && step.kind == STEP_RECORD) {
         payment->version = row->version;

@@ -232,6 +232,13 @@ struct step rules_after_lost_write(const struct payment *payment, const struct l
     return (struct step){.kind = is_mismatch ? STEP_MISMATCH : STEP_FINISH};
 }
 
+bool rules_is_decline_stale(const struct payment *payment, const struct ledger_row *row,
+                            const struct facts *facts)
+{
+    return row && row->state == STATE_UNKNOWN && payment->has_outcome &&
+           payment->outcome == STATE_DECLINED && facts->now_ms >= payment->resend_by_ms;
+}
+
 bool rules_is_ledger_behind(const struct payment *payment, const struct ledger_row *row)
 {
     return !row || row->version < payment->version;

@@ -74,6 +74,11 @@ struct step rules_give_back(const struct payment *payment, const struct facts *f
 /* Its write lost, and this is the row now, or NULL. STEP_RECORD means at the row's version. */
 struct step rules_after_lost_write(const struct payment *payment, const struct ledger_row *row);
 
+/* Whether its decline must not be applied to that row: past the key window, an operator's resend
+ * may be making another of Stripe's payments. */
+bool rules_is_decline_stale(const struct payment *payment, const struct ledger_row *row,
+                            const struct facts *facts);
+
 /* Whether that row shows that the ledger has lost commits. */
 bool rules_is_ledger_behind(const struct payment *payment, const struct ledger_row *row);
 

@@ -245,3 +245,13 @@ Test(rules, a_success_whose_write_lost_is_written_again_or_is_a_mismatch)
     cr_expect(rules_is_ledger_behind(&paid, NULL));
     cr_expect(rules_is_ledger_behind(&paid, &(struct ledger_row){.version = 1}));
 }
+
+Test(rules, a_late_decline_ends_no_doubt_once_a_resend_may_make_another_payment)
+{
+    struct payment late = {.has_outcome = true, .outcome = STATE_DECLINED, .resend_by_ms = 100};
+    const struct ledger_row row = {.state = STATE_UNKNOWN};
+    cr_expect_not(rules_is_decline_stale(&late, &row, &(struct facts){.now_ms = 99}));
+    cr_expect(rules_is_decline_stale(&late, &row, &(struct facts){.now_ms = 100}));
+    late.outcome = STATE_SUCCEEDED;
+    cr_expect_not(rules_is_decline_stale(&late, &row, &(struct facts){.now_ms = 100}));
+}
