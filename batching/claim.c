@@ -74,7 +74,7 @@ int64_t claim_count_started(const struct claim *claim)
 
 static void fix_request(const struct claim *claim, struct payment *payment)
 {
-    payment->kind = stripe_kind(claim->config->api);
+    payment->kind = stripe_kind(payment->command->refund_of ? STRIPE_REFUNDS : claim->config->api);
     payment_set(&payment->api_version, STRIPE_API_VERSION);
     payment->request =
         payment->kind->body(payment->kind->api, payment->command, payment->used_method,

@@ -293,10 +293,12 @@ void dispatch_probe_done(struct dispatch *dispatch, const struct stripe_reply *r
 /* Whether a failure is Stripe's or the key's. A payment that was in doubt before, or a customer who
  * could not be read before, may fail for a cause of its own, again and again. Polls and look-ups
  * are held back by their schedule, and need not stop the charges. */
-static bool speaks_of_outage(const struct slot *slot, enum reply_kind kind)
+static bool speaks_of_outage(const struct slot *slot, const struct answer *answer)
 {
     const struct payment *payment = &slot->entry.payment;
-    if (slot->was_stopped || is_follow_up(slot))
+    enum reply_kind kind = answer->kind;
+    if (slot->was_stopped || is_follow_up(slot) ||
+        (answer->lacks_permission && payment->command->refund_of))
         return false;
     bool is_first_failure = payment->call == CALL_CHARGE
                                 ? !payment->in_doubt
@@ -335,7 +337,7 @@ void dispatch_done(struct dispatch *dispatch, struct slot *slot, const struct st
     budgets_note_answer(&dispatch->budgets, slot->entry.payment.call, kind == REPLY_THROTTLED,
                         reply->limit, now_ms);
     result->begins_outage =
-        speaks_of_outage(slot, kind) && note_failure(dispatch, slot, reply, now_ms);
+        speaks_of_outage(slot, &result->answer) && note_failure(dispatch, slot, reply, now_ms);
     bool has_run = kind == REPLY_OK || kind == REPLY_MISSING || kind == REPLY_INVALID ||
                    kind == REPLY_KEY_TAKEN;
     result->ends_outage = has_run && is_charge(slot) && breaker_note_charge(&dispatch->breaker);

@@ -70,6 +70,7 @@ static void read_page(struct look_up *look_up, const struct stripe_reply *reply,
         return;
     look_up->match = match;
     answer->has_more = page.has_more;
+    answer->others_amount = match.others_amount;
     if (match.found && !page.has_more)
         stripe_match_tell(&match, answer);
 }
@@ -79,7 +80,7 @@ void exchange_answer(struct slot *slot, const struct pipeline_config *config,
 {
     enum call_kind call = slot->entry.payment.call;
     if (call == CALL_CHARGE) {
-        stripe_charge_judge(reply, answer);
+        slot->entry.payment.kind->judge(reply, answer);
         return;
     }
     *answer = (struct answer){.state = STATE_UNKNOWN};

@@ -42,7 +42,7 @@ void hash_keys(struct hash *hash, const struct ledger_op *claim)
 {
     for (size_t i = 0; i < claim->count; i++) {
         struct payment *payment = &claim->entries[i]->payment;
-        if (claim->entries[i]->refusal || payment->key)
+        if (claim->entries[i]->refusal || payment->key || payment->command->refund_of)
             continue;
         char key[KEY_SIZE];
         hash->kind->key(hash->keys, payment->command, key);

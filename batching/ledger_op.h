@@ -12,11 +12,11 @@ enum op_kind {
     /* Returns the rows with the entries' ids, and with their event ids if `with_event_ids`. */
     OP_LOOKUP,
     /* Inserts the rows that do not exist, as version 1 and, if queued or sending, owned under
-     * `claim`; fills those that lack their command; stores dead letters. Returns the ids it
-     * changed.
-     */
+     * `claim`; fills those that lack their command; stores dead letters. A refund is left to
+     * wait for its payment. Returns the ids it changed. */
     OP_CLAIM,
-    /* Takes due rows under `claim`, raising their versions, and returns them whole; one that was
+    /* First settles the refunds whose payments have come to an end.
+     * Takes due rows under `claim`, raising their versions, and returns them whole; one that was
      * `sending` comes back as `unknown`. `limit` goes first to resends; half of the rest to lines
      * that are not full, each of which gives `unpark_limit` rows; and the rest to queued rows.
      * Those of full lines take none of it, and come only from the first `overflow_limit`, to be

@@ -46,13 +46,13 @@ void notice_dead_letter(const struct pipeline_effects *effects, const struct ent
 void notice_unknown(const struct pipeline_effects *effects, const struct payment *payment)
 {
     notice(effects, NOTICE_WARN, "payment_unknown",
-           "payment %s may or may not be paid (%s); workers go on asking Stripe",
-           payment->command->id, payment->reason ? payment->reason : "no answer");
+           "%s may or may not be paid (%s); workers go on asking Stripe",
+           id_label(payment->command->id).text, payment->reason ? payment->reason : "no answer");
 }
 
 void notice_mismatch(const struct pipeline_effects *effects, const struct payment *payment)
 {
     notice(effects, NOTICE_ERROR, "mismatch",
-           "Stripe has %s for payment %s, against what the ledger says; see `chargeonce show`",
-           payment->mismatch_id, payment->command->id);
+           "Stripe has %s for %s, against what the ledger says; see `chargeonce show`",
+           payment->mismatch_id, id_label(payment->command->id).text);
 }

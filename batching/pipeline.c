@@ -579,7 +579,7 @@ void pipeline_call_done(struct pipeline *pipeline, struct call *call,
         notice(&pipeline->effects, NOTICE_INFO, "stripe_back", "Stripe charges again");
     if (!call->body && result.answer.kind != REPLY_OK && step.due == DUE_LATER)
         notice(&pipeline->effects, NOTICE_WARN, "read_failed",
-               "payment %s stays open and is tried again later: %s", payment->command->id,
+               "%s stays open and is tried again later: %s", id_label(payment->command->id).text,
                result.failure.message);
     route(pipeline, slot, step);
 }
@@ -601,10 +601,10 @@ static struct step after_lost_write(struct pipeline *pipeline, struct payment *p
         /* No checkpoint may pass what the ledger has lost. */
         revoke_all(pipeline);
         heartbeat_ask_pause(pipeline->heartbeat, "ledger_behind",
-                            "the ledger has lost what it had committed of payment %s. After a "
+                            "the ledger has lost what it had committed of %s. After a "
                             "restore or failover, run `chargeonce reconcile --adopt` and then "
                             "`chargeonce resume --reread`",
-                            payment->command->id);
+                            id_label(payment->command->id).text);
     }
     if (rules_is_decline_stale(payment, row, facts_of(pipeline)))
         return (struct step){.kind = STEP_FINISH};
@@ -626,10 +626,9 @@ static bool wait_if_locked(struct pipeline *pipeline, struct slot *slot,
     if (!row || row->version != slot->entry.payment.version || slot->entry.payment.former_owner)
         return false;
     if (record_add_locked(pipeline->recorder, slot, pipeline->facts.now_ms))
-        notice(
-            &pipeline->effects, NOTICE_WARN, "row_locked",
-            "payment %s is locked by another transaction; its outcome is recorded when that ends",
-            row->command.id);
+        notice(&pipeline->effects, NOTICE_WARN, "row_locked",
+               "%s is locked by another transaction; its outcome is recorded when that ends",
+               id_label(row->command.id).text);
     return true;
 }
 
@@ -665,6 +664,8 @@ static struct step after_claim(struct pipeline *pipeline, struct slot *slot,
     struct step step = claim_inserted(slot, op, facts_of(pipeline));
     if (entry->step == STEP_FILL)
         pipeline->status.duplicates++;
+    else if (entry->payment.command->refund_of)
+        pipeline->has_due_sends = true;
     else if (step.kind == STEP_FINISH)
         pipeline->status.written[entry->state]++;
     return step;
@@ -694,7 +695,8 @@ static struct step after_record(struct pipeline *pipeline, struct slot *slot,
         return to_filter;
     if (entry->state == entry->payment.state)
         return to_finish;
-    pipeline->status.written[entry->state]++;
+    struct pipeline_status *status = &pipeline->status;
+    (entry->payment.command->refund_of ? status->refunds_written : status->written)[entry->state]++;
     if (entry->state == STATE_UNKNOWN)
         notice_unknown(&pipeline->effects, &entry->payment);
     const char *streak = record_note_change(pipeline->recorder, entry);

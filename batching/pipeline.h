@@ -60,6 +60,7 @@ struct pipeline_status {
     int64_t left_out; /* by --where */
     int64_t dead_letters;
     int64_t written[STATE_COUNT]; /* rows that this worker moved into each state but `sending` */
+    int64_t refunds_written[STATE_COUNT];
     int64_t calls;
     int64_t throttled;
     int64_t mismatches;

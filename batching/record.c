@@ -109,6 +109,8 @@ void record_again(struct recorder *recorder, const struct ledger_op *op, int64_t
 
 const char *record_note_change(struct recorder *recorder, const struct entry *entry)
 {
+    if (entry->payment.command->refund_of)
+        return NULL;
     const char *code = entry->payment.reason ? entry->payment.reason : "rejected";
     if (entry->state == STATE_SUCCEEDED)
         streak_extend(&recorder->rejections, NULL);

@@ -13,5 +13,5 @@ SET LOCAL search_path = chargeonce;
 REVOKE INSERT, UPDATE, DELETE ON migrations, moves, soft_declines FROM :"role";
 REVOKE UPDATE, DELETE ON history, decisions FROM :"role";
 GRANT UPDATE (payments) ON decisions TO :"role";  -- a large decision counts as it goes
-REVOKE DELETE ON payments, dead_letters, mismatches, ledger FROM :"role";
+REVOKE DELETE ON operations, payments, refunds, dead_letters, mismatches, ledger FROM :"role";
 COMMIT;

@@ -82,8 +82,9 @@ static json_t *wrapped_in(const struct command_rules *rules, json_t *value)
         return text[strspn(text, " \t\r\n")] == '{' ? value : NULL;
     }
     json_t *payload = json_object_get(value, "payload");
-    bool is_command = payload && command_field_get(rules, value, FIELD_CUSTOMER_ID) &&
-                      command_field_get(rules, value, FIELD_AMOUNT_CENTS);
+    bool is_command = payload && (command_field_get(rules, value, FIELD_REFUND_OF) ||
+                                  (command_field_get(rules, value, FIELD_CUSTOMER_ID) &&
+                                   command_field_get(rules, value, FIELD_AMOUNT_CENTS)));
     return !is_command && (json_is_object(payload) || json_is_string(payload)) ? payload : NULL;
 }
 

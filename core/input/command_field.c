@@ -17,6 +17,9 @@ static const char *const names[] = {
     [FIELD_RUN_ID] = "runId",
     [FIELD_DESCRIPTION] = "description",
     [FIELD_STRIPE_OPTIONS] = "stripeOptions",
+    [FIELD_REFUND_OF] = "refundOf",
+    [FIELD_REFUND_ID] = "refundId",
+    [FIELD_REFUND_CENTS] = "refundCents",
     [FIELD_METADATA] = "metadata",
 };
 
@@ -95,8 +98,8 @@ static bool check_mapping(const char *mapping, struct error *error)
         return error_set(error,
                          "--field %s is not NAME=SOURCE with one of the names orderId, eventId, "
                          "customerId, amountCents, currency, paymentMethodId, idempotencyKey, "
-                         "runId, description, metadata, metadata.KEY, stripeOptions or, for files, "
-                         "amount",
+                         "runId, description, metadata, metadata.KEY, stripeOptions, refundOf, "
+                         "refundId, refundCents or, for files, amount",
                          refusal_show_text(mapping).text);
     if (*source == '\0')
         return error_set(error, "--field %s has no source; give a name or a /json/pointer",

@@ -25,6 +25,7 @@ struct reading {
     struct command command;
     char digits[FIELD_METADATA][24];
     char scoped_id[COMMAND_SCOPED_ID_BYTES_MAX + 1];
+    char refund_row_id[sizeof REFUND_ID_PREFIX + COMMAND_SCOPED_ID_BYTES_MAX];
     char *metadata;
     char *options;
 };
@@ -104,8 +105,10 @@ static const char *digits_of(struct reading *reading, enum command_field field,
 static bool read_id(struct reading *reading, enum command_field field, const char **id)
 {
     const json_t *value = value_of(reading, field);
+    bool may_be_scoped = field == FIELD_REFUND_OF || field == FIELD_REFUND_ID;
     if (!value || json_is_string(value))
-        return read_short_text(reading, field, COMMAND_ID_BYTES_MAX, id);
+        return read_short_text(
+            reading, field, may_be_scoped ? COMMAND_SCOPED_ID_BYTES_MAX : COMMAND_ID_BYTES_MAX, id);
     if (!json_is_integer(value))
         return refuse_value(reading, field, "type", "is neither a string nor an integer");
     *id = digits_of(reading, field, value);
@@ -175,29 +178,29 @@ static bool is_encoded_decimal(const json_t *value)
     return json_object_get(value, "scale") || (length >= 4 && text[length - 1] == '=');
 }
 
-static bool read_amount(struct reading *reading)
+static bool read_amount(struct reading *reading, enum command_field field)
 {
-    const json_t *value = value_of(reading, FIELD_AMOUNT_CENTS);
+    const json_t *value = value_of(reading, field);
     if (!value)
-        return refuse_missing(reading, FIELD_AMOUNT_CENTS, "");
+        return refuse_missing(reading, field, "");
     if (json_is_real(value))
-        return refuse_value(reading, FIELD_AMOUNT_CENTS, "fractional",
+        return refuse_value(reading, field, "fractional",
                             "is not an integer; give the currency's smallest unit (4999 for "
                             "49.99), with no point or exponent");
     reading->command.amount = json_integer_value(value);
     if (reading->command.amount > 0 && reading->command.amount <= MONEY_AMOUNT_MAX)
         return true;
     if (is_encoded_decimal(value))
-        return refuse_value(reading, FIELD_AMOUNT_CENTS, json_is_string(value) ? "invalid" : "type",
+        return refuse_value(reading, field, json_is_string(value) ? "invalid" : "type",
                             "is not an integer, and looks like Kafka Connect's base64 decimal; "
                             "send the schema along, or set decimal.handling.mode=string");
     if (!json_is_string(value) && !json_is_integer(value))
-        return refuse_value(reading, FIELD_AMOUNT_CENTS, "type", "is not an integer");
-    const char *text = json_is_string(value) ? json_string_value(value)
-                                             : digits_of(reading, FIELD_AMOUNT_CENTS, value);
+        return refuse_value(reading, field, "type", "is not an integer");
+    const char *text =
+        json_is_string(value) ? json_string_value(value) : digits_of(reading, field, value);
     struct error error;
     return money_parse_minor(text, &reading->command.amount, &error) ||
-           refuse_value(reading, FIELD_AMOUNT_CENTS, amount_fault_kind(text), error.message);
+           refuse_value(reading, field, amount_fault_kind(text), error.message);
 }
 
 static bool read_currency(struct reading *reading)
@@ -304,18 +307,103 @@ static bool read_metadata(struct reading *reading)
     return valid;
 }
 
+static bool read_charge(struct reading *reading)
+{
+    struct command *command = &reading->command;
+    return read_order(reading) && read_customer(reading) && scope_id(reading) &&
+           (!id_is_refund(command->id) || refuse(reading->refusal, "orderId", "reserved",
+                                                 "the id %s begins as only a refund's may",
+                                                 refusal_show_text(command->id).text)) &&
+           read_amount(reading, FIELD_AMOUNT_CENTS) && read_currency(reading) &&
+           read_short_text(reading, FIELD_PAYMENT_METHOD_ID, COMMAND_ID_BYTES_MAX,
+                           &command->payment_method) &&
+           read_key(reading) && read_id(reading, FIELD_RUN_ID, &command->run_id) &&
+           read_description(reading) && read_metadata(reading) &&
+           stripe_options_read(value_of(reading, FIELD_STRIPE_OPTIONS), &reading->options,
+                               reading->refusal);
+}
+
+/* Reads what a record and a row of a file have in common. */
+static bool read_refund(struct reading *reading, enum command_field amount)
+{
+    struct command *command = &reading->command;
+    const char *refund_id = NULL;
+    if (!read_id(reading, FIELD_REFUND_ID, &refund_id))
+        return false;
+    snprintf(reading->refund_row_id, sizeof reading->refund_row_id, "%s%s", REFUND_ID_PREFIX,
+             refund_id ? refund_id : "");
+    command->id = refund_id ? reading->refund_row_id : NULL;
+    command->is_rest = !value_of(reading, amount) && !command->major_amount;
+    return !value_of(reading, amount) || read_amount(reading, amount);
+}
+
+static bool read_refund_of(struct reading *reading)
+{
+    return read_id(reading, FIELD_REFUND_OF, &reading->command.refund_of) &&
+           (reading->command.refund_of ||
+            refuse_value(reading, FIELD_REFUND_OF, "empty", "is empty"));
+}
+
+static bool read_refund_record(struct reading *reading)
+{
+    const char *lookalike = value_of(reading, FIELD_REFUND_CENTS) ? NULL
+                            : json_object_get(reading->object, "amount")
+                                ? "amount"
+                                : command_field_lookalike(reading->object, FIELD_REFUND_CENTS);
+    if (value_of(reading, FIELD_AMOUNT_CENTS))
+        return refuse(reading->refusal, "refundOf", "with_amount",
+                      "the record has refundOf and amountCents, so it is neither a refund nor a "
+                      "charge; a refund's amount is refundCents");
+    if (reading->rules->refunds == REFUNDS_REFUSED)
+        return refuse(reading->refusal, "refundOf", "not_enabled",
+                      "this is a refund, which workers take only with --refunds; for a file, use "
+                      "`chargeonce refund --file`");
+    if (lookalike)
+        return refuse(reading->refusal, "refundCents", "missing",
+                      "refundCents is missing, which would refund everything, but there is %s; try "
+                      "--field refundCents=%s",
+                      lookalike, lookalike);
+    return read_refund_of(reading) && read_refund(reading, FIELD_REFUND_CENTS) &&
+           (reading->command.id || refuse_missing(reading, FIELD_REFUND_ID, ""));
+}
+
+static bool read_refunded_order(struct reading *reading)
+{
+    bool has_customer = reading->rules->scope_by_customer || value_of(reading, FIELD_CUSTOMER_ID);
+    if (!read_order(reading) || (has_customer && !read_customer(reading)) || !scope_id(reading))
+        return false;
+    reading->command.refund_of = reading->command.id;
+    return true;
+}
+
+static bool read_refund_row(struct reading *reading)
+{
+    const json_t *major = json_object_get(reading->object, "amount");
+    if (major && !json_is_string(major))
+        return refuse(reading->refusal, "amount", "type",
+                      "amount %s is not a string; write \"12.50\", or use amountCents",
+                      refusal_show(major).text);
+    reading->command.major_amount = json_string_value(major);
+    enum command_field amount =
+        value_of(reading, FIELD_REFUND_CENTS) ? FIELD_REFUND_CENTS : FIELD_AMOUNT_CENTS;
+    if (!!major + !!value_of(reading, FIELD_AMOUNT_CENTS) +
+            !!value_of(reading, FIELD_REFUND_CENTS) >
+        1)
+        return refuse(reading->refusal, "amount", "twice",
+                      "give only one of amount, amountCents and refundCents");
+    return (value_of(reading, FIELD_REFUND_OF) ? read_refund_of(reading)
+                                               : read_refunded_order(reading)) &&
+           (!value_of(reading, FIELD_CURRENCY) || read_currency(reading)) &&
+           read_refund(reading, amount);
+}
+
 struct command *command_from_json(const struct command_rules *rules, const json_t *object,
                                   struct refusal *refusal)
 {
     struct reading reading = {.rules = rules, .object = object, .refusal = refusal};
-    bool valid =
-        read_order(&reading) && read_customer(&reading) && scope_id(&reading) &&
-        read_amount(&reading) && read_currency(&reading) &&
-        read_short_text(&reading, FIELD_PAYMENT_METHOD_ID, COMMAND_ID_BYTES_MAX,
-                        &reading.command.payment_method) &&
-        read_key(&reading) && read_id(&reading, FIELD_RUN_ID, &reading.command.run_id) &&
-        read_description(&reading) && read_metadata(&reading) &&
-        stripe_options_read(value_of(&reading, FIELD_STRIPE_OPTIONS), &reading.options, refusal);
+    bool valid = rules->refunds == REFUNDS_ONLY        ? read_refund_row(&reading)
+                 : value_of(&reading, FIELD_REFUND_OF) ? read_refund_record(&reading)
+                                                       : read_charge(&reading);
     reading.command.options = reading.options;
     if (rules->ignored)
         ignored_fields_note(rules, object);

@@ -19,6 +19,14 @@ enum command_format {
     FORMAT_REGISTRY_AVRO,
 };
 
+enum refund_reading {
+    REFUNDS_REFUSED,
+    REFUNDS_TAKEN, /* a record with refundOf is one */
+    /* Every row is one, as in the file of `refund`. It may name its payment and its amount as a
+     * charge would, and its id is NULL if it has no refundId. */
+    REFUNDS_ONLY,
+};
+
 /* How records are read. The strings are borrowed. */
 struct command_rules {
     enum command_format format;
@@ -26,6 +34,7 @@ struct command_rules {
     bool scope_by_customer;    /* --id-scope customer */
     const char *const *fields; /* "NAME=/json/pointer" or "NAME=member", from --field */
     size_t field_count;
+    enum refund_reading refunds;
     struct where where;     /* command_parse and command_from_json do not apply it */
     struct buffer *ignored; /* gathers the names of members that are not read; may be NULL */
     const char *group;

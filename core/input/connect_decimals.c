@@ -88,7 +88,10 @@ bool connect_read_decimals(const struct command_rules *rules, json_t *envelope,
     struct walk walk = {
         .order_id = command_field_get(rules, command, FIELD_ORDER_ID),
         .event_id = command_field_get(rules, command, FIELD_EVENT_ID),
-        .amount = command_field_get(rules, command, FIELD_AMOUNT_CENTS),
+        .amount = command_field_get(rules, command,
+                                    command_field_get(rules, command, FIELD_REFUND_OF)
+                                        ? FIELD_REFUND_CENTS
+                                        : FIELD_AMOUNT_CENTS),
     };
     convert_parts(&walk, schema, json_object_get(envelope, "payload"));
     return walk.steps <= STEPS_MAX ||

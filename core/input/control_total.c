@@ -30,6 +30,7 @@ bool control_total_is_row(const struct csv_header *header, const struct cell_row
 {
     const struct cell *id = cell_of(header, row, COLUMN_ORDER);
     id = id->length > 0 ? id : cell_of(header, row, COLUMN_EVENT);
+    id = id->length > 0 ? id : cell_of(header, row, COLUMN_REFUND_OF);
     const struct cell *amount = cell_of(header, row, amount_column(header));
     return is_label(id->text) &&
            (amount->kind != CELL_TEXT || strpbrk(amount->text, "0123456789")) &&
@@ -38,11 +39,16 @@ bool control_total_is_row(const struct csv_header *header, const struct cell_row
 
 void control_total_add(struct control_total *total, const struct command *command)
 {
-    total->is_unknown |= !command;
-    if (!command)
+    /* A refund need not name its currency, and figures add up alike in any. */
+    const char *currency = command && command->currency[0] ? command->currency : "usd";
+    int64_t amount = 0;
+    struct error ignored;
+    if (!command || !command_amount_in(command, currency, &amount, &ignored)) {
+        total->is_unknown = true;
         return;
-    totals_add(&total->selected, command->currency, 1, command->amount);
-    totals_add(&total->all, command->currency, 1, command->amount);
+    }
+    totals_add(&total->selected, currency, 1, amount);
+    totals_add(&total->all, currency, 1, amount);
 }
 
 static bool read_amount(const struct csv_header *header, struct cell cell, const char *currency,

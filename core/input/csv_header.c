@@ -96,6 +96,10 @@ unsigned csv_header_fields(const struct command_rules *rules, const struct cell 
     unsigned found = 0;
     for (size_t i = 0; i < count; i++)
         found |= 1U << csv_column_named(rules, cells[i].text);
+    /* A refund takes its customer and its amount from its payment. */
+    if (rules->refunds == REFUNDS_ONLY &&
+        found & (1U << COLUMN_ORDER | 1U << COLUMN_EVENT | 1U << COLUMN_REFUND_OF))
+        found |= 1U << COLUMN_ORDER | 1U << COLUMN_CUSTOMER | 1U << COLUMN_MINOR_AMOUNT;
     return found & ~(1U << COLUMN_IGNORED);
 }
 
@@ -152,15 +156,27 @@ static bool check_repeats(const struct csv_header *header, struct error *error)
     return true;
 }
 
+/* One configuration may name the fields of both charges and refunds. */
+static bool is_needed(const struct command_rules *rules, enum column column)
+{
+    if (rules->refunds == REFUNDS_ONLY)
+        return column == COLUMN_MINOR_AMOUNT || column == COLUMN_MAJOR_AMOUNT;
+    return column < COLUMN_REFUND_OF || column > COLUMN_REFUND_AMOUNT;
+}
+
 static bool check_missing(const struct csv_header *header, const struct command_rules *rules,
                           struct error *error)
 {
     for (enum column column = 0; column < COLUMN_METADATA_ITEM; column++)
-        if (source_of(rules, column) && !name_of(header, column))
+        if (source_of(rules, column) && !name_of(header, column) && is_needed(rules, column))
             return error_set(error, "there is no column for --field %s=%s",
                              csv_column_field(column), source_of(rules, column));
-    if (!name_of(header, COLUMN_ORDER) && !name_of(header, COLUMN_EVENT))
+    bool of_refunds = rules->refunds == REFUNDS_ONLY;
+    if (!name_of(header, COLUMN_ORDER) && !name_of(header, COLUMN_EVENT) &&
+        !(of_refunds && name_of(header, COLUMN_REFUND_OF)))
         return error_set(error, "no column is orderId; name it with --field orderId=COLUMN");
+    if (of_refunds)
+        return true;
     if (!name_of(header, COLUMN_CUSTOMER))
         return error_set(error, "no column is customerId; name it with --field customerId=COLUMN");
     if (!name_of(header, COLUMN_MINOR_AMOUNT) && !name_of(header, COLUMN_MAJOR_AMOUNT))

@@ -78,7 +78,7 @@ static bool check_id(const char *field, const char *id, struct refusal *refusal)
 static bool holds_id(enum column column)
 {
     return column == COLUMN_ORDER || column == COLUMN_EVENT || column == COLUMN_CUSTOMER ||
-           column == COLUMN_KEY;
+           column == COLUMN_KEY || column == COLUMN_REFUND_OF || column == COLUMN_REFUND_ID;
 }
 
 /* Why a sheet's cell cannot be an id, or NULL. As text, or saved as CSV, it would be another. */
@@ -216,8 +216,10 @@ static bool has(const struct draft *draft, enum column column)
 static bool check_filled(const struct draft *draft, const struct command_rules *rules)
 {
     enum column empty = COLUMN_IGNORED;
-    if (!has(draft, COLUMN_ORDER) && !has(draft, COLUMN_EVENT))
+    if (!has(draft, COLUMN_ORDER) && !has(draft, COLUMN_EVENT) && !has(draft, COLUMN_REFUND_OF))
         empty = COLUMN_ORDER;
+    else if (rules->refunds == REFUNDS_ONLY)
+        return true;
     else if (!has(draft, COLUMN_CUSTOMER))
         empty = COLUMN_CUSTOMER;
     else if (!has(draft, COLUMN_MINOR_AMOUNT) && !has(draft, COLUMN_MAJOR_AMOUNT))
@@ -236,7 +238,7 @@ static bool convert_amount(struct draft *draft, const struct command_rules *rule
 {
     size_t place = csv_header_find(draft->header, COLUMN_MAJOR_AMOUNT);
     const struct cell *cell = cell_at(draft->row, place);
-    if (cell->length == 0)
+    if (cell->length == 0 || rules->refunds == REFUNDS_ONLY)
         return true;
     const char *given = json_string_value(json_object_get(draft->fields, "currency"));
     if (!given && cell->sign && money_sign_contradicts(cell->sign, rules->currency)) {
@@ -270,6 +272,9 @@ struct command *csv_row_read(const struct csv_header *header, const struct comma
     own_names.field_count = 0;
     struct command *command =
         complete ? command_from_json(&own_names, draft.fields, refusal) : NULL;
+    if (command)
+        command->is_decimal =
+            cell_is_number(cell_at(row, csv_header_find(header, COLUMN_MAJOR_AMOUNT)));
     json_decref(draft.fields);
     json_decref(draft.metadata);
     json_decref(draft.options);

@@ -7,7 +7,7 @@
 
 static bool check_currency(const char *currency, struct refusal *refusal)
 {
-    if (currency_is_known(currency))
+    if (!currency[0] || currency_is_known(currency))
         return true;
     struct currency_code meant = currency_suggest(currency);
     return refuse(refusal, "currency", "unknown", "there is no currency %s%s%s%s",
@@ -40,7 +40,7 @@ void file_rows_check(const struct file_rows *rows, struct file_row *row)
 
 bool file_rows_visit(struct file_rows *rows, const struct file_row *row, struct error *error)
 {
-    if (row->command)
+    if (row->command && !row->command->refund_of)
         file_notes_check_amount(rows->notes, row->line, row->command);
     rows->count++;
     return rows->visit(rows->context, row, error);

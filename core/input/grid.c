@@ -125,8 +125,11 @@ bool grid_fail_headless(const struct grid *grid, int64_t number, const char *tex
     char start[100];
     text_copy(start, sizeof start, text);
     return error_set(error,
-                     "no header names the columns orderId, customerId and amount or amountCents; "
+                     "no header names the %s; "
                      "give other names with --field orderId=COLUMN. The first %s, %" PRId64
                      ", is: %s",
+                     grid->rows->rules.refunds == REFUNDS_ONLY
+                         ? "column orderId"
+                         : "columns orderId, customerId and amount or amountCents",
                      grid->rows->notes->unit, number, start);
 }

@@ -1,6 +1,7 @@
 #include "core/input/invisible.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <unictype.h>
 #include <uniname.h>
 #include <unistr.h>
@@ -72,6 +73,10 @@ bool invisible_check(const struct command *command, struct refusal *refusal)
     return check_id("eventId", command->event_id, refusal) &&
            check_id("orderId", command->order_id, refusal) &&
            check_id("customerId", command->customer_id, refusal) &&
+           check_id("refundId",
+                    command->refund_of && command->id ? command->id + strlen(REFUND_ID_PREFIX)
+                                                      : NULL,
+                    refusal) &&
            check_id("runId", command->run_id, refusal);
 }
 

@@ -32,7 +32,8 @@ static enum use use_by(const char *source, size_t length, const struct buffer *p
 static enum use use_of(const struct command_rules *rules, const struct buffer *pointer,
                        const char *member)
 {
-    int64_t use = USE_NONE;
+    int64_t use = rules->refunds == REFUNDS_ONLY && text_equal(pointer->data, "/amount") ? USE_WHOLE
+                                                                                         : USE_NONE;
     for (enum command_field field = 0; use != USE_WHOLE && field <= FIELD_METADATA; field++) {
         const char *source = command_field_source(rules, field);
         use = max_i64(use, use_by(source, strlen(source), pointer, member));

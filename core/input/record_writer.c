@@ -68,6 +68,7 @@ static bool reads_back(const struct command_rules *rules, const struct buffer *v
                 text_equal(read->currency, command->currency) &&
                 text_equal(read->payment_method, command->payment_method) &&
                 text_equal(read->idempotency_key, command->idempotency_key) &&
+                text_equal(read->refund_of, command->refund_of) &&
                 text_equal(read->run_id, command->run_id) &&
                 text_equal(read->options, command->options) &&
                 text_equal(read->description, command->description);

@@ -29,6 +29,9 @@ struct answer {
     enum state state;
     bool was_resent; /* by the transport, so that this answers only the last of several sends */
     bool has_more;   /* pages of a look-up */
+    bool lacks_permission; /* a 403 */
+    int64_t amount;        /* of what a look-up found */
+    int64_t others_amount; /* of all else in a look-up's listing that has not failed */
     char stripe_id[256];
     char request_id[64];
     char reason[64];  /* a code, such as "insufficient_funds", "http_500"; none for a success */

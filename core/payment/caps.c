@@ -8,7 +8,7 @@
 const char *cap_name(enum cap cap)
 {
     static const char *const names[CAP_COUNT] = {"cap_charge", "cap_customer_day", "cap_run",
-                                                 "cap_day"};
+                                                 "cap_day", "cap_refund_day"};
     return names[cap];
 }
 
@@ -80,6 +80,17 @@ int64_t caps_limit(const struct caps *caps, enum cap cap, const char *currency)
 {
     size_t place = place_of(caps, currency);
     return place < caps->count ? caps->currencies[place].limits[cap] : CAP_NONE;
+}
+
+bool caps_limit_charges(const struct caps *caps)
+{
+    for (size_t i = 0; i < caps->count; i++) {
+        for (enum cap cap = 0; cap <= CAP_DAY; cap++) {
+            if (caps->currencies[i].limits[cap] != CAP_NONE)
+                return true;
+        }
+    }
+    return false;
 }
 
 const char *cap_subject(enum cap cap, const struct command *command)

@@ -9,9 +9,10 @@ enum cap {
     CAP_CUSTOMER_DAY,
     CAP_RUN,
     CAP_DAY,
+    CAP_REFUND_DAY, /* the only one for refunds, and only for them */
 };
 enum {
-    CAP_COUNT = CAP_DAY + 1,
+    CAP_COUNT = CAP_REFUND_DAY + 1,
     CAP_CURRENCIES_MAX = 200
 };
 #define CAP_NONE INT64_MAX
@@ -25,7 +26,7 @@ struct caps {
     } currencies[2 * CAP_CURRENCIES_MAX]; /* room for caps_lower */
 };
 
-/* The reason of a payment that it holds: "cap_charge", "cap_customer_day", "cap_run", "cap_day". */
+/* The reason of a payment that it holds: "cap_charge", "cap_customer_day" and so on. */
 const char *cap_name(enum cap cap);
 
 /* Adds a limit written as "usd=500.00". A limit of 0 holds everything. */
@@ -37,6 +38,8 @@ void caps_lower(struct caps *caps, const struct caps *other);
 /* A total may reach the limit and not pass it. A currency that the cap does not name has CAP_NONE.
  */
 int64_t caps_limit(const struct caps *caps, enum cap cap, const char *currency);
+
+bool caps_limit_charges(const struct caps *caps);
 
 /* Whose total the cap limits: the customer, the run, or "" for the whole day. NULL when it adds
  * nothing up for this payment. */

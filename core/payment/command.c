@@ -1,10 +1,41 @@
 #include "core/payment/command.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <jansson.h>
+
+#include "core/payment/money.h"
+
+bool command_amount_in(const struct command *command, const char *currency, int64_t *amount,
+                       struct error *error)
+{
+    *amount = command->amount;
+    return !command->major_amount ||
+           (command->is_decimal ? money_parse_decimal : money_parse_major)(command->major_amount,
+                                                                           currency, amount, error);
+}
+
+bool id_is_refund(const char *id)
+{
+    return strncmp(id, REFUND_ID_PREFIX, strlen(REFUND_ID_PREFIX)) == 0;
+}
+
+const char *id_shown(const char *id)
+{
+    return id + id_is_refund(id);
+}
+
+struct id_label id_label(const char *id)
+{
+    struct id_label label;
+    bool is_refund = id_is_refund(id);
+    snprintf(label.text, sizeof label.text, "%s %s", is_refund ? "refund" : "payment",
+             is_refund ? id + strlen(REFUND_ID_PREFIX) : id);
+    return label;
+}
 
 struct command *command_copy(const struct command *command)
 {
@@ -13,7 +44,8 @@ struct command *command_copy(const struct command *command)
         &fields.id,          &fields.order_id,       &fields.event_id,
         &fields.customer_id, &fields.payment_method, &fields.idempotency_key,
         &fields.run_id,      &fields.description,    &fields.metadata,
-        &fields.options,
+        &fields.options,     &fields.refund_of,      &fields.major_amount,
+        &fields.paid_id,
     };
     size_t size = sizeof fields;
     for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -32,15 +64,27 @@ struct command *command_copy(const struct command *command)
     return copy;
 }
 
+static json_t *refund_json(const struct command *command)
+{
+    return json_pack("{s:s, s:s, s:o*}", "refundOf", command->refund_of, "refundId",
+                     command->id + strlen(REFUND_ID_PREFIX), "refundCents",
+                     command->is_rest ? NULL : json_integer(command->amount));
+}
+
+static json_t *charge_json(const struct command *command)
+{
+    return json_pack("{s:s, s:s*, s:s, s:I, s:s, s:s*, s:s*, s:s*, s:s*, s:o*}", "orderId",
+                     command->order_id, "eventId", command->event_id, "customerId",
+                     command->customer_id, "amountCents", (json_int_t)command->amount, "currency",
+                     command->currency, "paymentMethodId", command->payment_method,
+                     "idempotencyKey", command->idempotency_key, "runId", command->run_id,
+                     "description", command->description, "metadata",
+                     command->metadata ? json_loads(command->metadata, 0, NULL) : NULL);
+}
+
 char *command_to_json(const struct command *command)
 {
-    json_t *object = json_pack(
-        "{s:s, s:s*, s:s, s:I, s:s, s:s*, s:s*, s:s*, s:s*, s:o*}", "orderId", command->order_id,
-        "eventId", command->event_id, "customerId", command->customer_id, "amountCents",
-        (json_int_t)command->amount, "currency", command->currency, "paymentMethodId",
-        command->payment_method, "idempotencyKey", command->idempotency_key, "runId",
-        command->run_id, "description", command->description, "metadata",
-        command->metadata ? json_loads(command->metadata, 0, NULL) : NULL);
+    json_t *object = command->refund_of ? refund_json(command) : charge_json(command);
     if (command->options)
         json_object_set_new(object, "stripeOptions", json_loads(command->options, 0, NULL));
     char *text = json_dumps(object, JSON_COMPACT);
@@ -77,5 +121,29 @@ bool command_conflicts(const struct command *command, const struct terms *record
         refusal_show_text(recorded->customer_id ? recorded->customer_id : command->customer_id)
             .text,
         command->amount, command->currency, refusal_show_text(command->customer_id).text);
+    return true;
+}
+
+static struct shown show_refund_amount(const struct command *refund)
+{
+    struct shown shown = {"the rest"};
+    if (!refund->is_rest)
+        snprintf(shown.text, sizeof shown.text, "%" PRId64, refund->amount);
+    return shown;
+}
+
+bool command_refund_conflicts(const struct command *refund, const struct command *recorded,
+                              struct refusal *refusal)
+{
+    bool is_amount_known = recorded->is_rest || recorded->amount > 0;
+    if (text_equal(refund->refund_of, recorded->refund_of) &&
+        (!is_amount_known || refund->amount == recorded->amount))
+        return false;
+    refusal_format(refusal, "conflict", NULL,
+                   "refundId %s is recorded as %s of payment %s, and this command says %s of %s; "
+                   "give each refund its own id",
+                   refusal_show_text(refund->id + strlen(REFUND_ID_PREFIX)).text,
+                   show_refund_amount(recorded).text, refusal_show_text(recorded->refund_of).text,
+                   show_refund_amount(refund).text, refusal_show_text(refund->refund_of).text);
     return true;
 }

@@ -1,4 +1,4 @@
-/* A payment command. */
+/* A command: to charge, or to refund. */
 #pragma once
 
 #include "core/payment/refusal.h"
@@ -8,6 +8,9 @@ enum {
     COMMAND_SCOPED_ID_BYTES_MAX = 500, /* what a value of Stripe's metadata holds */
     COMMAND_KEY_BYTES_MAX = 240,       /* leaves room for "-n" */
 };
+
+/* Begins the id of every refund and of no payment. People write it without its first byte. */
+#define REFUND_ID_PREFIX "\001refund:"
 
 /* One allocation that holds its own strings: release it with free(). Absent fields are NULL. */
 struct command {
@@ -23,7 +26,30 @@ struct command {
     const char *description;
     const char *metadata; /* a compact JSON object of strings */
     const char *options;  /* as stripe_options_read gives them */
+
+    /* A refund's id is REFUND_ID_PREFIX and its refund id. The ledger supplies its other terms. */
+    const char *refund_of;    /* the payment's id; NULL for a charge */
+    bool is_rest;             /* of all that is left; its amount is 0 until the ledger fixes it */
+    const char *major_amount; /* as a file has it, in the payment's currency */
+    bool is_decimal;          /* that is a spreadsheet's number */
+    const char *paid_id;      /* the PaymentIntent or Charge */
+    int64_t paid_amount;
 };
+
+/* Its amount, by `major_amount` if it has that. */
+MUST_USE bool command_amount_in(const struct command *command, const char *currency,
+                                int64_t *amount, struct error *error);
+
+bool id_is_refund(const char *id);
+
+/* As people read and write it: a payment's id, or "refund:" and a refund id. */
+const char *id_shown(const char *id);
+
+/* "payment ID" or "refund ID", for a message. */
+struct id_label {
+    char text[COMMAND_SCOPED_ID_BYTES_MAX + 16];
+};
+struct id_label id_label(const char *id);
 
 /* A deep copy, for a command whose strings are borrowed. */
 struct command *command_copy(const struct command *command);
@@ -42,3 +68,7 @@ struct terms {
  * A recorded term that is NULL or 0 is not known and differs from nothing. */
 bool command_conflicts(const struct command *command, const struct terms *recorded,
                        struct refusal *refusal);
+
+/* The same for two refunds under one id. A recorded amount is not known if it is 0 and no rest. */
+bool command_refund_conflicts(const struct command *refund, const struct command *recorded,
+                              struct refusal *refusal);

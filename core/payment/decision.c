@@ -24,7 +24,7 @@ static const struct verb_row {
     [VERB_PAUSE] = {{IN(QUEUED), .any_version = true},
                     ONLY_QUEUED,
                     .change = {STATE_HELD, .reason = "paused"}},
-    [VERB_PAUSE_RUN] = {{IN(QUEUED), .any_version = true},
+    [VERB_PAUSE_RUN] = {{IN(QUEUED), .any_version = true, .with_refunds = true},
                         ONLY_QUEUED,
                         .change = {STATE_HELD, .reason = "run_paused"}},
     [VERB_RESUME] = {{IN(HELD), .reason = "paused"},
@@ -32,11 +32,11 @@ static const struct verb_row {
                      {STATE_QUEUED, .releases = true},
                      .minds_mismatch = true,
                      .minds_canceled_run = true},
-    [VERB_RESUME_RUN] = {{IN(HELD), .reason = "run_paused"},
+    [VERB_RESUME_RUN] = {{IN(HELD), .reason = "run_paused", .with_refunds = true},
                          "`resume --run` undoes only `pause --run`",
                          {STATE_QUEUED, .releases = true},
                          .minds_mismatch = true},
-    [VERB_RELEASE] = {{.states = IN(HELD)},
+    [VERB_RELEASE] = {{.states = IN(HELD), .with_refunds = true},
                       "only a held payment can be released",
                       {STATE_QUEUED, .releases = true},
                       .minds_mismatch = true,
@@ -185,6 +185,17 @@ static bool complete_change(const struct instruction *instruction,
     }
 }
 
+static bool allows_refund(enum verb verb, const struct stored_payment *refund,
+                          struct error *objection)
+{
+    if (verb == VERB_RETRY || verb == VERB_SCHEDULE)
+        return error_set(objection, "a refund is tried once; ask again with a new --refund-id");
+    return verb == VERB_CANCEL || !text_equal(refund->reason, "awaits_payment") ||
+           error_set(
+               objection,
+               "it waits for its payment, or for another refund of it, and then goes by itself");
+}
+
 bool decision_rule(const struct instruction *instruction, const struct stored_payment *payment,
                    const struct facts *facts, struct change *change, struct error *objection)
 {
@@ -195,7 +206,9 @@ bool decision_rule(const struct instruction *instruction, const struct stored_pa
     if (!allows_state(instruction, payment, objection))
         return false;
     const struct run_pause *pause = facts_run_pause(facts, payment->run_id, 0);
-    if (row->minds_canceled_run && pause && pause->canceled)
+    if (id_is_refund(payment->id) && !allows_refund(instruction->verb, payment, objection))
+        return false;
+    if (row->minds_canceled_run && !id_is_refund(payment->id) && pause && pause->canceled)
         return error_set(objection, "its run is canceled");
     if (row->minds_mismatch && payment->has_mismatch)
         return error_set(objection, "it has an open mismatch; settle that with `resolve` first");

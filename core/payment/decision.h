@@ -47,7 +47,8 @@ struct stored_payment {
     const char *payment_method; /* NULL: the customer's default */
     const char *endpoint;
     const char *stripe_id;
-    int64_t quiet_ms; /* since its last send */
+    const char *paid_id; /* of a refund: the PaymentIntent or Charge */
+    int64_t quiet_ms;    /* since its last send */
     bool has_command;
     bool was_imported; /* needed only without a command */
     bool has_request;
@@ -86,6 +87,7 @@ struct verb_scope {
     bool any_version;
     bool only_failed; /* of unsent payments, only later attempts */
     bool only_unscheduled;
+    bool with_refunds; /* else it takes refunds only when they are asked for */
 };
 const struct verb_scope *decision_scope(enum verb verb);
 

@@ -33,7 +33,7 @@ void facts_set_policy(struct facts *facts, const struct policy *in_force)
 {
     facts->stripe_rate = in_force->stripe_rate;
     facts->endpoint_rate = in_force->endpoint_rate;
-    facts->has_caps = in_force->caps.count > 0;
+    facts->has_caps = caps_limit_charges(&in_force->caps);
     facts->max_age_ms = in_force->max_age_ms;
 }
 
@@ -46,4 +46,12 @@ const struct run_pause *facts_run_pause(const struct facts *facts, const char *r
         bsearch(&(struct run_pause){.run_id = run_id}, facts->run_pauses, facts->run_pause_count,
                 sizeof *pause, compare_runs);
     return pause && (pause->canceled || pause->paused_unix_ms > released_unix_ms) ? pause : NULL;
+}
+
+const struct run_pause *facts_refund_pause(const struct facts *facts, const char *run_id,
+                                           int64_t released_unix_ms)
+{
+    const struct run_pause *pause = facts_run_pause(facts, run_id, released_unix_ms);
+    return pause && !pause->spares_refunds && pause->paused_unix_ms > released_unix_ms ? pause
+                                                                                       : NULL;
 }

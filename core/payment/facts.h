@@ -8,6 +8,8 @@ struct run_pause {
     const char *run_id;
     int64_t paused_unix_ms;
     bool canceled;
+    bool spares_refunds; /* the run is canceled, and not paused as well */
+    bool is_reversed;
 };
 
 /* Starts as {0}, and owns its run pauses. */
@@ -23,7 +25,7 @@ struct facts {
     /* In force: the policy's together with the worker's own. */
     int64_t stripe_rate; /* of the fleet, a second; 0: no limit */
     int64_t endpoint_rate;
-    bool has_caps;
+    bool has_caps;      /* on charges */
     int64_t max_age_ms; /* 0: none */
 
     /* Of one worker, on its steady clock. */
@@ -39,6 +41,10 @@ void facts_set_run_pauses(struct facts *facts, const struct run_pause *pauses, s
 void facts_free(struct facts *facts);
 
 void facts_set_policy(struct facts *facts, const struct policy *in_force);
+
+/* The pause that binds a refund, with the arguments below. No cancellation binds one. */
+const struct run_pause *facts_refund_pause(const struct facts *facts, const char *run_id,
+                                           int64_t released_unix_ms);
 
 /* The pause that binds a payment of the run, or NULL. A release outranks an earlier pause, and
  * never a cancellation. `run_id` may be NULL, and `released_unix_ms` 0 for never. */

@@ -33,10 +33,10 @@ struct ledger_row {
 
 /* Each has an endpoint of its own. The last two are the follow-ups. */
 enum call_kind {
-    CALL_CHARGE,
+    CALL_CHARGE,   /* or a refund: the call that moves money */
     CALL_CUSTOMER, /* reads the default payment method */
     CALL_POLL,     /* reads a payment that is processing */
-    CALL_LOOK_UP,  /* lists the customer's payments, to end a doubt */
+    CALL_LOOK_UP,  /* lists the customer's payments or the payment's refunds, to end a doubt */
 };
 enum {
     CALL_KIND_COUNT = CALL_LOOK_UP + 1
@@ -65,6 +65,7 @@ struct payment {
     bool has_outcome;   /* from Stripe, to be kept even if the write loses */
     enum state outcome; /* with `has_outcome` */
     bool forbids_resend;
+    int64_t new_amount; /* of a refund; 0: as it was */
     char *stripe_id;
     char *request_id;
     char *reason;

@@ -15,6 +15,10 @@ struct reversal {
     int64_t respond_by_s; /* 0: no deadline */
     char charge_id[256];
     char intent_id[256];
+    /* From the metadata of a refund that a ledger made. */
+    char ledger_name[128];
+    char payment_id[512];
+    char refund_id[512];
 };
 
 struct reversal_meaning {

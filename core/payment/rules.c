@@ -37,6 +37,8 @@ struct step rules_admit(const struct command *command, const struct arrival *arr
         return claim(STATE_HELD, "too_old");
     if (pause)
         return claim(STATE_HELD, "run_paused");
+    if (command->refund_of)
+        return claim(STATE_HELD, NULL);
     /* Straight to `sending`, unless the customer must be read or a cap asked first. */
     return claim(command->payment_method && !facts->has_caps ? STATE_SENDING : STATE_QUEUED, NULL);
 }
@@ -48,6 +50,10 @@ struct step rules_filter(const struct command *command, const struct ledger_row 
     if (!row)
         return rules_admit(command, arrival, facts);
     const struct command *known = &row->command;
+    if (command->refund_of)
+        return (struct step){.kind = command_refund_conflicts(command, known, refusal)
+                                         ? STEP_DEAD_LETTER
+                                         : STEP_FINISH};
     struct terms terms = {known->customer_id, known->amount,
                           known->currency[0] ? known->currency : NULL};
     if (command_conflicts(command, &terms, refusal))
@@ -55,14 +61,19 @@ struct step rules_filter(const struct command *command, const struct ledger_row 
     return (struct step){.kind = row->lacks_command ? STEP_FILL : STEP_FINISH};
 }
 
+static bool is_refund(const struct payment *payment)
+{
+    return payment->command->refund_of != NULL;
+}
+
 /* What forbids any send of the payment: the state that it takes if unsent, and why. The reason is
  * NULL when nothing does. */
 static struct step find_hold(const struct payment *payment, const struct facts *facts)
 {
-    const struct run_pause *pause =
-        facts_run_pause(facts, payment->command->run_id, payment->released_unix_ms);
+    const struct run_pause *pause = (is_refund(payment) ? facts_refund_pause : facts_run_pause)(
+        facts, payment->command->run_id, payment->released_unix_ms);
     struct step hold = record(STATE_HELD, DUE_NEVER);
-    if (pause && pause->canceled) {
+    if (pause && pause->canceled && !is_refund(payment)) {
         /* A row that is `sending` is canceled at its next turn, by way of `queued`. */
         hold = payment->state == STATE_QUEUED ? record(STATE_CANCELED, DUE_NEVER)
                                               : record(STATE_QUEUED, DUE_NOW);
@@ -103,7 +114,7 @@ struct step rules_next(const struct payment *payment, const struct facts *facts)
     bool is_unsent = payment->state == STATE_QUEUED;
     if (is_turn_over(payment, facts) || (is_unsent && is_held(payment, facts)))
         return rules_give_back(payment, facts);
-    if (is_unsent && !payment->request && !payment->used_method &&
+    if (is_unsent && !is_refund(payment) && !payment->request && !payment->used_method &&
         !payment->command->payment_method)
         return call(CALL_CUSTOMER);
     if (payment->state == STATE_SENDING)
@@ -163,8 +174,13 @@ static struct step only_look_up(const char *detail)
 static struct step after_failed_charge(const struct payment *payment, const struct answer *answer,
                                        const struct facts *facts)
 {
+    /* "Already refunded" may speak of a send of ours that the ledger has lost. */
     if (answer->kind == REPLY_INVALID && !payment->in_doubt)
-        return conclude(payment, STATE_REJECTED);
+        return is_refund(payment) ? call(CALL_LOOK_UP) : conclude(payment, STATE_REJECTED);
+    /* A key that may charge and not refund stops no charge. */
+    if (answer->lacks_permission && is_refund(payment) && !payment->in_doubt)
+        return (struct step){STEP_RECORD, .state = STATE_HELD, .reason = "not_permitted",
+                             .detail = "The Stripe key may not write refunds."};
     if (answer->kind == REPLY_STUCK || answer->kind == REPLY_KEY_TAKEN)
         return only_look_up(NULL);
     if (has_tries_left(payment))
@@ -174,6 +190,21 @@ static struct step after_failed_charge(const struct payment *payment, const stru
     if (answer->kind == REPLY_INVALID)
         return only_look_up(answer->detail);
     return payment->in_doubt ? call(CALL_LOOK_UP) : leave_open(payment, facts, DUE_LATER);
+}
+
+/* Stripe has refused its only send, and has listed the payment's refunds without it. */
+static struct step after_refused_refund(const struct payment *payment, const struct answer *answer)
+{
+    const struct command *refund = payment->command;
+    int64_t left = refund->paid_amount - answer->others_amount;
+    if (left >= refund->amount)
+        return conclude(payment, STATE_REJECTED);
+    if (left <= 0)
+        return reject(payment, "charge_already_refunded", "Nothing is left of the payment.");
+    if (!refund->is_rest)
+        return reject(payment, "more_than_left", "Less than this is left of the payment.");
+    return (struct step){STEP_RECORD, .state = STATE_QUEUED, .due = DUE_NOW,
+                         .reason = "less_is_left", .amount = left};
 }
 
 static struct step after_read(const struct payment *payment, const struct answer *answer,
@@ -188,6 +219,8 @@ static struct step after_read(const struct payment *payment, const struct answer
                                              "The customer has no default payment method.");
     if (answer->has_more)
         return call(CALL_LOOK_UP);
+    if (answer->kind == REPLY_OK && !payment->in_doubt)
+        return after_refused_refund(payment, answer);
     if ((answer->kind == REPLY_THROTTLED || answer->kind == REPLY_UNCLEAR) &&
         has_tries_left(payment))
         return (struct step){.kind = STEP_RETRY};
@@ -216,6 +249,9 @@ static bool awaits_outcome(const struct payment *payment, const struct ledger_ro
 static bool is_contradicted(const struct payment *payment, const struct ledger_row *row)
 {
     bool same_object = row && text_equal(row->stripe_id, payment->stripe_id);
+    /* A refund can fail after it has succeeded. */
+    if (same_object && row->command.refund_of)
+        return false;
     if (payment->outcome == STATE_SUCCEEDED)
         return !same_object || row->state != STATE_SUCCEEDED;
     /* A later attempt may follow a debit that has failed since we saw it. */
@@ -254,6 +290,8 @@ void step_apply(const struct step *step, struct payment *payment)
         payment->call = step->call;
     if (step->kind == STEP_MISMATCH)
         payment_set(&payment->mismatch_id, payment->stripe_id);
+    if (step->amount > 0)
+        payment->new_amount = step->amount;
     payment->tries = step->kind == STEP_RETRY ? payment->tries + 1 : 0;
     payment->forbids_resend |= step->forbids_resend;
 }

@@ -39,6 +39,7 @@ struct step {
     const char *reason; /* replaces the payment's reason and detail; may be NULL */
     const char *detail; /* may be NULL */
     bool forbids_resend;
+    int64_t amount; /* replaces a refund's; may be 0 */
 };
 
 /* How a command reached us. */
@@ -48,7 +49,8 @@ struct arrival {
     bool event_is_imported; /* an earlier system handled it under its event id */
 };
 
-/* A command that the ledger does not know. Always STEP_CLAIM. */
+/* A command that the ledger does not know. Always STEP_CLAIM. A refund enters as held: the ledger
+ * queues it once its payment has succeeded, unless the step has a reason to go on holding it. */
 struct step rules_admit(const struct command *command, const struct arrival *arrival,
                         const struct facts *facts);
 

@@ -143,6 +143,7 @@ static const struct row rows[] = {
     {"cap-customer-day", &cap_form, CAP_CUSTOMER_DAY},
     {"cap-run", &cap_form, CAP_RUN},
     {"cap-day", &cap_form, CAP_DAY},
+    {"cap-refund-day", &cap_form, CAP_REFUND_DAY},
     {"max-age", &age_form, AT(max_age_ms)},
     {"retry-after", &waits_form, 0},
 };

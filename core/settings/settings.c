@@ -379,6 +379,13 @@ struct command_rules settings_command_rules(const struct settings *settings)
     };
 }
 
+struct command_rules settings_record_rules(const struct settings *settings)
+{
+    struct command_rules rules = settings_command_rules(settings);
+    rules.refunds = settings->refunds ? REFUNDS_TAKEN : REFUNDS_REFUSED;
+    return rules;
+}
+
 bool settings_caps(const struct settings *settings, struct caps *caps, struct error *error)
 {
     const struct {

@@ -23,6 +23,7 @@ struct settings {
     int format; /* enum command_format */
     struct text_list fields;
     struct text_list where;
+    bool refunds;
     const char *currency;
     int id_scope; /* enum id_scope */
     const char *encoding;
@@ -142,6 +143,8 @@ bool settings_shorten_key_window(struct settings *settings);
 
 /* Borrows from the settings. */
 struct command_rules settings_command_rules(const struct settings *settings);
+/* The same for a reader that can deal with a refund. */
+struct command_rules settings_record_rules(const struct settings *settings);
 
 /* Reads the four --cap settings. */
 MUST_USE bool settings_caps(const struct settings *settings, struct caps *caps,

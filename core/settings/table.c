@@ -25,6 +25,8 @@ const struct setting settings_table[] = {
     {"where", SETTING_LIST, AT(where), "NAME=VALUE",
      .help = "Take only records or rows with that value. NAME is as a source of --field, or "
              "header:KEY. Repeats of one NAME are alternatives."},
+    {"refunds", SETTING_SWITCH, AT(refunds),
+     .help = "Take refunds from the topic too. Without this they are dead letters."},
     {"currency", SETTING_TEXT, AT(currency), "CODE",
      .help = "Currency of commands that name none."},
     {"encoding", SETTING_TEXT, AT(encoding), "NAME",

@@ -112,6 +112,7 @@ static struct target in_metadata(struct stripe_object *object, struct key key)
 {
     return IS("chargeonce_id")        ? TEXT(object->payment.payment_id)
            : IS("chargeonce_ledger")  ? TEXT(object->payment.ledger_name)
+           : IS("chargeonce_refund")  ? TEXT(object->refund_id)
            : IS("chargeonce_attempt") ? TEXT(object->attempt)
                                       : IGNORE;
 }
@@ -305,6 +306,9 @@ static bool visit_reversal(const struct stripe_object *object, struct stripe_pag
     text_copy(reversal.currency, sizeof reversal.currency, fields->currency);
     text_copy(reversal.charge_id, sizeof reversal.charge_id, object->charge_id);
     text_copy(reversal.intent_id, sizeof reversal.intent_id, fields->payment_intent);
+    text_copy(reversal.ledger_name, sizeof reversal.ledger_name, fields->ledger_name);
+    text_copy(reversal.payment_id, sizeof reversal.payment_id, fields->payment_id);
+    text_copy(reversal.refund_id, sizeof reversal.refund_id, object->refund_id);
     stripe_body_copy_words(reversal.status, sizeof reversal.status, fields->status);
     stripe_body_copy_words(reversal.reason, sizeof reversal.reason,
                            object->failure_code[0] ? object->failure_code : object->reason);
@@ -388,6 +392,19 @@ bool stripe_body_read(const struct stripe_reply *reply, struct stripe_page *page
     return whole;
 }
 
+/* So that it is matched with its row as a payment is with its own. */
+static void name_refund(struct stripe_object *object)
+{
+    struct stripe_payment *refund = &object->payment;
+    text_copy(refund->paid_id, sizeof refund->paid_id,
+              refund->payment_intent[0] ? refund->payment_intent : object->charge_id);
+    text_copy(refund->extra, sizeof refund->extra, refund->payment_id);
+    refund->payment_intent[0] = refund->payment_id[0] = '\0';
+    if (object->refund_id[0])
+        snprintf(refund->payment_id, sizeof refund->payment_id, "%s%s", REFUND_ID_PREFIX,
+                 object->refund_id);
+}
+
 bool stripe_body_finish_payment(struct stripe_object *object)
 {
     struct stripe_payment *payment = &object->payment;
@@ -399,6 +416,8 @@ bool stripe_body_finish_payment(struct stripe_object *object)
         text_equal(payment->status, "succeeded"))
         text_copy(payment->status, sizeof payment->status,
                   payment->amount_refunded > 0 ? "canceled" : "requires_capture");
+    if (kind->api == STRIPE_REFUNDS)
+        name_refund(object);
     payment->attempt = (int)whole_number(object->attempt, strnlen(object->attempt, 9));
     payment->state = kind->meaning(payment->status, object->has_last_error);
     if (payment->state == STATE_DECLINED) {

@@ -17,6 +17,7 @@ struct stripe_object {
     bool is_captured;
     bool is_captured_given;
     /* Of a refund or a dispute. */
+    char refund_id[COMMAND_SCOPED_ID_BYTES_MAX + 1];
     char charge_id[256];
     char reason[64];
     int64_t respond_by_s;

@@ -5,6 +5,7 @@
 
 /* Otherwise it is a Charge. */
 bool stripe_is_intent(const char *stripe_id);
+enum stripe_api stripe_api_of(const char *stripe_id);
 
 /* Whether it waits for its customer. A status that is not known counts as processing instead. */
 bool stripe_is_payable(const struct stripe_payment *payment);

@@ -17,7 +17,7 @@ static struct stripe_listing list_customer(enum stripe_api api, const struct com
     };
 }
 
-static enum state charge_meaning(const char *status, bool has_last_error)
+static enum state meaning(const char *status, bool has_last_error)
 {
     if (text_equal(status, "canceled") || text_equal(status, "failed") ||
         (text_equal(status, "requires_payment_method") && has_last_error))
@@ -25,11 +25,21 @@ static enum state charge_meaning(const char *status, bool has_last_error)
     return text_equal(status, "succeeded") ? STATE_SUCCEEDED : STATE_PROCESSING;
 }
 
+/* Every one, whatever its age: together they say how much is left. */
+static struct stripe_listing list_refunds(enum stripe_api api, const struct command *refund,
+                                          int64_t first_sent_unix_ms)
+{
+    (void)first_sent_unix_ms;
+    return (struct stripe_listing){.api = api, .paid_id = refund->paid_id};
+}
+
 static const struct stripe_kind kinds[] = {
     {STRIPE_PAYMENT_INTENTS, "payment_intents", "/v1/payment_intents", "payment_intent",
-     stripe_charge_body, key_derive, customer_of, list_customer, charge_meaning},
+     stripe_charge_body, key_derive, stripe_charge_judge, customer_of, list_customer, meaning},
     {STRIPE_CHARGES, "charges", "/v1/charges", "charge", stripe_charge_body, key_derive,
-     customer_of, list_customer, charge_meaning},
+     stripe_charge_judge, customer_of, list_customer, meaning},
+    {STRIPE_REFUNDS, "refunds", "/v1/refunds", "refund", stripe_refund_body, NULL,
+     stripe_refund_judge, customer_of, list_refunds, meaning},
 };
 
 const struct stripe_kind *stripe_kind(enum stripe_api api)

@@ -4,18 +4,20 @@
 
 #include "core/payment/key.h"
 #include "core/payment/state.h"
-#include "core/stripe/request.h"
+#include "core/stripe/reply.h"
 
 struct stripe_kind {
     enum stripe_api api;
     const char *name;   /* as the ledger stores it */
     const char *path;   /* that creates one, and lists them */
     const char *object; /* what Stripe calls one */
-    /* As stripe_charge_body and key_derive. */
+    /* As stripe_charge_body, key_derive and stripe_charge_judge. A refund has no `key`: the ledger
+     * derives that when it fixes the amount. */
     char *(*body)(enum stripe_api api, const struct command *command, const char *payment_method,
                   int attempt, const char *ledger_name);
     void (*key)(struct key_hasher *hasher, const struct command *command, char key[KEY_SIZE]);
-    /* The object that Stripe locks. Operations on one of them go one at a time. */
+    void (*judge)(const struct stripe_reply *reply, struct answer *answer);
+    /* The object that Stripe locks, or its owner. Operations on one of them go one at a time. */
     const char *(*locks)(const struct command *command);
     /* The listing that holds whatever was made for the command since its first send. */
     struct stripe_listing (*look_up)(enum stripe_api api, const struct command *command,

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/payment/money.h"
+
 static int strength(enum state state)
 {
     return state == STATE_SUCCEEDED ? 2 : state == STATE_PROCESSING ? 1 : 0;
@@ -19,11 +21,15 @@ static bool is_ours(const struct stripe_match *match, const struct stripe_paymen
 void stripe_match_visit(void *context, const struct stripe_payment *payment)
 {
     struct stripe_match *match = context;
-    if (!is_ours(match, payment))
+    if (!is_ours(match, payment)) {
+        match->others_amount +=
+            payment->state == STATE_DECLINED ? 0 : min_i64(payment->amount, MONEY_AMOUNT_MAX);
         return;
+    }
     if (!match->found || strength(payment->state) > strength(match->state)) {
         match->found = true;
         match->state = payment->state;
+        match->amount = payment->amount;
         text_copy(match->stripe_id, sizeof match->stripe_id, payment->id);
         text_copy(match->reason, sizeof match->reason,
                   payment->state == STATE_PROCESSING ? payment->status : payment->reason);
@@ -37,6 +43,7 @@ void stripe_match_visit(void *context, const struct stripe_payment *payment)
 void stripe_match_tell(const struct stripe_match *match, struct answer *answer)
 {
     answer->state = match->state;
+    answer->amount = match->amount;
     text_copy(answer->stripe_id, sizeof answer->stripe_id, match->stripe_id);
     text_copy(answer->reason, sizeof answer->reason, match->reason);
     text_copy(answer->detail, sizeof answer->detail, match->detail);

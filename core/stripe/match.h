@@ -1,4 +1,4 @@
-/* What a customer's listed payments say about one payment of ours. */
+/* What a listing says about one payment or refund of ours. */
 #pragma once
 
 #include "core/stripe/reply.h"
@@ -14,6 +14,8 @@ struct stripe_match {
     int attempt;             /* in; 0 matches every attempt */
     bool found;
     enum state state; /* the strongest found: succeeded, then processing, then declined */
+    int64_t amount;
+    int64_t others_amount; /* as in struct answer */
     char stripe_id[256];
     char reason[64]; /* these three as in struct answer */
     char detail[320];

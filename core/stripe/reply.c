@@ -141,11 +141,15 @@ static enum reply_kind error_verdict(const struct stripe_reply *reply,
     return is_fault_of_setup(reply, error) ? REPLY_FORBIDDEN : REPLY_INVALID;
 }
 
-static void judge_error(const struct stripe_reply *reply, struct answer *answer)
+static void judge_error(const struct stripe_reply *reply, bool is_refund, struct answer *answer)
 {
     struct stripe_error error;
     read_error(reply, &error);
+    /* These would be the payment that was to be refunded, and say nothing of the refund. */
+    if (is_refund)
+        error.intent_id[0] = error.charge_id[0] = '\0';
     answer->kind = error_verdict(reply, &error);
+    answer->lacks_permission = answer->kind == REPLY_FORBIDDEN && reply->status == 403;
     if (answer->kind == REPLY_OK || answer->kind == REPLY_INVALID) {
         answer->state = reply->status == 402 ? STATE_DECLINED : STATE_REJECTED;
         text_copy(answer->stripe_id, sizeof answer->stripe_id,
@@ -179,10 +183,11 @@ void stripe_payment_tell(const struct stripe_payment *payment, struct answer *an
     text_copy(answer->advice, sizeof answer->advice, payment->advice);
 }
 
-static void judge_success(const struct stripe_reply *reply, struct answer *answer)
+static void judge_success(const struct stripe_reply *reply, bool is_refund, struct answer *answer)
 {
     struct stripe_body body;
-    if (!stripe_body_read(reply, NULL, &body) || !stripe_body_finish_payment(&body.root)) {
+    if (!stripe_body_read(reply, NULL, &body) || !stripe_body_finish_payment(&body.root) ||
+        is_refund != text_equal(body.root.kind, "refund")) {
         text_copy(answer->reason, sizeof answer->reason, "unreadable_reply");
         snprintf(answer->detail, sizeof answer->detail, "the reply (HTTP %d) holds no payment",
                  reply->status);
@@ -192,7 +197,7 @@ static void judge_success(const struct stripe_reply *reply, struct answer *answe
     stripe_payment_tell(&body.root.payment, answer);
 }
 
-void stripe_charge_judge(const struct stripe_reply *reply, struct answer *answer)
+static void judge(const struct stripe_reply *reply, bool is_refund, struct answer *answer)
 {
     *answer =
         (struct answer){.kind = REPLY_UNCLEAR, .state = STATE_UNKNOWN, .was_resent = reply->resent};
@@ -204,10 +209,20 @@ void stripe_charge_judge(const struct stripe_reply *reply, struct answer *answer
         stripe_body_copy_words(answer->detail, sizeof answer->detail,
                                reply->failure ? reply->failure : "");
     } else if (is_success(reply)) {
-        judge_success(reply, answer);
+        judge_success(reply, is_refund, answer);
     } else {
-        judge_error(reply, answer);
+        judge_error(reply, is_refund, answer);
     }
+}
+
+void stripe_charge_judge(const struct stripe_reply *reply, struct answer *answer)
+{
+    judge(reply, false, answer);
+}
+
+void stripe_refund_judge(const struct stripe_reply *reply, struct answer *answer)
+{
+    judge(reply, true, answer);
 }
 
 enum reply_kind stripe_read_judge(const struct stripe_reply *reply, struct error *error)

@@ -35,7 +35,7 @@ struct stripe_reply {
     size_t body_length;
 };
 
-/* A PaymentIntent or a Charge. */
+/* A PaymentIntent, a Charge or a refund. */
 struct stripe_payment {
     char id[256];
     /* SUCCEEDED; DECLINED for canceled, failed, or requires_payment_method with a
@@ -52,10 +52,12 @@ struct stripe_payment {
     char currency[4];
     int64_t created_s;
     char payment_intent[256]; /* of a Charge that belongs to one */
+    char paid_id[256];        /* of a refund: its PaymentIntent, else its Charge */
     char ledger_name[128];    /* metadata[chargeonce_ledger] */
-    char payment_id[512];     /* metadata[chargeonce_id] */
+    char payment_id[512];     /* of its row: by metadata[chargeonce_id], or [chargeonce_refund] */
     int attempt;              /* metadata[chargeonce_attempt]; 0 when absent */
-    char extra[2048];         /* metadata[extra_key], for stripe_page_read */
+    char extra[2048];         /* metadata[extra_key], for stripe_page_read; of a refund of ours, its
+                               * payment's id */
 };
 
 /* Whether it says that this ledger made it. */
@@ -73,8 +75,9 @@ enum trouble stripe_trouble(const struct stripe_reply *reply);
 /* Gives the answer the payment's id, state, reason, detail and advice. */
 void stripe_payment_tell(const struct stripe_payment *payment, struct answer *answer);
 
-/* Judges the reply to a POST that creates a payment. */
+/* Judges the reply to a POST that creates a payment, or a refund. */
 void stripe_charge_judge(const struct stripe_reply *reply, struct answer *answer);
+void stripe_refund_judge(const struct stripe_reply *reply, struct answer *answer);
 
 /* Judges the status of a GET. Unless it is REPLY_OK, the error says what happened. */
 enum reply_kind stripe_read_judge(const struct stripe_reply *reply, struct error *error);

@@ -19,7 +19,7 @@ bool stripe_api_parse(const char *name, enum stripe_api *api)
 {
     const struct stripe_kind *kind = stripe_kind_named(name);
     *api = kind ? kind->api : STRIPE_PAYMENT_INTENTS;
-    return kind != NULL;
+    return kind != NULL && kind->api != STRIPE_REFUNDS;
 }
 
 /* Not even '.' is plain, so that ".." as an id stays in its place in a path. */
@@ -92,6 +92,19 @@ static void add_options(struct buffer *body, const char *options)
     json_decref(pairs);
 }
 
+static void add_marks(struct buffer *body, const char *payment_id, int attempt,
+                      const char *ledger_name)
+{
+    add_text(body, "&metadata[chargeonce_id]=", payment_id);
+    add_number(body, "&metadata[chargeonce_attempt]=", attempt);
+    add_text(body, "&metadata[chargeonce_ledger]=", ledger_name);
+}
+
+static void add_paid_id(struct buffer *buffer, const char *paid_id)
+{
+    add_text(buffer, stripe_is_intent(paid_id) ? "&payment_intent=" : "&charge=", paid_id);
+}
+
 char *stripe_charge_body(enum stripe_api api, const struct command *command,
                          const char *payment_method, int attempt, const char *ledger_name)
 {
@@ -104,13 +117,23 @@ char *stripe_charge_body(enum stripe_api api, const struct command *command,
     if (api == STRIPE_PAYMENT_INTENTS)
         buffer_add_text(&body, "&confirm=true&off_session=true");
     add_text(&body, "&description=", command->description);
-    add_text(&body, "&metadata[chargeonce_id]=", command->id);
-    add_number(&body, "&metadata[chargeonce_attempt]=", attempt);
-    add_text(&body, "&metadata[chargeonce_ledger]=", ledger_name);
+    add_marks(&body, command->id, attempt, ledger_name);
     if (command->metadata)
         add_metadata(&body, command->metadata);
     if (command->options)
         add_options(&body, command->options);
+    return buffer_take(&body);
+}
+
+char *stripe_refund_body(enum stripe_api api, const struct command *refund,
+                         const char *payment_method, int attempt, const char *ledger_name)
+{
+    INVARIANT(api == STRIPE_REFUNDS && !payment_method && refund->amount > 0);
+    struct buffer body = {0};
+    add_number(&body, "amount=", refund->amount);
+    add_paid_id(&body, refund->paid_id);
+    add_marks(&body, refund->refund_of, attempt, ledger_name);
+    add_text(&body, "&metadata[chargeonce_refund]=", refund->id + strlen(REFUND_ID_PREFIX));
     return buffer_take(&body);
 }
 
@@ -140,8 +163,7 @@ char *stripe_list_path(const struct stripe_listing *listing)
                   listing->collection ? listing->collection : stripe_api_name(listing->api),
                   listing->limit, listing->filter ? listing->filter : "");
     if (listing->paid_id)
-        add_text(&path, stripe_is_intent(listing->paid_id) ? "&payment_intent=" : "&charge=",
-                 listing->paid_id);
+        add_paid_id(&path, listing->paid_id);
     add_text(&path, "&customer=", listing->customer_id);
     if (listing->created_from_s > 0)
         add_number(&path, "&created%5Bgte%5D=", listing->created_from_s);

@@ -7,11 +7,13 @@
 
 enum stripe_api {
     STRIPE_PAYMENT_INTENTS,
-    STRIPE_CHARGES
+    STRIPE_CHARGES,
+    STRIPE_REFUNDS,
 };
 
-/* "payment_intents" or "charges": the path after /v1/, and what the ledger stores. */
+/* The path after /v1/, and what the ledger stores. */
 const char *stripe_api_name(enum stripe_api api);
+/* Takes only those that charge. */
 MUST_USE bool stripe_api_parse(const char *name, enum stripe_api *api);
 
 /* A request: a POST when it has a body. The strings are borrowed. */
@@ -25,6 +27,11 @@ struct call {
 /* The form body of one attempt. It holds no offset, time or worker.
  * `payment_method` overrides the command's and may be NULL for a legacy Charge. */
 char *stripe_charge_body(enum stripe_api api, const struct command *command,
+                         const char *payment_method, int attempt, const char *ledger_name);
+
+/* The same for a refund, which has no method. It gives no `reason`: one of Stripe's three blocks
+ * the customer's card. */
+char *stripe_refund_body(enum stripe_api api, const struct command *refund,
                          const char *payment_method, int attempt, const char *ledger_name);
 
 /* Paths, from "/v1/" on, with every value escaped. */

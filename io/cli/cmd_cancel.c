@@ -29,7 +29,7 @@ static bool cancel_run(struct dialog *dialog)
 static enum exit_status run(const struct cli_call *call)
 {
     const struct decide_options *options = call->options;
-    bool whole_run = options->run && !options->only && !options->limit;
+    bool whole_run = options->run && !options->only && !options->limit && !options->only_refunds;
     return dialog_run(call, "cancel", (struct instruction){.verb = VERB_CANCEL},
                       whole_run ? cancel_run : dialog_decide);
 }

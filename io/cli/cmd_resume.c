@@ -79,7 +79,8 @@ static bool resume_run(struct dialog *dialog)
         dialog_show(dialog);
         return report_pauses(dialog);
     }
-    bool is_canceled = pause && pause->canceled;
+    /* The pause of a reversal ends first, and leaves the run canceled. */
+    bool is_canceled = pause && pause->canceled && (pause->spares_refunds || !pause->is_reversed);
     if (is_canceled) {
         output_line("Run %s is canceled. Its canceled payments stay so, but new ones would be "
                     "charged.",

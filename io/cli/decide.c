@@ -32,7 +32,7 @@ static void print_refusal(struct decider *decider, const char *subject, enum set
 {
     (void)setback;
     struct error refusal;
-    error_format(&refusal, "%s: %s", subject, why);
+    error_format(&refusal, "%s: %s", id_shown(subject), why);
     fflush(stdout);
     cli_fail(&refusal);
     ((struct dialog *)decider)->needs_person = true;
@@ -40,7 +40,7 @@ static void print_refusal(struct decider *decider, const char *subject, enum set
 
 static void print_met(const struct stored_payment *payment)
 {
-    output_line("%s is already %s.", payment->id, state_name(payment->state));
+    output_line("%s is already %s.", id_shown(payment->id), state_name(payment->state));
 }
 
 static void print_canceled_unseen(const char *id)
@@ -52,7 +52,9 @@ static bool ask_if_unrelated(struct decider *decider, const char *id, const char
                              struct error *why)
 {
     bool yes = ((struct dialog *)decider)->options->yes;
-    output_line("Somebody else charged the customer of %s the same amount: %s.", id, charges);
+    output_line(id_is_refund(id) ? "Somebody else refunded the same amount as %s: %s."
+                                 : "Somebody else charged the customer of %s the same amount: %s.",
+                id_shown(id), charges);
     if (yes && decider->selection.id_count != 1)
         return error_set(why, "--yes answers for that charge only if this payment is named alone");
     return cli_confirm(yes, "Was that for something else?", why);
@@ -74,6 +76,8 @@ static const char *find_misuse(const struct cli_call *call, bool needs_target)
         return "name the payments in one way only: by their ids, --run or --all";
     if (needs_target && !dialog_has_target(call))
         return "name the payments: their ids, --run ID or --all";
+    if (call->argument_count > 0 && options->only_refunds)
+        return "--only-refunds goes with --run or --all; name a refund by its refund id";
     if (call->argument_count > 0 && (options->only || options->limit))
         return "--only and --limit go with --run or --all, not with ids";
     return NULL;
@@ -92,6 +96,8 @@ static char *describe_target(const struct cli_call *call)
         buffer_add_text(&text, "all");
     if (options->only)
         buffer_format(&text, ", only %s", options->only);
+    if (options->only_refunds)
+        buffer_add_text(&text, ", only refunds");
     if (options->limit)
         buffer_format(&text, ", limit %" PRId64, options->limit);
     return text.data;
@@ -113,7 +119,7 @@ enum exit_status dialog_run(const struct cli_call *call, const char *action,
         .settings = settings,
         .instruction = instruction,
         .selection = {call->arguments, call->argument_count, options->run, options->only,
-                      options->limit},
+                      options->limit, options->only_refunds},
         .decision = {action, subject, .note = options->reason},
         .listener = &listener,
     };
@@ -145,7 +151,7 @@ void dialog_show(const struct dialog *dialog)
         return;
     }
     output_line("To %s:", wordings[decider->instruction.verb].to_do);
-    struct table table = {.align = "rrll", .indent = 2};
+    struct table table = {.align = "rrlll", .indent = 2};
     for (size_t i = 0; i < decider->group_count; i++) {
         const struct decide_group *group = &decider->groups[i];
         if (group->is_unseen)
@@ -153,7 +159,7 @@ void dialog_show(const struct dialog *dialog)
         else
             TABLE_ROW(&table, output_count(group->count).text,
                       output_money(group->amount, group->currency).text, state_name(group->state),
-                      group->reason);
+                      group->reason, group->are_refunds ? "(refunds)" : NULL);
     }
     table_print(&table, stdout);
     table_free(&table);
@@ -167,6 +173,16 @@ bool dialog_ask(struct dialog *dialog)
            cli_confirm(dialog->options->yes, "Go on?", &decider->error);
 }
 
+static const char *noun_of(const struct decider *decider)
+{
+    size_t refunds = 0;
+    for (size_t i = 0; i < decider->group_count; i++)
+        refunds += decider->groups[i].are_refunds;
+    if (refunds == 0)
+        return decider->selection.only_refunds ? "refund" : "payment";
+    return refunds == decider->group_count ? "refund" : "payment or refund";
+}
+
 bool dialog_apply(struct dialog *dialog)
 {
     struct decider *decider = &dialog->decider;
@@ -174,7 +190,7 @@ bool dialog_apply(struct dialog *dialog)
     bool ok = decide_apply(decider);
     if (decider->count == 0 || decider->count != decider->unseen_canceled)
         output_line("%s %s.", wordings[decider->instruction.verb].done,
-                    output_count_of(decider->decision.payments - before, "payment").text);
+                    output_count_of(decider->decision.payments - before, noun_of(decider)).text);
     return ok;
 }
 

@@ -11,6 +11,7 @@ struct decide_options {
     bool all;
     const char *only;
     int64_t limit;
+    bool only_refunds;
     const char *reason;
     bool yes;
 };
@@ -28,6 +29,8 @@ struct decide_options {
     {"all", SETTING_SWITCH, DECIDE_AT(all), .help = "Decide on the whole ledger."}, \
     {"only", SETTING_TEXT, DECIDE_AT(only), "CODE", \
      .help = "With --run or --all: only the payments that have this reason."}, \
+    {"only-refunds", SETTING_SWITCH, DECIDE_AT(only_refunds), \
+     .help = "With --run or --all: the refunds, and no payment."}, \
     {"limit", SETTING_NUMBER, DECIDE_AT(limit), "N", NULL, 1, 0, \
      "With --run or --all: only the oldest N payments."}, \
     DECIDE_OPTION_REASON, \

@@ -3,17 +3,20 @@
 #include "generated/sql.h"
 #include "io/ledger/decision.h"
 
-static bool rebuild(PGconn *db, const char *note, struct adoption *adoption, struct error *error)
+static bool rebuild(PGconn *db, const char *sql, const char *note, struct adoption *adoption,
+                    struct error *error)
 {
     if (!db_run(db, sql_adopt_begin, DB_PARAMS(decision_actor(), note, STRIPE_API_VERSION),
                 error) ||
-        !db_script(db, sql_adopt_rows, error))
+        !db_script(db, sql, error))
         return false;
     PGresult *row = db_query(db, sql_adopt_counts, DB_NO_PARAMS, error);
     if (!row)
         return false;
-    *adoption = (struct adoption){db_integer(row, 0, 0), db_integer(row, 0, 1),
-                                  db_integer(row, 0, 2), db_integer(row, 0, 3)};
+    adoption->added += db_integer(row, 0, 0);
+    adoption->corrected += db_integer(row, 0, 1);
+    adoption->held += db_integer(row, 0, 2);
+    adoption->unknown += db_integer(row, 0, 3);
     PQclear(row);
     return true;
 }
@@ -34,5 +37,11 @@ static bool record(PGconn *db, const char *note, const struct adoption *adoption
 
 bool adoption_write(PGconn *db, const char *note, struct adoption *adoption, struct error *error)
 {
-    return rebuild(db, note, adoption, error) && record(db, note, adoption, error);
+    return rebuild(db, sql_adopt_rows, note, adoption, error) && record(db, note, adoption, error);
+}
+
+bool adoption_write_refunds(PGconn *db, const char *note, struct adoption *adoption,
+                            struct error *error)
+{
+    return rebuild(db, sql_adopt_refunds, note, adoption, error);
 }

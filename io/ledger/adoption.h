@@ -14,3 +14,7 @@ struct adoption {
  * the decision, whose `note` may be NULL, and leaves the workers paused. */
 MUST_USE bool adoption_write(PGconn *db, const char *note, struct adoption *adoption,
                              struct error *error);
+
+/* Afterwards, in a transaction that has `listed_reversals` too. Both add to the counts. */
+MUST_USE bool adoption_write_refunds(PGconn *db, const char *note, struct adoption *adoption,
+                                     struct error *error);

@@ -1,7 +1,7 @@
 #include "io/ledger/attempts.h"
 
 #include "core/stripe/cancel.h"
-#include "core/stripe/match.h"
+#include "core/stripe/kind.h"
 #include "generated/sql.h"
 
 struct attempt *attempts_entry(struct attempts *attempts, const char *stripe_id)
@@ -60,13 +60,14 @@ bool attempts_read_listings(PGconn *db, const struct stored_payment *payment, en
         return false;
     listings->count = (size_t)PQntuples(used);
     listings->items = must_alloc(listings->count, sizeof *listings->items);
+    struct command sent = {.customer_id = payment->customer_id, .paid_id = payment->paid_id};
     bool ok = true;
     for (int row = 0; ok && row < PQntuples(used); row++) {
-        struct stripe_listing *listing = &listings->items[row];
-        listing->customer_id = payment->customer_id;
-        listing->created_from_s = max_i64(db_integer(used, row, 1) - STRIPE_MATCH_MARGIN_S, 0);
-        ok = stripe_api_parse(db_text(used, row, 0), &listing->api) ||
+        const struct stripe_kind *kind = stripe_kind_named(db_text(used, row, 0));
+        ok = kind ||
              error_set(error, "it was sent to %s; upgrade chargeonce", db_text(used, row, 0));
+        if (ok)
+            listings->items[row] = kind->look_up(kind->api, &sent, db_integer(used, row, 1) * 1000);
     }
     PQclear(used);
     return ok;

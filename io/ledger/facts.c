@@ -21,7 +21,8 @@ void facts_from_result(const PGresult *result, struct facts *facts)
     struct run_pause *pauses = must_alloc((size_t)count, sizeof *pauses);
     for (int i = 0; i < count; i++)
         pauses[i] = (struct run_pause){db_text(result, i, 3), db_integer(result, i, 4),
-                                       db_boolean(result, i, 5)};
+                                       db_boolean(result, i, 5), db_boolean(result, i, 6),
+                                       db_boolean(result, i, 7)};
     facts_set_run_pauses(facts, pauses, (size_t)count);
     free(pauses);
 }

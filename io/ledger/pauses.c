@@ -50,3 +50,9 @@ bool pauses_end_run(PGconn *db, const char *run_id, bool even_canceled, struct d
     return decision_commit(db, decision, sql_pauses_end_run,
                            DB_PARAMS(run_id, db_flag(even_canceled)), error);
 }
+
+bool pauses_reverse_run(PGconn *db, const char *run_id, struct decision *decision,
+                        struct error *error)
+{
+    return decision_commit(db, decision, sql_pauses_reverse_run, DB_PARAMS(run_id), error);
+}

@@ -19,3 +19,7 @@ MUST_USE bool pauses_set_run(PGconn *db, const char *run_id, bool cancels,
                              struct decision *decision, struct error *error);
 MUST_USE bool pauses_end_run(PGconn *db, const char *run_id, bool even_canceled,
                              struct decision *decision, struct error *error);
+
+/* Cancels the run, ends its scheduled retries, and lets no earlier pause of it hold a refund. */
+MUST_USE bool pauses_reverse_run(PGconn *db, const char *run_id, struct decision *decision,
+                                 struct error *error);

@@ -45,6 +45,7 @@ static bool read_row(const PGresult *result, int row, struct stored_payment *pay
         .unpaid_since_s = db_integer(result, row, 19),
         .is_due = db_boolean(result, row, 20),
         .has_new_default = db_boolean(result, row, 21),
+        .paid_id = db_text(result, row, 22),
     };
     const char *state = db_text(result, row, 2);
     return !state || state_parse(state, &payment->state) ||
@@ -70,12 +71,14 @@ bool selection_stream(PGconn *db, const struct selection *selection, const struc
     for (size_t i = 0; i < selection->id_count; i++)
         db_array_add(&ids, selection->ids[i]);
     struct buffer states = states_array(scope->states);
-    bool ok = db_stream(db, sql_selection_read,
-                        DB_PARAMS(db_array_text(&ids), db_array_text(&states), selection->run_id,
-                                  scope->reason ? scope->reason : selection->reason,
-                                  db_number(selection->limit).text, db_flag(scope->only_failed),
-                                  db_flag(scope->only_unscheduled)),
-                        visit_row, &(struct reader){visit, context}, error);
+    bool ok =
+        db_stream(db, sql_selection_read,
+                  DB_PARAMS(db_array_text(&ids), db_array_text(&states), selection->run_id,
+                            scope->reason ? scope->reason : selection->reason,
+                            db_number(selection->limit).text, db_flag(scope->only_failed),
+                            db_flag(scope->only_unscheduled), db_flag(!selection->only_refunds),
+                            db_flag(selection->only_refunds || scope->with_refunds)),
+                  visit_row, &(struct reader){visit, context}, error);
     buffer_free(&ids);
     buffer_free(&states);
     return ok;
@@ -84,8 +87,9 @@ bool selection_stream(PGconn *db, const struct selection *selection, const struc
 bool selection_read(PGconn *db, const struct buffer *ids, struct selection_page *page,
                     struct error *error)
 {
-    page->rows = db_query(db, sql_selection_read,
-                          DB_PARAMS(db_array_text(ids), "{}", NULL, NULL, "0", "f", "f"), error);
+    page->rows =
+        db_query(db, sql_selection_read,
+                 DB_PARAMS(db_array_text(ids), "{}", NULL, NULL, "0", "f", "f", "t", "t"), error);
     if (!page->rows)
         return false;
     page->count = (size_t)PQntuples(page->rows);

@@ -13,6 +13,7 @@ struct selection {
     const char *run_id; /* NULL: any */
     const char *reason; /* NULL: any */
     int64_t limit;      /* 0: none */
+    bool only_refunds;
 };
 
 /* The payment lasts until the function returns. */

@@ -29,6 +29,7 @@ struct statements {
     int open_place;
     int main_place;
     int fill_place;
+    int refunds_place;
     int letters_place;
     struct ledger_row *rows;
     struct facts facts;

@@ -33,6 +33,10 @@ static const struct column {
     {"description", TEXT, AT(command.description)},
     {"metadata", TEXT, AT(command.metadata)},
     {"stripe_options", TEXT, AT(command.options)},
+    {"refund_of", TEXT, AT(command.refund_of)},
+    {"is_rest", FLAG, AT(command.is_rest)},
+    {"paid_id", TEXT, AT(command.paid_id)},
+    {"paid_amount", INT64, AT(command.paid_amount)},
     {"state", STATE, AT(state)},
     {"version", INT, AT(version)},
     {"attempt", INT, AT(attempt)},
@@ -166,6 +170,7 @@ struct op_result statements_read(struct statements *statements, const struct lin
                                            !db_boolean(fence, 0, PQfnumber(fence, "is_current"))};
     read_rows(statements, link_result(link, statements->main_place), &result);
     read_rows(statements, link_result(link, statements->fill_place), &result);
+    read_rows(statements, link_result(link, statements->refunds_place), &result);
     mark_new_letters(link_result(link, statements->letters_place), op);
     return result;
 }

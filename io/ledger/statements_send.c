@@ -53,8 +53,29 @@ static int send_columns(const struct statements *statements, struct link *link, 
     return link_add(link, sql, (struct db_params){count + others.count, values});
 }
 
+static bool is_refund(const struct entry *entry)
+{
+    return entry->payment.command && entry->payment.command->refund_of;
+}
+
+/* Without any, a statement is planned as if there were only payments. */
+static const char *flag_refunds(const struct ledger_op *op)
+{
+    size_t i = 0;
+    while (i < op->count && !is_refund(op->entries[i]))
+        i++;
+    return db_flag(i < op->count);
+}
+
 static int send_lookup(struct statements *statements, struct link *link, const struct ledger_op *op)
 {
+    for (size_t i = 0; i < op->count; i++) {
+        if (is_refund(op->entries[i]))
+            ADD_ROW(statements, op->entries[i]->payment.command->id);
+    }
+    statements->refunds_place =
+        send_columns(statements, link, sql_op_lookup_refunds, 1, DB_NO_PARAMS);
+    clear_columns(statements);
     for (size_t i = 0; i < op->count; i++) {
         const struct command *command = op->entries[i]->payment.command;
         if (command)
@@ -87,12 +108,23 @@ static void list_payments(struct statements *statements, const struct ledger_op 
     for (size_t i = 0; i < op->count; i++) {
         const struct payment *payment = &op->entries[i]->payment;
         const struct command *command = payment->command;
-        if (op->entries[i]->step == step)
+        if (op->entries[i]->step == step && !command->refund_of)
             ADD_ROW(statements, command->id, state_name(op->entries[i]->state),
                     command->customer_id, db_number(command->amount).text, command->currency,
                     command->run_id, command->event_id, command->payment_method,
                     command->description, command->metadata, command->options, payment->key,
                     payment->request, payment->reason, PLACE(op, i));
+    }
+}
+
+static void list_refunds(struct statements *statements, const struct ledger_op *op)
+{
+    clear_columns(statements);
+    for (size_t i = 0; i < op->count; i++) {
+        const struct payment *refund = &op->entries[i]->payment;
+        if (op->entries[i]->step == STEP_CLAIM && refund->command->refund_of)
+            ADD_ROW(statements, refund->command->id, refund->command->refund_of,
+                    db_number(refund->command->amount).text, refund->reason);
     }
 }
 
@@ -109,7 +141,8 @@ static void list_letters(struct statements *statements, const struct ledger_op *
                            entry->headers_length);
         ADD_ROW(statements, entry->topic, db_number(entry->partition).text,
                 db_number(entry->offset).text, NULL, entry->refusal->code, entry->refusal->reason,
-                command ? command->id : NULL, command ? command->run_id : NULL);
+                command && !command->refund_of ? command->id : NULL,
+                command ? command->run_id : NULL);
     }
 }
 
@@ -126,6 +159,9 @@ static int send_claim(struct statements *statements, struct link *link,
         send_columns(statements, link, sql_op_dead_letters, 9, DB_NO_PARAMS);
     list_payments(statements, op, STEP_FILL);
     statements->fill_place = send_columns(statements, link, sql_op_fill, 12, DB_NO_PARAMS);
+    list_refunds(statements, op);
+    statements->refunds_place =
+        send_columns(statements, link, sql_op_claim_refunds, 4, DB_NO_PARAMS);
     list_payments(statements, op, STEP_CLAIM);
     return send_columns(statements, link, sql_op_claim, 15,
                         DB_PARAMS(user->identity.id, db_number(op->claim).text,
@@ -145,7 +181,7 @@ static int send_begin(struct statements *statements, struct link *link,
         send_columns(statements, link, sql_op_caps, 2, DB_PARAMS(caps));
         free(caps);
     }
-    return send_columns(statements, link, sql_op_begin, 6, DB_NO_PARAMS);
+    return send_columns(statements, link, sql_op_begin, 6, DB_PARAMS(flag_refunds(op)));
 }
 
 static int send_record(struct statements *statements, struct link *link, const struct ledger_op *op)
@@ -170,10 +206,11 @@ static int send_record(struct statements *statements, struct link *link, const s
                     payment->checks ? db_number(payment->checks).text : NULL,
                     entry->due_in_ms < 0 ? NULL : db_number(entry->due_in_ms).text,
                     payment->forbids_resend ? "t" : NULL, payment->advice, PLACE(op, i),
-                    payment->former_owner ? db_number(payment->former_owner).text : NULL);
+                    payment->former_owner ? db_number(payment->former_owner).text : NULL,
+                    payment->new_amount ? db_number(payment->new_amount).text : NULL);
     }
-    return send_columns(statements, link, sql_op_record, 13,
-                        DB_PARAMS(db_number(WORKER_DEAD_MS).text));
+    return send_columns(statements, link, sql_op_record, 14,
+                        DB_PARAMS(db_number(WORKER_DEAD_MS).text, flag_refunds(op)));
 }
 
 static int send_take(struct statements *statements, struct link *link,
@@ -182,6 +219,7 @@ static int send_take(struct statements *statements, struct link *link,
     struct buffer *full = &statements->columns[0];
     for (size_t i = 0; i < op->full_line_count; i++)
         db_array_add(full, op->full_lines[i]);
+    link_add(link, sql_op_wake_refunds, DB_NO_PARAMS);
     int place =
         link_add(link, sql_op_take,
                  DB_PARAMS(user->identity.id, db_number(op->claim).text, db_number(op->limit).text,
@@ -275,6 +313,7 @@ void statements_send(struct statements *statements, struct link *link,
 {
     clear_columns(statements);
     statements->fill_place = -1;
+    statements->refunds_place = -1;
     statements->letters_place = -1;
     link_begin(link);
     statements->open_place = link_add(

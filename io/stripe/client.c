@@ -220,8 +220,7 @@ struct stripe_reply stripe_client_rehearse(struct stripe_client *client, const c
 enum reply_kind stripe_client_read(struct stripe_client *client, const char *stripe_id,
                                    struct stripe_payment *payment, struct error *error)
 {
-    char *path = stripe_payment_path(
-        stripe_is_intent(stripe_id) ? STRIPE_PAYMENT_INTENTS : STRIPE_CHARGES, stripe_id);
+    char *path = stripe_payment_path(stripe_api_of(stripe_id), stripe_id);
     struct stripe_reply reply = stripe_client_get(client, path);
     free(path);
     return stripe_payment_read(&reply, payment, error);

@@ -19,7 +19,7 @@ BEGIN
     DELETE FROM twin.backups WHERE name = backup;
     FOR each IN SELECT oid FROM pg_class
                 WHERE relnamespace = 'chargeonce'::regnamespace AND relkind = 'r' LOOP
-        EXECUTE format('INSERT INTO twin.backups SELECT $1, $2, json_agg(t) FROM %s t', each)
+        EXECUTE format('INSERT INTO twin.backups SELECT $1, $2, json_agg(t) FROM ONLY %s t', each)
         USING backup, each;
     END LOOP;
 END $$;
@@ -34,7 +34,7 @@ BEGIN
                          WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
                            AND attgenerated = '') AS columns
                  FROM twin.backups WHERE name = backup LOOP
-        EXECUTE format('DELETE FROM %s', saved.relation);
+        EXECUTE format('DELETE FROM ONLY %s', saved.relation);
         EXECUTE format('INSERT INTO %1$s (%2$s) OVERRIDING SYSTEM VALUE
                         SELECT %2$s FROM json_populate_recordset(NULL::%1$s, $1)',
                        saved.relation, saved.columns) USING saved.rows;

@@ -93,7 +93,7 @@ static void set_run(struct world *world, int number, int64_t paused_at_ms, bool 
 {
     struct run_pause *run = &world->tables.runs[number];
     world->facts_changed = paused_at_ms || run->paused_unix_ms;
-    *run = (struct run_pause){run->run_id, paused_at_ms, canceled};
+    *run = (struct run_pause){run->run_id, paused_at_ms, .canceled = canceled};
 }
 
 static void set_policy(struct world *world, bool *item, bool is_set)

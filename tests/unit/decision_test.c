@@ -6,7 +6,8 @@
 
 #define IN(state) STATE_BIT(STATE_##state)
 
-static struct run_pause pauses[] = {{"canceled", 1, true}, {"paused", 1, false}};
+static struct run_pause pauses[] = {{"canceled", 1, .canceled = true},
+                                    {"paused", 1, .canceled = false}};
 static const struct facts facts = {.run_pauses = pauses, .run_pause_count = COUNT_OF(pauses)};
 
 static const struct {

@@ -7,7 +7,8 @@ enum {
     VERSION = 7
 };
 
-static struct run_pause pauses[] = {{"canceled", 5000, true}, {"paused", 5000, false}};
+static struct run_pause pauses[] = {{"canceled", 5000, true, .spares_refunds = true},
+                                    {"paused", 5000, .canceled = false}};
 static const struct facts calm = {.version = VERSION,
                                   .run_pauses = pauses,
                                   .run_pause_count = 2,
@@ -254,4 +255,50 @@ Test(rules, a_late_decline_ends_no_doubt_once_a_resend_may_make_another_payment)
     cr_expect(rules_is_decline_stale(&late, &row, &(struct facts){.now_ms = 100}));
     late.outcome = STATE_SUCCEEDED;
     cr_expect_not(rules_is_decline_stale(&late, &row, &(struct facts){.now_ms = 100}));
+}
+
+Test(rules, a_pause_holds_a_refund_and_a_cancellation_does_not)
+{
+    const struct row_case cases[] = {
+        {"no customer is read", NULL, {.state = STATE_QUEUED}, ONLY(BEGIN)},
+        {"paused", "paused", {QUEUED}, RECORD(HELD, NEVER, "run_paused")},
+        {"released since", "paused", {QUEUED, .released_unix_ms = 5001}, ONLY(BEGIN)},
+        {"canceled", "canceled", {QUEUED}, ONLY(BEGIN)},
+        {"window is over", NULL, {UNKNOWN}, CALL(LOOK_UP)},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct command command;
+        struct payment refund = payment_of(&cases[i], &command);
+        command.refund_of = "order";
+        expect_step(rules_next(&refund, &calm), cases[i].step, cases[i].name);
+    }
+}
+
+Test(rules, a_refused_refund_is_judged_by_what_stripe_lists)
+{
+    const struct {
+        const char *name;
+        bool is_rest, in_doubt;
+        int64_t others, new_amount;
+        struct step step;
+    } cases[] = {
+        {"another cause", .others = 400, .step = RECORD(REJECTED, NEVER, NULL)},
+        {"too much", .others = 401, .step = RECORD(REJECTED, NEVER, "more_than_left")},
+        {"smaller rest", true, false, 700, 300, RECORD(QUEUED, NOW, "less_is_left")},
+        {"no rest", true, false, 1000, 0, RECORD(REJECTED, NEVER, "charge_already_refunded")},
+        {"in doubt, the amount stays", true, true, 700, 0, RECORD(UNKNOWN, LATER, NULL)},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct command command = {
+            .refund_of = "order", .amount = 600, .paid_amount = 1000, .is_rest = cases[i].is_rest};
+        struct payment refund = {&command, SENDING, .in_doubt = cases[i].in_doubt};
+        struct step step =
+            rules_after_answer(&refund, &(struct answer){.kind = REPLY_INVALID}, &calm);
+        cr_expect(step.kind != STEP_RECORD, "%s: a refusal alone ends nothing", cases[i].name);
+        refund.call = CALL_LOOK_UP;
+        step = rules_after_answer(
+            &refund, &(struct answer){.kind = REPLY_OK, .others_amount = cases[i].others}, &calm);
+        expect_step(step, cases[i].step, cases[i].name);
+        cr_expect(step.amount == cases[i].new_amount, "%s", cases[i].name);
+    }
 }

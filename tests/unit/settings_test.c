@@ -37,7 +37,7 @@ Test(settings, every_row_is_found_by_its_own_name_and_has_help)
 {
     for (const struct setting *row = settings_table; row->name; row++) {
         cr_expect(setting_find(settings_table, row->name) == row, "%s", row->name);
-        cr_expect(row->help && row->value, "%s", row->name);
+        cr_expect(row->help && (row->value || row->kind == SETTING_SWITCH), "%s", row->name);
     }
     cr_expect(setting_find(settings_table, "BATCH_SIZE") ==
               setting_find(settings_table, "batch-size"));

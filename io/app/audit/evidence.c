@@ -24,6 +24,10 @@ static bool add_record(void *context, const struct scan_record *record, struct e
     if (!topic_reader_read(&evidence->topic, &record->content, &reading, error))
         return false;
     struct command *command = reading.command;
+    if (command && command->refund_of) {
+        free(command);
+        return true;
+    }
     if (command) {
         evidence->commands++;
         evidence->first_ms = min_i64(evidence->first_ms, record->timestamp_ms);

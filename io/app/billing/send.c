@@ -5,6 +5,7 @@
 
 #include "core/input/record_writer.h"
 #include "io/app/billing/source.h"
+#include "io/app/billing/stated.h"
 #include "io/ledger/decision.h"
 #include "io/ledger/ledger.h"
 #include "io/sys/log.h"
@@ -56,30 +57,6 @@ static bool check_row(void *context, const struct previewed *row, struct error *
            count_row(send, row, error);
 }
 
-static bool check_currency(const struct send *send, const char *currency, struct error *error)
-{
-    const struct total none = {0};
-    const struct total *stated = totals_find(&send->stated, currency);
-    const struct total *found = totals_find(&send->payments, currency);
-    stated = stated ? stated : &none;
-    found = found ? found : &none;
-    if (stated->count == found->count && stated->amount == found->amount)
-        return true;
-    return error_set(error,
-                     "--expect says %s for %s, but %s holds %s for %s; nothing was published",
-                     output_count(stated->count).text, output_money(stated->amount, currency).text,
-                     source_name(send->path), output_count(found->count).text,
-                     output_money(found->amount, currency).text);
-}
-
-static bool check_currencies(const struct send *send, const struct totals *of, struct error *error)
-{
-    for (size_t i = 0; i < of->currency_count; i++)
-        if (!check_currency(send, of->currencies[i].currency, error))
-            return false;
-    return true;
-}
-
 static bool check_file(struct send *send, struct error *error)
 {
     struct preview *preview = preview_create(send->db, PREVIEW_FILE, check_row, send);
@@ -92,8 +69,8 @@ static bool check_file(struct send *send, struct error *error)
         return error_set(error, "bad rows: %s of %s%s; nothing was published",
                          output_count(send->bad_rows).text, output_count(send->rows).text,
                          send->bad_rows > BAD_ROWS_SHOWN ? " (`plan --top N` lists more)" : "");
-    return send->stated.currency_count == 0 || (check_currencies(send, &send->stated, error) &&
-                                                check_currencies(send, &send->payments, error));
+    return stated_check(&send->stated, &send->payments, source_name(send->path), error) ||
+           error_set(error, "%s; nothing was published", error->message);
 }
 
 static bool publish(struct send *send, struct error *error)

@@ -14,6 +14,17 @@ MUST_USE bool source_read_file(const struct settings *settings, const char *path
                                const char *run_id, struct preview *preview,
                                struct file_notes *notes, struct error *error);
 
+struct source_visit {
+    file_visitor *visit;
+    void *context;
+    bool has_failed;
+};
+
+/* The same for any rules and any visitor. */
+MUST_USE bool source_visit_file(const struct settings *settings, const struct command_rules *rules,
+                                const char *path, const char *run_id, struct source_visit visit,
+                                struct file_notes *notes, struct error *error);
+
 /* Moves no offset. The reader counts the records that are no commands. */
 MUST_USE bool source_read_backlog(struct topic_reader *reader, struct preview *preview,
                                   struct error *error);

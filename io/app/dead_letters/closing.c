@@ -19,14 +19,17 @@ static bool refuse_conflict(void *context, const struct previewed *previewed, st
 static bool read_correction(struct closing *closing, struct error *error)
 {
     const char *text = closing->correction;
-    struct command_rules rules = settings_command_rules(closing->settings);
+    struct command_rules rules = settings_record_rules(closing->settings);
     struct command_rules plain = {.currency = rules.currency,
-                                  .scope_by_customer = rules.scope_by_customer};
+                                  .scope_by_customer = rules.scope_by_customer,
+                                  .refunds = rules.refunds};
     struct refusal refusal;
     closing->corrected = command_parse(&plain, text, strlen(text), &refusal);
     if (!closing->corrected ||
         !record_write(&rules, closing->corrected, &closing->corrected_value, &refusal))
         return error_set(error, "--command: %s", refusal.reason);
+    if (closing->corrected->refund_of)
+        return true;
     struct preview *preview = preview_create(closing->db, PREVIEW_TOPIC, refuse_conflict, NULL);
     bool ok =
         preview_add(preview, "--command", -1, command_copy(closing->corrected), NULL, error) &&
@@ -78,7 +81,7 @@ static bool choose(void *context, const struct dead_letter *letter, struct error
         closing->tell_staying(++closing->staying, letter->id, reading.refusal.reason);
         return true;
     }
-    if (command)
+    if (command && !command->refund_of)
         totals_add(&closing->money, command->currency, 1, command->amount);
     free(command);
     closing->chosen++;
@@ -114,7 +117,7 @@ static bool publish(struct closing *closing, const struct dead_letter *letter, s
     struct record_content content = content_of(closing, letter);
     struct message message = {
         .topic = topic_of(closing->settings, letter),
-        .key = command->customer_id,
+        .key = command->refund_of ? command->refund_of : command->customer_id,
         .value = content.value,
         .length = content.length,
     };

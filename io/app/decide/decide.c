@@ -38,12 +38,14 @@ void decide_free(struct decider *decider)
 
 static struct decide_group *group_of(struct decider *decider, const struct stored_payment *payment)
 {
-    struct decide_group wanted = {.is_unseen = payment->version == 0, .state = payment->state};
+    struct decide_group wanted = {.are_refunds = id_is_refund(payment->id),
+                                  .is_unseen = payment->version == 0,
+                                  .state = payment->state};
     text_copy(wanted.currency, sizeof wanted.currency, payment->currency);
     for (size_t i = 0; i < decider->group_count; i++) {
         struct decide_group *group = &decider->groups[i];
-        if (group->is_unseen == wanted.is_unseen && group->state == wanted.state &&
-            text_equal(group->currency, wanted.currency) &&
+        if (group->are_refunds == wanted.are_refunds && group->is_unseen == wanted.is_unseen &&
+            group->state == wanted.state && text_equal(group->currency, wanted.currency) &&
             text_equal(group->reason, payment->reason))
             return group;
     }
@@ -199,7 +201,7 @@ static bool conclude(struct application *application, struct inquiry *inquiry, s
         decider->decision.payments = changed;
     application->failures = inquiry->check == CHECK_FAILED ? application->failures + 1 : 0;
     if (application->failures == decider->count)
-        return error_set(error, "%s: %s", id, inquiry->why.message);
+        return error_set(error, "%s: %s", id_shown(id), inquiry->why.message);
     if (missed > 0 && decider->instruction.verb == VERB_CLOSE)
         db_array_add(&application->again, id);
     else if (missed > 0)

@@ -8,6 +8,7 @@
 
 /* Payments of a preview that are alike. */
 struct decide_group {
+    bool are_refunds;
     bool is_unseen; /* ids without a row */
     enum state state;
     char *reason; /* may be NULL */

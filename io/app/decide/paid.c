@@ -42,10 +42,14 @@ static bool fits(const struct stripe_payment *found, const struct stored_payment
         return error_set(why, "%s has not succeeded; its status is %s", found->id, found->status);
     if (found->payment_id[0] && (!text_equal(found->payment_id, payment->id) ||
                                  !text_equal(found->ledger_name, ledger_name)))
-        return error_set(why, "%s pays for %s of the ledger \"%s\"", found->id, found->payment_id,
-                         found->ledger_name);
-    if (text_equal(found->customer_id, payment->customer_id) && found->amount == payment->amount &&
-        text_equal(found->currency, payment->currency))
+        return error_set(why, "%s pays for %s of the ledger \"%s\"", found->id,
+                         id_shown(found->payment_id), found->ledger_name);
+    if (!text_equal(found->paid_id, payment->paid_id ? payment->paid_id : "") &&
+        !(payment->paid_id && found->payment_id[0]))
+        return error_set(
+            why, payment->paid_id ? "%s is no refund of its payment" : "%s is a refund", found->id);
+    if ((payment->paid_id || text_equal(found->customer_id, payment->customer_id)) &&
+        found->amount == payment->amount && text_equal(found->currency, payment->currency))
         return true;
     return error_set(why,
                      "that payment is %" PRId64 " %s from %s, and this one %" PRId64 " %s from %s",
@@ -72,7 +76,7 @@ enum check paid_begin(struct decider *decider, const struct stored_payment *paym
                               why))
         return CHECK_FAILED;
     if (other) {
-        error_format(why, "that payment already pays for %s", other);
+        error_format(why, "that payment already pays for %s", id_shown(other));
         free(other);
         db_rollback(decider->db);
         return CHECK_REFUSED;

@@ -12,6 +12,9 @@ const struct finding_kind finding_kinds[] = {
     {"wrong_amount", true, "Another amount or currency"},
     {"wrong_customer", true, "Another customer"},
     {"wrong_stripe_id", true, "Paid, but not by the payment that the ledger names"},
+    {"refunded_twice", true, "A refund that was made more than once"},
+    {"refund_not_recorded", true, "Refunded at Stripe, but the ledger says otherwise"},
+    {"refund_not_made", true, "Refunded in the ledger, but not at Stripe"},
     {"possible_double", false,
      "Same customer and amount close together, under different ids or none"},
     {"refunded_double", false, "Paid more than once, and refunded"},
@@ -49,7 +52,8 @@ static void complete_counts(json_t *summary)
 
 json_t *findings_compute(PGconn *db, struct error *error)
 {
-    if (!db_script(db, sql_reconcile_compare, error))
+    if (!db_script(db, sql_reconcile_compare, error) ||
+        !db_script(db, sql_reconcile_refunds, error))
         return NULL;
     PGresult *row = db_query(db, sql_reconcile_summary, DB_NO_PARAMS, error);
     json_t *summary = row ? read_json(row, error) : NULL;

@@ -65,6 +65,14 @@ static bool adopt(PGconn *db, struct sides *sides, const struct settings *settin
     return sides_add_adopted(sides, db, error);
 }
 
+static bool adopt_refunds(PGconn *db, struct sides *sides, const char *reason,
+                          struct adoption *adoption, struct error *error)
+{
+    return !sides_have_own_refunds(sides) ||
+           (sides_load(sides, db, error) && adoption_write_refunds(db, reason, adoption, error) &&
+            db_commit(db, error));
+}
+
 static bool read_reversals(PGconn *db, struct sides *sides, struct booked *booked,
                            struct error *error)
 {
@@ -88,6 +96,7 @@ static bool compare(PGconn *db, struct stripe_client *stripe, const struct setti
         sides &&
         (!adopts || adopt(db, sides, settings, reconciliation->reason, &adoption, error)) &&
         read_reversals(db, sides, records || adopts ? &booked : NULL, error) &&
+        (!adopts || adopt_refunds(db, sides, reconciliation->reason, &adoption, error)) &&
         (!records || reconciliation->scope.since_s > 0 || events_close_gap(db, began_ms, error)) &&
         sides_load(sides, db, error);
     sides_destroy(sides);

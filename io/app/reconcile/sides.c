@@ -24,6 +24,7 @@ struct sides {
     struct booking booking; /* of no use while its `booked` is NULL */
     int64_t from_s;
     int64_t began_ms;
+    bool has_own_refunds;
     struct spool recorded;
     struct spool listed;
     struct spool intents;
@@ -103,12 +104,17 @@ static void note_reversal(void *context, const struct reversal *reversal)
     struct reversal_meaning meaning = reversal_judge(reversal);
     walk->count++;
     walk->oldest_s = reversal->created_s;
+    bool ours = !reversal->is_dispute && reversal->refund_id[0] && reversal->payment_id[0] &&
+                text_equal(reversal->ledger_name, walk->sides->ledger_name);
+    walk->sides->has_own_refunds |= ours;
     booking_add_reversal(&walk->sides->booking, reversal);
     spool_add(&walk->sides->reversals,
               DB_PARAMS(db_number(reversal->amount).text, db_flag(meaning.takes_money),
                         reversal->id,
                         reversal->intent_id[0] ? reversal->intent_id : reversal->charge_id,
-                        meaning.kind, reversal->status));
+                        meaning.kind, reversal->status, db_number(reversal->created_s).text,
+                        reversal->currency, reversal->reason, ours ? reversal->payment_id : NULL,
+                        ours ? reversal->refund_id : NULL));
 }
 
 /* The ledger's side was read before this row was paid. */
@@ -177,8 +183,7 @@ static bool list(struct sides *sides, struct stripe_listing listing, bool requir
     log_progress(NULL);
     if (ok)
         log_line(LEVEL_INFO, "reconcile_progress", "listed %" PRId64 " %s", walk.count, name);
-    else if (!required && walk.count == 0 && page.is_forbidden &&
-             (listing.collection || is_unused(sides->share.db, name)))
+    else if (!required && walk.count == 0 && page.is_forbidden && is_unused(sides->share.db, name))
         log_line(LEVEL_WARN, "endpoint_skipped", "the key may not list %s, so %s are left out",
                  name, listing.collection ? "they" : "payments made there");
     else
@@ -230,6 +235,11 @@ bool sides_read_reversals(struct sides *sides, struct booked *booked, struct err
               list(sides, (struct stripe_listing){.collection = "disputes"}, required, error);
     rate_share_leave(&sides->share);
     return ok;
+}
+
+bool sides_have_own_refunds(const struct sides *sides)
+{
+    return sides->has_own_refunds;
 }
 
 void sides_destroy(struct sides *sides)

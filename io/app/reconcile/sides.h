@@ -19,6 +19,8 @@ struct sides;
  * Unless `booked` is NULL, outcomes that the ledger lacks are booked as they are listed. */
 struct sides *sides_read(PGconn *db, struct stripe_client *stripe, const struct settings *settings,
                          struct reconcile_scope scope, struct booked *booked, struct error *error);
+/* Whether any that were read bear the ledger's name. */
+bool sides_have_own_refunds(const struct sides *sides);
 void sides_destroy(struct sides *sides);
 
 /* Likewise adds Stripe's refunds and disputes. A list that the key may not read is left out, unless

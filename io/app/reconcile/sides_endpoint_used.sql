@@ -1,1 +1,1 @@
-SELECT FROM chargeonce.payments WHERE endpoint = $1 LIMIT 1
+SELECT FROM chargeonce.operations WHERE endpoint = $1 LIMIT 1

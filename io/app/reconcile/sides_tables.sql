@@ -48,5 +48,10 @@ CREATE TEMPORARY TABLE listed_reversals (
     stripe_id   text COLLATE "C" NOT NULL,
     paid_id     text COLLATE "C",
     kind        text NOT NULL,
-    status      text
+    status      text,
+    created_s   bigint NOT NULL,
+    currency    text COLLATE "C",
+    reason      text,
+    payment_id  text COLLATE "C",  -- with refund_id, NULL unless it bears this ledger's name
+    refund_id   text COLLATE "C"
 ) ON COMMIT DROP;

@@ -109,6 +109,7 @@ enum check witness_ask_stripe(PGconn *db, struct stripe_client *stripe,
         settings->stripe_api == STRIPE_CHARGES ? STRIPE_PAYMENT_INTENTS : STRIPE_CHARGES;
     bool ok = sample_endpoint(stripe, settings->stripe_api, &sample, doubt, error) &&
               sample_endpoint(stripe, other, &sample, &ignored, error) &&
+              sample_endpoint(stripe, STRIPE_REFUNDS, &sample, &ignored, error) &&
               behind_lost_sends(db, &sample.ids, &sample.attempts, &lost, error);
     buffer_free(&sample.ids);
     buffer_free(&sample.attempts);
@@ -120,7 +121,7 @@ enum check witness_ask_stripe(PGconn *db, struct stripe_client *stripe,
         error_format(error,
                      "the ledger is behind Stripe: it has no record of sending %" PRId64
                      " of the newest payments that bear its name, such as %s",
-                     lost.count, lost.example);
+                     lost.count, id_shown(lost.example));
         return CHECK_REFUSED;
     }
     if (doubt->message[0])

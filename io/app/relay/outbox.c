@@ -31,7 +31,7 @@ bool outbox_install(PGconn *db, struct error *error)
 static bool encode(void *context, const char *value, struct buffer *record, struct error *problem)
 {
     const struct command_rules *rules = context;
-    struct command_rules plain = {.currency = rules->currency};
+    struct command_rules plain = {.currency = rules->currency, .refunds = rules->refunds};
     struct refusal refusal;
     struct command *command = command_parse(&plain, value, strlen(value), &refusal);
     bool ok = command && record_write(rules, command, record, &refusal);
@@ -129,7 +129,7 @@ static bool serve(struct pump *pump, const char *topic)
 
 bool outbox_relay(struct outbox_relay *relay, const struct settings *settings, struct error *error)
 {
-    struct command_rules rules = settings_command_rules(settings);
+    struct command_rules rules = settings_record_rules(settings);
     struct pump_source source = source_of(relay, settings, &rules);
     int stop_fd = watch_signals();
     struct pump *pump = pump_create(settings, &source, stop_fd);

@@ -8,7 +8,7 @@
 static const struct command_rules *rules_of(struct topic_reader *reader)
 {
     if (!reader->rules.schemas) {
-        reader->rules = settings_command_rules(reader->settings);
+        reader->rules = settings_record_rules(reader->settings);
         reader->rules.schemas = &reader->schemas;
     }
     return &reader->rules;

@@ -212,7 +212,7 @@ static struct pipeline *create_pipeline(struct worker *worker)
 {
     const struct settings *settings = worker->settings;
     struct pipeline_config config = {
-        .rules = settings_command_rules(settings),
+        .rules = settings_record_rules(settings),
         .ledger_name = settings->ledger_name,
         .api = (enum stripe_api)settings->stripe_api,
         .batch_size = settings->batch_size,

@@ -91,15 +91,15 @@ DECLARE
     freed bigint;
 BEGIN
     DELETE FROM chargeonce.workers WHERE id = gone RETURNING * INTO was;
-    UPDATE chargeonce.payments
+    UPDATE chargeonce.operations
     SET state = CASE state WHEN 'sending' THEN 'unknown' ELSE state END,
         reason = CASE state WHEN 'sending' THEN 'worker_died' ELSE reason END,
         owner = NULL, due_at = now(), version = version + 1
-    WHERE id = ANY (ARRAY(SELECT id FROM chargeonce.payments p
+    WHERE id = ANY (ARRAY(SELECT id FROM chargeonce.operations p
                           WHERE id = ANY (claimed) AND chargeonce.is_orphan(p.state, p.owner)
                           FOR NO KEY UPDATE SKIP LOCKED));
     GET DIAGNOSTICS freed = ROW_COUNT;
-    claimed := ARRAY(SELECT id FROM chargeonce.payments p
+    claimed := ARRAY(SELECT id FROM chargeonce.operations p
                      WHERE id = ANY (claimed) AND chargeonce.is_orphan(p.state, p.owner));
     IF cardinality(claimed) > 0 THEN
         WITH stand_in AS (

@@ -1,2 +1,2 @@
 -- The command's stripeOptions, as a JSON object. Every attempt's request is built with them.
-ALTER TABLE chargeonce.payments ADD COLUMN stripe_options text;
+ALTER TABLE chargeonce.operations ADD COLUMN stripe_options text;

@@ -1,6 +1,6 @@
 -- Rebuilds rows from the tables of sides_tables.sql. `adoption` has one row.
 SET LOCAL chargeonce.repair = 'on';
-LOCK chargeonce.payments IN SHARE ROW EXCLUSIVE MODE;
+LOCK chargeonce.operations IN SHARE ROW EXCLUSIVE MODE;
 ANALYZE adoption;
 
 -- A payment that an operator has closed as a mismatch, as after a refund, pays nothing.
@@ -75,16 +75,18 @@ DELETE FROM chargeonce.retries;
 
 -- An unsent row may have been canceled since.
 WITH changed AS (
-    UPDATE chargeonce.payments
+    UPDATE chargeonce.operations
     SET state = 'held', version = version + 1, owner = NULL, due_at = NULL, reason = 'restored',
         detail = 'unsent in a ledger that lost writes', actor = a.actor, note = a.note
     FROM adoption a WHERE state = 'queued' RETURNING 1)
 UPDATE adoption SET held = (SELECT count(*) FROM changed);
 
+UPDATE chargeonce.refunds SET then_hold = 'restored', version = version + 1 WHERE wake_at IS NOT NULL;
+
 -- So may a row in doubt of which Stripe shows nothing. It is looked up, and resent by nobody but an
 -- operator, however open its key window looks.
 WITH changed AS (
-    UPDATE chargeonce.payments
+    UPDATE chargeonce.operations
     SET state = 'unknown', version = version + 1, key_sent_at = NULL, owner = NULL, checks = 0,
         due_at = now(), reason = 'restored', detail = 'in doubt in a ledger that lost writes',
         actor = a.actor, note = a.note

@@ -24,6 +24,7 @@ WITH seen AS (
                    CASE WHEN is_news THEN now() ELSE old.updated_at END
             FROM (SELECT (old.amount, old.status, old.respond_by) IS DISTINCT FROM
                          (excluded.amount, excluded.status, excluded.respond_by)) n (is_news)),
+        charge_id = coalesce(old.charge_id, excluded.charge_id),
         read_at = excluded.read_at, amount = excluded.amount, status = excluded.status,
         reason = excluded.reason, takes_money = excluded.takes_money,
         needs_response = excluded.needs_response, respond_by = excluded.respond_by

@@ -4,7 +4,7 @@
 SELECT e.endpoint,
        CASE reason WHEN 'imported' THEN 0
        ELSE extract(epoch FROM coalesce(first_sent_at, created_at))::bigint END
-FROM chargeonce.payments p,
+FROM chargeonce.operations p,
      LATERAL (SELECT p.endpoint
               UNION SELECT endpoint FROM chargeonce.history WHERE payment_id = p.id
               UNION SELECT 'charges' WHERE p.reason IN ('imported', 'idempotency_error')

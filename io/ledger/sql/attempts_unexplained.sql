@@ -2,7 +2,7 @@
 WITH found AS (
     SELECT * FROM unnest($1::text[], $2::text[]) f (stripe_id, intent)
 ), named AS MATERIALIZED (
-    SELECT stripe_id FROM chargeonce.payments WHERE stripe_id = ANY ($1 || $2)
+    SELECT stripe_id FROM chargeonce.operations WHERE stripe_id = ANY ($1 || $2)
 )
 SELECT string_agg(intent, ', ' ORDER BY intent)
 FROM (SELECT intent FROM found GROUP BY intent

@@ -2,4 +2,4 @@
 SELECT FROM chargeonce.pauses
 WHERE cause = 'ledger_behind'
   AND NOT EXISTS (SELECT FROM chargeonce.decisions WHERE action = 'adopt' AND at >= paused_at)
-  AND ($1 OR EXISTS (SELECT FROM chargeonce.payments WHERE state IN ('held', 'queued')))
+  AND ($1 OR EXISTS (SELECT FROM chargeonce.operations WHERE state IN ('held', 'queued')))

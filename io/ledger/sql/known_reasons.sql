@@ -1,1 +1,1 @@
-SELECT DISTINCT reason FROM chargeonce.payments WHERE reason IS NOT NULL ORDER BY 1
+SELECT DISTINCT reason FROM chargeonce.operations WHERE reason IS NOT NULL ORDER BY 1

@@ -1,1 +1,1 @@
-SELECT FROM chargeonce.mismatches WHERE payment_id = $1 AND stripe_id = $2 AND closed_at IS NULL
+SELECT FROM chargeonce.mismatches WHERE payment_id = chargeonce.id_named($1) AND stripe_id = $2 AND closed_at IS NULL

@@ -8,16 +8,21 @@ WITH me AS (
         trouble_since = CASE WHEN trouble = $5 THEN trouble_since
                              ELSE now() - $6 * interval '1 millisecond' END
     WHERE id = $1
+), refunds AS MATERIALIZED (
+    SELECT $4 AND chargeonce.hurry_refunds() AS are_ready
 )
 SELECT floor(extract(epoch FROM clock_timestamp()) * 1000),
        (SELECT max(version) FROM chargeonce.migrations),
-       EXISTS (SELECT FROM chargeonce.payments WHERE need IN ('resend', 'send') AND due_at <= now())
+       EXISTS (SELECT FROM chargeonce.operations WHERE need IN ('resend', 'send') AND due_at <= now())
            OR EXISTS (SELECT FROM chargeonce.lines
                       WHERE worker = $1
-                         OR worker NOT IN (SELECT id FROM chargeonce.workers WHERE trouble IS NULL)),
-       $4 AND NOT EXISTS (SELECT FROM chargeonce.claims WHERE worker <> $1)
-          AND NOT EXISTS (SELECT FROM chargeonce.payments
+                         OR worker NOT IN (SELECT id FROM chargeonce.workers WHERE trouble IS NULL))
+           OR are_ready OR EXISTS (SELECT FROM chargeonce.refunds WHERE wake_at <= now()),
+       $4 AND NOT are_ready
+          AND NOT EXISTS (SELECT FROM chargeonce.claims WHERE worker <> $1)
+          AND NOT EXISTS (SELECT FROM chargeonce.operations
                           WHERE due_at IS NOT NULL AND (state = 'queued' OR checks = 0 OR due_at <=
                               (SELECT started_at FROM chargeonce.workers WHERE id = $1))),
-       EXISTS (SELECT FROM chargeonce.payments
+       EXISTS (SELECT FROM chargeonce.operations
                WHERE need IN ('resend', 'follow_up') AND due_at <= now())
+FROM refunds

@@ -3,7 +3,7 @@
 -- $8 among how many of the first due rows to take those lines' too, for the worker to park them.
 -- Resends go first: their key window runs while a released backlog is worked off.
 WITH resends AS (
-    SELECT id, need, due_at FROM chargeonce.payments
+    SELECT id, need, due_at FROM chargeonce.operations
     WHERE need = 'resend' AND due_at <= now() AND key_sent_at > now() - $5 * interval '1 millisecond'
     ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED
 ), served AS (
@@ -18,29 +18,29 @@ WITH resends AS (
     RETURNING customer_id
 ), unparked AS (
     SELECT p.* FROM served, LATERAL (
-        SELECT id, need, due_at FROM chargeonce.payments
+        SELECT id, need, due_at FROM chargeonce.operations
         WHERE need = 'parked' AND customer_id = served.customer_id
         ORDER BY due_at LIMIT $6 FOR UPDATE SKIP LOCKED) p
 ), sends AS (
-    SELECT id, need, due_at FROM chargeonce.payments
+    SELECT id, need, due_at FROM chargeonce.operations
     WHERE need = 'send' AND due_at <= now() AND customer_id <> ALL ($7)
     ORDER BY due_at LIMIT $3 - (SELECT count(*) FROM resends) - (SELECT count(*) FROM served)
     FOR UPDATE SKIP LOCKED
 ), overflow AS (
-    SELECT id, need, due_at FROM chargeonce.payments
+    SELECT id, need, due_at FROM chargeonce.operations
     WHERE need = 'send' AND customer_id = ANY ($7) AND id = ANY (ARRAY(
-        SELECT id FROM chargeonce.payments WHERE need = 'send' AND due_at <= now()
+        SELECT id FROM chargeonce.operations WHERE need = 'send' AND due_at <= now()
         ORDER BY due_at LIMIT $8))
     FOR UPDATE SKIP LOCKED
 ), expired AS (
-    SELECT id, need, due_at FROM chargeonce.payments
+    SELECT id, need, due_at FROM chargeonce.operations
     WHERE need = 'resend' AND due_at <= now() AND key_sent_at <= now() - $5 * interval '1 millisecond'
     ORDER BY due_at LIMIT $4 FOR UPDATE SKIP LOCKED
 ), follow_ups AS (
-    SELECT id, need, due_at FROM chargeonce.payments WHERE need = 'follow_up' AND due_at <= now()
+    SELECT id, need, due_at FROM chargeonce.operations WHERE need = 'follow_up' AND due_at <= now()
     ORDER BY due_at LIMIT $4 - (SELECT count(*) FROM expired) FOR UPDATE SKIP LOCKED
 ), taken AS (
-    UPDATE chargeonce.payments p
+    UPDATE chargeonce.operations p
     SET owner = $1, due_at = NULL, version = version + 1,
         state = CASE state WHEN 'sending' THEN 'unknown' ELSE state END
     FROM (TABLE resends UNION ALL TABLE unparked UNION ALL TABLE sends UNION ALL TABLE overflow
@@ -60,5 +60,9 @@ SELECT id, customer_id, amount, currency, state, version, attempt, stripe_id, ru
        floor(extract(epoch FROM released_at) * 1000) AS released_ms,
        EXISTS (SELECT FROM chargeonce.mismatches m
                WHERE m.payment_id = taken.id AND m.closed_at IS NULL) AS has_mismatch,
-       had_need = 'parked' AS was_parked
-FROM taken ORDER BY had_need, was_due_at, id
+       had_need = 'parked' AS was_parked, refund.*
+FROM taken
+LEFT JOIN LATERAL (SELECT refund_of, asked = 0 AS is_rest, paid_id, paid_amount
+                   FROM chargeonce.refunds
+                   WHERE id = taken.id AND taken.endpoint = 'refunds' OFFSET 0) refund ON true
+ORDER BY had_need, was_due_at, id

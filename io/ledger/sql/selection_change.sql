@@ -8,16 +8,16 @@ WITH wanted AS MATERIALIZED (
          c (id text, version integer, state chargeonce.state, reason text, detail text,
             releases boolean, waived_cap text, renews_key_window boolean, stripe_id text,
             starts_attempt boolean, payment_method text, used_method text),
-         LATERAL (SELECT version, state FROM chargeonce.payments WHERE id = c.id OFFSET 0) p
+         LATERAL (SELECT version, state FROM chargeonce.operations WHERE id = c.id OFFSET 0) p
     WHERE (p.version = c.version OR p.state = ANY ($2::chargeonce.state[]))
       AND (NOT $6 OR EXISTS (SELECT FROM chargeonce.policy WHERE key = 'retry-after' FOR SHARE))
 ), locked AS MATERIALIZED (
     SELECT wanted.* FROM wanted,
-         LATERAL (SELECT version FROM chargeonce.payments WHERE id = wanted.id
+         LATERAL (SELECT version FROM chargeonce.operations WHERE id = wanted.id
                   FOR UPDATE SKIP LOCKED) p
     WHERE p.version = wanted.present_version
 ), changed AS (
-    UPDATE chargeonce.payments p
+    UPDATE chargeonce.operations p
     SET state = c.state, reason = c.reason, detail = c.detail, advice = NULL,
         version = p.version + 1, owner = NULL, due_at = NULL, checks = 0, actor = $3, note = $4,
         released_at = CASE WHEN c.releases THEN now()

@@ -1,0 +1,1 @@
+SELECT chargeonce.wake_refunds() WHERE chargeonce.is_current()
