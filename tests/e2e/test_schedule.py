@@ -196,7 +196,8 @@ def test_earlier_declines_join_only_when_asked_and_unset_ends_the_schedule(world
     assert set(stages(world).values()) == {"not_scheduled"}
 
 
-def test_a_retry_under_way_is_not_made_once_the_schedule_is_unset(world):
+@pytest.mark.parametrize("words", ["policy unset retry-after --yes", "reconcile --adopt"])
+def test_a_retry_under_way_is_not_made_once_it_is_off_the_schedule(world, words):
     schedule(world, "1d")
     world.stub.script("order", SOFT)
     world.publish([command("order")])
@@ -205,9 +206,9 @@ def test_a_retry_under_way_is_not_made_once_the_schedule_is_unset(world):
     world.stub.script_cancel("order", "hang")
     sync = world.spawn("sync")
     wait_for_held_calls(world, 1)
-    world.run("policy", "unset", "retry-after", "--yes")
+    world.run(*words.split())
     world.stub.release()
-    sync.wait()
+    sync.wait((0, 3))
     assert state_of(world, "order") == "declined"
 
 

@@ -75,6 +75,8 @@ void ledger_change(struct world *world, const struct transaction *transaction)
         world_trace(world, "ledger: the schedule is unset before the retry of %s", payment->id);
         return;
     }
+    if (instruction->is_scheduled && !row->retry.first_attempt)
+        return;
     if (instruction->is_scheduled && change->starts_attempt)
         promise_check_retry(world, payment, change);
     if (change->releases)

@@ -114,7 +114,7 @@ static struct payment payment_of(const struct row_case *row, struct command *com
 #define QUEUED .state = STATE_QUEUED, .used_method = "pm"
 #define SENDING .state = STATE_SENDING, .send_by_ms = NOW_MS + 1
 #define UNKNOWN .state = STATE_UNKNOWN, .send_by_ms = NOW_MS + 1
-#define IN_WINDOW .resend_by_ms = NOW_MS + 1000
+#define IN_WINDOW .resend_by_ms = (NOW_MS + 1000)
 
 Test(rules, a_row_that_is_ours_takes_its_next_step)
 {

@@ -2,6 +2,7 @@
 -- A row must be at the version that was seen, or in one of the states $2. Answers with the number of
 -- rows changed, and of those that were locked. The trigger makes open rows due.
 -- With $6 the schedule asks, and the lock makes `policy unset` come wholly before this or after it.
+-- The payment must still be on the schedule, which `reconcile --adopt` may have emptied.
 WITH wanted AS MATERIALIZED (
     SELECT c.*, p.version AS present_version
     FROM json_to_recordset($1::json)
@@ -10,7 +11,8 @@ WITH wanted AS MATERIALIZED (
             starts_attempt boolean, payment_method text, used_method text),
          LATERAL (SELECT version, state FROM chargeonce.operations WHERE id = c.id OFFSET 0) p
     WHERE (p.version = c.version OR p.state = ANY ($2::chargeonce.state[]))
-      AND (NOT $6 OR EXISTS (SELECT FROM chargeonce.policy WHERE key = 'retry-after' FOR SHARE))
+      AND (NOT $6 OR EXISTS (SELECT FROM chargeonce.policy WHERE key = 'retry-after' FOR SHARE)
+                     AND EXISTS (SELECT FROM chargeonce.retries WHERE payment_id = c.id))
 ), locked AS MATERIALIZED (
     SELECT wanted.* FROM wanted,
          LATERAL (SELECT version FROM chargeonce.operations WHERE id = wanted.id
