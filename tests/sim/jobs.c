@@ -2,7 +2,7 @@
  * beside the operator and beside themselves, as when a holder has lost its lease unawares. */
 #include "tests/sim/world.h"
 
-/* A job's work on one payment. It is lost with the ledger that it was read from. */
+/* A job's work on one payment. It ends with the workers, and with the ledger that it read. */
 struct errand {
     int server;
     struct transaction transaction;
@@ -15,7 +15,7 @@ static bool is_ledger_up(const struct world *world)
 
 static bool goes_on(struct world *world, const struct errand *errand)
 {
-    return errand->server == world->server && is_ledger_up(world) &&
+    return world->supervised && errand->server == world->server && is_ledger_up(world) &&
            !world_chance(world, world->weather.crash);
 }
 
