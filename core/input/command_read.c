@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "core/input/command_field.h"
-#include "core/input/ignored_fields.h"
 #include "core/input/json_text.h"
 #include "core/payment/money.h"
 #include "core/payment/stripe_options.h"
@@ -405,8 +404,6 @@ struct command *command_from_json(const struct command_rules *rules, const json_
                  : value_of(&reading, FIELD_REFUND_OF) ? read_refund_record(&reading)
                                                        : read_charge(&reading);
     reading.command.options = reading.options;
-    if (rules->ignored)
-        ignored_fields_note(rules, object);
     struct command *command = valid ? command_copy(&reading.command) : NULL;
     free(reading.metadata);
     free(reading.options);

@@ -9,7 +9,6 @@ enum {
     COMMAND_DEPTH_MAX = 32,
 };
 
-struct buffer;
 struct json_t;
 
 enum command_format {
@@ -35,8 +34,7 @@ struct command_rules {
     const char *const *fields; /* "NAME=/json/pointer" or "NAME=member", from --field */
     size_t field_count;
     enum refund_reading refunds;
-    struct where where;     /* command_parse and command_from_json do not apply it */
-    struct buffer *ignored; /* gathers the names of members that are not read; may be NULL */
+    struct where where; /* command_parse and command_from_json do not apply it */
     const char *group;
     const struct schema_cache *schemas; /* FORMAT_REGISTRY_AVRO's; may be NULL */
 };
