@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/input/csv_row.h"
 
@@ -17,14 +18,21 @@ bool grid_read_header(struct grid *grid, const struct cell_row *row, struct erro
     return true;
 }
 
+/* An id alone makes a refund, so any title would pass for one. */
+static bool looks_like_id(const char *text)
+{
+    return strpbrk(text, "0123456789") && !strchr(text, ' ');
+}
+
 /* Sorting a sheet can move payments above its header, where they would pass for a title. */
 bool grid_add_title(struct grid *grid, const struct cell_row *row, struct error *error)
 {
     struct file_row found = {.line = row->number};
     struct command *command = csv_row_read(&grid->header, &grid->rows->rules, row, &found.refusal);
-    if (!command)
-        return true;
+    bool is_payment = command && (!command->refund_of || looks_like_id(command->refund_of));
     free(command);
+    if (!is_payment)
+        return true;
     refusal_format(&found.refusal, "row", "above_header", "a payment stands above the header");
     return file_rows_visit(grid->rows, &found, error);
 }
