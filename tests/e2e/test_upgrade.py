@@ -184,22 +184,27 @@ def test_a_busy_released_worker_stops_and_obeys_a_pause_after_the_migration(worl
 
 
 def test_what_a_released_retry_left_payable_is_canceled_before_the_next_attempt(world, released):
-    sent = {name: command(name) for name in ("done", "queued", "completed")}
+    sent = {name: command(name) for name in ("done", "queued", "completed", "stubborn")}
     for name in sent:
         world.stub.script(name, "decline")
     world.publish(sent.values())
     world.drain(program=released)
     world.run("retry", "done", program=released)
     world.drain(program=released)
-    world.run("retry", "queued", "completed", "--yes", program=released)
+    world.run("retry", "queued", "completed", "stubborn", "--yes", program=released)
     first = {name: world.stub.payments(name)[0]["stripe_id"] for name in sent}
     assert world.stub.complete(first["completed"])
+    world.stub.script_cancel("stubborn", "500", repeat=True)
 
     world.drain(expect=3)
     assert not world.stub.complete(first["queued"])
     world.run("sync", expect=(0, 3))
     assert not world.stub.complete(first["done"])
 
-    world.run("resolve", "completed", "--paid", first["completed"])
+    assert world.run("show", "stubborn", "--json").json()["reason"] == "maybe_paid"
+    assert world.stub.complete(first["stubborn"])
+    world.run("sync", expect=3)
+    for name in ("completed", "stubborn"):
+        world.run("resolve", name, "--paid", first[name])
     world.assert_charged(sent.values())
-    assert world.states() == {"succeeded": 3}
+    assert world.states() == {"succeeded": 4}

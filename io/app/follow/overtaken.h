@@ -1,7 +1,7 @@
 /* Cancels failed PaymentIntents that a payment has left behind, so that no customer can pay one
  * beside it. They come from the first release's `retry`, and from a failed payment that succeeds by
  * another of Stripe's payments. One that has been paid becomes a mismatch, and one that Stripe does
- * not cancel is tried again in an hour. */
+ * not cancel is tried again in an hour, while its retry is held. */
 #pragma once
 
 #include "io/app/follow/turn.h"

@@ -1,1 +1,0 @@
-UPDATE chargeonce.overtaken_intents SET due_at = now() + interval '1 hour' WHERE stripe_id = $1
