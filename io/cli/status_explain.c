@@ -119,6 +119,10 @@ static void explain_afterwards(const json_t *status, struct status_reader reader
     else if (document_text(events, "failure"))
         tell(reader, TONE_WARN, "The latest reading of Stripe's events failed: %s",
              document_text(events, "failure"));
+    else if (document_flag(events, "is_stale") && status_count(status, STATE_SUCCEEDED) > 0)
+        tell(reader, TONE_WARN,
+             "Stripe's events have not been read for over two days, so refunds and disputes may be "
+             "missing. Run `chargeonce sync`.");
 }
 
 static void explain_differences(const json_t *status, struct status_reader reader)

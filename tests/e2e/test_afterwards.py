@@ -342,3 +342,22 @@ def test_workers_follow_by_themselves_one_at_a_time_and_stop_though_stripe_hangs
     for worker in workers:
         worker.stop()
     world.assert_charged(commands(2) + commands(1, "more"))
+
+
+def test_a_failed_refund_hides_no_later_one_and_status_misses_the_follower(world):
+    charge(world, 1)
+    world.stub.refund_status(world.stub.refund("order_0", 400), "failed")
+    world.sql("UPDATE chargeonce.follower SET settled_until = now() - interval '3 days'")
+    assert "chargeonce sync" in world.run("status").stdout
+    world.run("sync")
+    assert "chargeonce sync" not in world.run("status").stdout
+
+    # Only its Charge tells of the second refund.
+    world.stub.event_style(late=True)
+    world.stub.refund("order_0", 400)
+    world.stub.event_style(late=False)
+    refund = world.stub.refunds("order_0")[1]
+    told = {"id": refund["charge"], "payment_intent": refund["payment_intent"]}
+    world.stub.other_events(type="charge.refunded", object=told | {"amount_refunded": 400})
+    world.run("sync")
+    assert books(world) == {"order_0": (400, 0, 600)}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import command, commands
+from harness import command, commands, wait_until
 from harness.backup import dump
 from harness.faults import wait_for_held_calls, wait_for_states
 from harness.ledger import column, let_time_pass, state_of
@@ -261,3 +261,22 @@ def test_a_restore_takes_payments_off_the_schedule(world):
     world.drain()
     world.run("reconcile", "--adopt")
     assert stages(world) == {"order": "not_scheduled"}
+
+
+def test_status_does_not_hide_a_retry_that_nobody_makes(world):
+    def charging(*scope, expect):
+        return world.run("status", "--json", *scope, expect=expect).json()["charging"]["state"]
+
+    schedule(world, "1d")
+    world.stub.script("order", SOFT)
+    (world.directory / "run.jsonl").write_text(json.dumps(command("order")))
+    world.run("send", "run.jsonl", "--run", "r")
+    world.drain()
+    assert charging("--run", "r", expect=0) == "idle"
+    let_days_pass(world, 2)
+    assert charging(expect=3) == charging("--run", "r", expect=3) == "no_worker"
+
+    world.stub.script_cancel("order", "500", repeat=True)
+    world.start_worker().wait_for_log("could still pay")
+    wait_until(lambda: charging(expect=(0, 3)) == "not_moving", "the verdict")
+    world.assert_nothing_charged()

@@ -8,7 +8,7 @@ WITH dropped AS (
               ORDER BY object_created_s DESC LIMIT $2) c
         WHERE CASE WHEN refunded > 0 AND refunded <= (
                        SELECT sum(amount) FROM chargeonce.reversals r
-                       WHERE r.charge_id = c.charge_id AND r.kind = 'refund') THEN true
+                       WHERE r.charge_id = c.charge_id AND r.kind = 'refund' AND takes_money) THEN true
                    WHEN intent_id IS NULL AND object_id <> charge_id THEN false
                    ELSE coalesce(chargeonce.find_payment(intent_id),
                                  chargeonce.find_payment(charge_id)) IS NULL END))

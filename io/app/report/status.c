@@ -161,7 +161,8 @@ static bool needs_person(const json_t *status)
         return true;
     /* Without an expected total, what is stuck may be this run's. */
     if (document_text(status, "run"))
-        return !is_closed(status) || (is_stuck && !has_books(status));
+        return !is_closed(status) ||
+               (is_stuck && (!has_books(status) || document_integer(status, "retries_due") > 0));
     return is_stuck || status_count(status, STATE_UNKNOWN) > 0 ||
            status_count(status, STATE_HELD) > 0 || document_integer(status, "dead_letters") > 0 ||
            document_integer(status, "mismatches") > 0 || document_length(status, "pauses") > 0 ||
@@ -199,9 +200,10 @@ json_t *status_read(PGconn *db, const struct settings *settings, const char *run
                         has_books(status) && json_is_integer(json_object_get(status, "lag"))
                             ? json_integer(count_unread(status))
                             : json_null());
-    json_object_set_new(
-        status, "charging",
-        charging_judge(status, signs, count_under_way(status) + count_unread(status)));
+    json_object_set_new(status, "charging",
+                        charging_judge(status, signs,
+                                       count_under_way(status) + count_unread(status) +
+                                           document_integer(status, "retries_due")));
     if (!add_time_left(db, status, signs, error) || !add_differences(db, status, error)) {
         json_decref(status);
         return NULL;

@@ -64,6 +64,12 @@ WITH groups AS (
            chargeonce.utc_text(respond_by) AS respond_by
     FROM chargeonce.reversals r JOIN chargeonce.payments p ON p.id = r.payment_id
     WHERE needs_response AND ($1 IS NULL OR p.run_id = $1)
+), due_retries AS (
+    SELECT count(*) AS count, min(least(r.due_at, r.new_default_at)) AS since
+    FROM chargeonce.retries r JOIN chargeonce.payments p ON p.id = r.payment_id
+    WHERE least(r.due_at, r.new_default_at) <= now() AND (SELECT chargeonce.schedule()) IS NOT NULL
+      AND p.state IN ('declined', 'rejected') AND ($1 IS NULL OR p.run_id = $1)
+      AND NOT EXISTS (SELECT FROM chargeonce.run_pauses WHERE run_id = p.run_id)
 ), heard AS (
     -- A command that only shares the rate, and a worker without a session, obey no facts.
     SELECT *, seen_at > now() - $2::bigint * interval '1 millisecond' AS is_live,
@@ -136,6 +142,7 @@ SELECT json_build_object(
     'events', (
         SELECT to_json(f)
         FROM (SELECT chargeonce.utc_text(booked_until) AS booked_until, failure, key_is_refused,
+                     coalesce(booked_until, settled_until) < now() - interval '2 days' AS is_stale,
                      chargeonce.utc_text(gap_from) AS gap_from,
                      chargeonce.utc_text(gap_until) AS gap_until FROM chargeonce.follower) f),
     'collection', (
@@ -146,6 +153,7 @@ SELECT json_build_object(
         SELECT chargeonce.utc_text(min(r.due_at))
         FROM chargeonce.retries r JOIN chargeonce.payments p ON p.id = r.payment_id
         WHERE chargeonce.schedule() IS NOT NULL AND ($1 IS NULL OR p.run_id = $1)),
+    'retries_due', (SELECT count FROM due_retries),
     'reasons', (
         SELECT coalesce(json_agg(r ORDER BY state, count DESC, reason, currency), '[]')
         FROM reasons r),
@@ -195,10 +203,13 @@ SELECT json_build_object(
                   ORDER BY name, seen_at DESC) w),
         'unserved_since', chargeonce.utc_text(greatest(
             (SELECT max(seen_at) FROM heard WHERE has_session), (SELECT max(last_at) FROM groups))),
-        -- No payment is answered, while some keep failing unsent or a worker's lag stands still.
+        -- No payment is answered, while some keep failing unsent, a retry is not made or a
+        -- worker's lag stands still.
         'still_since', (
             SELECT chargeonce.utc_text(min(since))
             FROM (SELECT first_at FROM groups WHERE state = 'queued' AND checks >= 8
+                  UNION ALL
+                  SELECT since FROM due_retries WHERE since < now() - interval '3 hours'
                   UNION ALL
                   SELECT lag_since FROM live
                   WHERE lag > 0 AND lag_since < now() - interval '15 minutes') s (since)
