@@ -65,7 +65,7 @@ def measure_backlog(options: argparse.Namespace, codec: str) -> None:
         publish(topic, records, codec, options.batch_bytes)
         places = ["--database", ledger, "--topic", topic, "--stripe-url", stub.url]
         measure(f"{codec}: plan", [rig.CHARGEONCE, "plan", *places, "--group", topic], (0, 3))
-        drain = rig.worker(ledger, topic, topic, stub, "--drain", "--stripe-rate", "0")
+        drain = rig.command("run", ledger, topic, topic, stub, "--drain", "--stripe-rate", "0")
         measure(f"{codec}: run --drain", drain)
         rig.expect("the number of charges", stub.ask("summary")["charges"], options.commands)
         rig.expect("the ids charged twice", stub.ask("summary")["charged_twice"], [])
@@ -76,7 +76,9 @@ def measure_dead_letters(count: int) -> None:
     with rig.database() as ledger, rig.topic(PARTITIONS) as topic, rig.stub() as stub:
         publish(topic, (b"\xff" * LETTER_BYTES for _ in range(count)), "zstd", 1_000_000)
         measure(
-            "dead letters: run --drain", rig.worker(ledger, topic, topic, stub, "--drain"), (3,)
+            "dead letters: run --drain",
+            rig.command("run", ledger, topic, topic, stub, "--drain"),
+            (3,),
         )
         listing = ["dead-letters", "list", "--all", "--json", "--database", ledger]
         measure("dead letters: list", [rig.CHARGEONCE, *listing], (3,))
