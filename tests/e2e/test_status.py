@@ -214,3 +214,18 @@ def test_show_tells_who_decided_what(ledger):
     assert "approved by finance" in text
     assert "\x1b" not in text
     assert 'no payment "a"' in ledger.run("show", "a", expect=1).stderr
+
+
+def test_show_tells_every_step_of_a_payment_whose_customer_was_read(world):
+    world.stub.script("stuck", "500")
+    world.publish([command(name, paymentMethodId=None) for name in ("paid", "stuck")])
+    world.drain(expect=3)
+
+    def steps(name):
+        history = world.run("show", name, "--json", expect=(0, 3)).json()["history"]
+        assert [entry["at"] for entry in history] == sorted(entry["at"] for entry in history)
+        return [(min(entry["version"], 3), entry["state"]) for entry in history[:3]]
+
+    assert steps("paid") == [(1, "queued"), (2, "sending"), (3, "succeeded")]
+    assert steps("stuck") == [(1, "queued"), (2, "sending"), (3, "unknown")]
+    assert world.sql("SELECT count(*) FROM chargeonce.history WHERE payment_id = 'paid'") == [(0,)]

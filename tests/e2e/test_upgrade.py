@@ -37,8 +37,8 @@ def stored(world):
 
 
 def timeless(report):
-    """Without the time at which it was made."""
-    return report | {"at": None} if isinstance(report, dict) else report
+    """Without the time at which it was made, and the rate of the moments before."""
+    return report | {"at": None, "rate": None} if isinstance(report, dict) else report
 
 
 def reports(world, **options):

@@ -7,14 +7,22 @@ WITH payment AS (
     UNION ALL
     SELECT version, updated_at, state, attempt, stripe_id, request_id, reason, detail, actor, note
     FROM payment
+), unwritten AS (
+    -- The first steps of the usual payment write no history.
+    SELECT p.created_at, p.first_sent_at, p.first_sent_at > p.created_at AS was_queued,
+           earliest.state <> 'sending' AS has_ended
+    FROM payment p, (SELECT * FROM versions ORDER BY version LIMIT 1) earliest
+    WHERE earliest.version > 1 AND earliest.reason IS DISTINCT FROM 'imported'
+      AND earliest.state IN ('sending', 'succeeded', 'declined', 'rejected')
+      AND p.first_sent_at IS NOT NULL
 ), history AS (
     SELECT * FROM versions
     UNION ALL
-    -- The usual payment goes from `sending` to its end without writing any history.
-    SELECT 1, first_sent_at, 'sending', 1, NULL, NULL, NULL, NULL, NULL, NULL
-    FROM payment, (SELECT * FROM versions ORDER BY version LIMIT 1) earliest
-    WHERE earliest.version > 1 AND earliest.state IN ('succeeded', 'declined', 'rejected')
-      AND first_sent_at IS NOT NULL
+    SELECT 1, created_at, 'queued', 1, NULL, NULL, NULL, NULL, NULL, NULL
+    FROM unwritten WHERE was_queued
+    UNION ALL
+    SELECT 1 + was_queued::integer, first_sent_at, 'sending', 1, NULL, NULL, NULL, NULL, NULL, NULL
+    FROM unwritten WHERE has_ended
 )
 SELECT json_build_object(
     'id', id, 'state', state, 'amount', amount, 'currency', currency, 'customer_id', customer_id,

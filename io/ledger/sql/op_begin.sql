@@ -1,7 +1,7 @@
 -- A queued row has never run, so its key window starts now. An unknown one keeps all but the time.
 -- $7 whether any is a refund.
 UPDATE chargeonce.operations p
-SET version = p.version + 1, last_sent_at = now(),
+SET version = p.version + 1, last_sent_at = now(), updated_at = now(),
     first_sent_at = coalesce(p.first_sent_at, now()),
     state = CASE p.state WHEN 'queued' THEN 'sending' ELSE p.state END,
     key_sent_at = CASE p.state WHEN 'queued' THEN now() ELSE p.key_sent_at END,
