@@ -49,13 +49,21 @@ void filter_fill(struct filter *filter, struct ledger_op *lookup)
         lookup->entries[lookup->count++] = &slot_queue_pop(&filter->waiting)->entry;
 }
 
+static bool is_event_imported(const struct command *command, const struct text_table *rows)
+{
+    const struct ledger_row *event = text_table_get(rows, command->event_id);
+    char *row_id = command_event_row_id(command);
+    bool is_paid = rules_is_paid_by_event(command, text_table_get(rows, row_id));
+    free(row_id);
+    return is_paid || (event && event->state == STATE_IMPORTED);
+}
+
 static struct step judge_command(struct slot *slot, const struct text_table *rows,
                                  const struct facts *facts)
 {
     const struct command *command = slot->entry.payment.command;
-    const struct ledger_row *event =
-        facts->has_imports && command->event_id ? text_table_get(rows, command->event_id) : NULL;
-    slot->arrival.event_is_imported = event && event->state == STATE_IMPORTED;
+    slot->arrival.event_is_imported =
+        facts->has_imports && command->event_id && is_event_imported(command, rows);
     struct refusal conflict;
     struct step step = rules_filter(command, text_table_get_hashed(rows, slot->id), &slot->arrival,
                                     facts, &conflict);

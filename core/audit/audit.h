@@ -1,6 +1,8 @@
-/* What Stripe's payments say about the commands that some other consumer was given. */
+/* What Stripe's payments say about the commands that some other consumer was given. All evidence
+ * lies in piles that are sorted and read side by side, so memory does not grow with it. */
 #pragma once
 
+#include "core/audit/pile.h"
 #include "core/stripe/reply.h"
 
 enum {
@@ -26,7 +28,7 @@ enum {
     AUDIT_VERDICT_COUNT = AUDIT_UNCLEAR + 1
 };
 
-/* The verdict on one order, with the terms of its first command. Borrows from the audit. */
+/* The verdict on one order, with the terms of its first command. Its texts last for the visit. */
 struct audit_finding {
     enum audit_verdict verdict;
     const char *id;
@@ -39,14 +41,20 @@ struct audit_finding {
     size_t stripe_id_count;
 };
 
+/* Borrows the store. If that fails, the findings are incomplete: ask it before believing them. */
 struct audit;
-struct audit *audit_create(struct audit_rules rules);
+struct audit *audit_create(struct audit_rules rules, const struct pile_store *store);
 void audit_destroy(struct audit *audit);
 
-/* Both copy what they need, and take their input in any order. */
+/* Both copy what they need, and take their input in any order. A payment that `is_own` was made by
+ * chargeonce, and names its order exactly whatever the rules. */
 void audit_add_command(struct audit *audit, const struct command *command, int64_t published_s);
-void audit_add_payment(struct audit *audit, const struct stripe_payment *payment);
+void audit_add_payment(struct audit *audit, const struct stripe_payment *payment, bool is_own);
 
-/* Visits every order, by id. Call it once, after everything was added. */
+/* Gives the payments to their orders; call it once, after everything was added. Returns how many
+ * were placed by the metadata key. */
+int64_t audit_match(struct audit *audit);
+
+/* After that, visits every order, by id. May be repeated. */
 void audit_judge(struct audit *audit,
                  void (*visit)(void *context, const struct audit_finding *finding), void *context);

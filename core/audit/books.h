@@ -3,68 +3,51 @@
 
 #include "core/audit/audit.h"
 
-/* Who pays what, and when: the order in which commands and payments are walked side by side. */
-struct mark {
-    char *customer_id;
-    int64_t amount;
-    char currency[4];
-    int64_t at_s;
+/* An entry's kind. An order's entries sort in this order, and its last doubt is the one told. */
+enum evidence_kind {
+    PAYMENT_SUCCEEDED,
+    PAYMENT_REFUNDED, /* in full, after it succeeded */
+    PAYMENT_PROCESSING,
+    PAYMENT_UNCAPTURED, /* an authorisation, which has moved no money */
+    PAYMENT_DECLINED,
+    COMMAND_PUBLISHED,
+    COMMAND_PAID, /* by chargeonce itself; only in the timeline */
+    DOUBT_LATE,
+    DOUBT_OTHER_TERMS,
+    DOUBT_UNEVEN,
+    DOUBT_UNNAMED,
+    DOUBT_UNNAMED_IF_UNPAID,
 };
 
-struct payment {
-    struct mark mark;
-    char *stripe_id;
-    char *tag;        /* the metadata value; may be NULL */
-    enum state state; /* declined for an authorisation, which has moved no money */
-    bool is_uncaptured;
-    bool is_refunded; /* in full */
-    bool assigned;
-    struct payment *next; /* of the same order */
-};
+static inline bool evidence_is_paid(const struct evidence *payment)
+{
+    return payment->kind <= PAYMENT_REFUNDED;
+}
 
-struct span {
-    struct payment *begin;
-    struct payment *end;
-};
-
-struct order {
-    const char *id;
-    struct mark mark; /* of its first command; borrowed */
-    int64_t commands;
-    int64_t charges;
-    int64_t refunded;
-    bool has_uncaptured;
-    struct payment *payments;
-    const char *doubt;
-    struct span suspects;
-    const struct record *counted; /* the first record of the latest cluster that held it */
-};
-
-struct record {
-    struct mark mark;
-    char *id;
-    char *names[2]; /* what metadata may call it: order id and event id; the second may be NULL */
-    struct order *order;
-    bool opens_order; /* it is its order's first in its cluster */
-};
+static inline bool evidence_may_be_paid(const struct evidence *payment)
+{
+    return payment->kind <= PAYMENT_PROCESSING;
+}
 
 struct audit {
     struct audit_rules rules;
-    struct record *records;
-    size_t record_count;
-    struct payment *payments;
-    size_t payment_count;
-    struct order *orders;
-    size_t order_count;
+    struct pile orders;   /* by order: its commands, and the payments that chargeonce made */
+    struct pile names;    /* by name: the order and event ids of the commands */
+    struct pile tagged;   /* by name: the payments that have one */
+    struct pile timeline; /* by terms and time: the commands */
+    struct pile loose;    /* by terms and time: the payments that no name has placed */
+    struct pile notes;    /* by order: the payments that were given to it, and doubts */
 };
 
-int audit_compare_terms(const struct mark *a, const struct mark *b);
+int audit_compare_terms(const struct evidence *a, const struct evidence *b);
 
-/* By terms, then time. For records and payments too, which start with their mark. */
-int audit_compare_marks(const void *left, const void *right);
+void audit_assign(struct audit *audit, const struct evidence *payment, const char *order_id);
 
-void audit_assign(struct payment *payment, struct order *order);
+/* `suspects` are Stripe ids with spaces between, or NULL. */
+void audit_doubt(struct audit *audit, const char *order_id, enum evidence_kind doubt,
+                 const char *suspects);
 
-/* Each gives payments to orders or raises doubt. Records and payments are sorted by their marks. */
-void audit_match_names(struct audit *audit);
+/* Each reads its sorted piles, and writes notes. The first adds to `loose` what it cannot place,
+ * and returns how many it could. */
+int64_t audit_match_names(struct audit *audit);
 void audit_match_terms(struct audit *audit);

@@ -1,65 +1,45 @@
 /* Matching by metadata. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/audit/books.h"
 
-struct name {
-    const char *text;
-    const struct mark *mark;
-    struct order *order;
-};
-
-static int compare_name_texts(const void *left, const void *right)
+static int compare_names(const struct evidence *a, const struct evidence *b)
 {
-    return strcmp(((const struct name *)left)->text, ((const struct name *)right)->text);
+    int order = strcmp(a->name, b->name);
+    return order ? order : audit_compare_terms(a, b);
 }
 
-static int compare_name_customers(const void *left, const void *right)
+static bool is_named(const struct audit *audit, const struct pile_cursor *name,
+                     const struct evidence *payment)
 {
-    const struct name *a = left;
-    const struct name *b = right;
-    int order = compare_name_texts(a, b);
-    return order ? order : strcmp(a->mark->customer_id, b->mark->customer_id);
+    return name->has_entry && text_equal(name->entry.name, payment->name) &&
+           (!audit->rules.scope_by_customer ||
+            text_equal(name->entry.customer_id, payment->customer_id));
 }
 
-static int compare_name_terms(const void *left, const void *right)
+int64_t audit_match_names(struct audit *audit)
 {
-    const struct name *a = left;
-    const struct name *b = right;
-    int order = compare_name_texts(a, b);
-    return order ? order : audit_compare_terms(a->mark, b->mark);
-}
-
-static void assign_by_name(const struct audit *audit, struct payment *payment,
-                           const struct name *names, size_t count)
-{
-    struct name wanted = {.text = payment->tag, .mark = &payment->mark};
-    const struct name *found = bsearch(&wanted, names, count, sizeof *names, compare_name_terms);
-    if (!found) {
-        found =
-            bsearch(&wanted, names, count, sizeof *names,
-                    audit->rules.scope_by_customer ? compare_name_customers : compare_name_texts);
-        if (!found)
-            return;
-        if (payment->state == STATE_SUCCEEDED)
-            found->order->doubt = "its payment has another customer, amount or currency";
+    int64_t placed = 0;
+    struct pile_cursor before = {.pile = &audit->names};
+    struct pile_cursor name = pile_first(&audit->names);
+    struct pile_cursor tagged = pile_first(&audit->tagged);
+    for (; tagged.has_entry; pile_next(&tagged)) {
+        const struct evidence *payment = &tagged.entry;
+        while (name.has_entry && compare_names(&name.entry, payment) < 0)
+            pile_next_keeping(&name, &before);
+        /* If its name is there with other terms only, that is one of its two neighbours. */
+        const struct pile_cursor *found = is_named(audit, &name, payment) ? &name : &before;
+        if (!is_named(audit, found, payment)) {
+            pile_add(&audit->loose, payment);
+            continue;
+        }
+        placed++;
+        audit_assign(audit, payment, found->entry.order_id);
+        if (evidence_is_paid(payment) && audit_compare_terms(&found->entry, payment) != 0)
+            audit_doubt(audit, found->entry.order_id, DOUBT_OTHER_TERMS, NULL);
     }
-    audit_assign(payment, found->order);
-}
-
-void audit_match_names(struct audit *audit)
-{
-    struct name *names = must_alloc(2 * audit->record_count + 1, sizeof *names);
-    size_t count = 0;
-    for (size_t i = 0; i < 2 * audit->record_count; i++) {
-        const struct record *record = &audit->records[i / 2];
-        if (record->names[i % 2])
-            names[count++] = (struct name){record->names[i % 2], &record->mark, record->order};
-    }
-    qsort(names, count, sizeof *names, compare_name_terms);
-    for (size_t i = 0; i < audit->payment_count; i++)
-        if (audit->payments[i].tag)
-            assign_by_name(audit, &audit->payments[i], names, count);
-    free(names);
+    pile_cursor_free(&before);
+    pile_cursor_free(&name);
+    pile_cursor_free(&tagged);
+    return placed;
 }

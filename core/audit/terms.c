@@ -1,124 +1,168 @@
 /* Matching by customer, amount and time. */
 #include "core/audit/books.h"
 
-/* Counts of the payments that no order has yet. */
-struct tally {
+/* Payments that lie side by side, and that no order has yet. */
+struct span {
+    uint64_t begin;
+    uint64_t end;
     size_t succeeded;
     size_t open;     /* succeeded or processing */
     size_t untagged; /* of the open ones */
 };
 
-static struct tally tally_span(struct span span)
-{
-    struct tally tally = {0};
-    for (const struct payment *payment = span.begin; payment < span.end; payment++) {
-        if (payment->assigned || payment->state == STATE_DECLINED)
-            continue;
-        tally.succeeded += payment->state == STATE_SUCCEEDED;
-        tally.open++;
-        tally.untagged += !payment->tag;
-    }
-    return tally;
-}
-
 /* Commands with equal terms whose windows overlap, and the payments with those terms. */
 struct cluster {
-    struct record *begin;
-    struct record *end;
+    int64_t first_s;
+    int64_t last_s;
+    uint64_t end; /* in the timeline */
     size_t orders;
+    size_t unpaid;      /* of those, the ones that chargeonce has not paid itself */
     struct span inside; /* within a window */
     struct span late;   /* after the last one, and before the next cluster */
 };
 
-static void suspect(struct order *order, struct span payments, const char *doubt)
+struct walk {
+    struct audit *audit;
+    struct pile_cursor command; /* starts at the cluster's first */
+    struct pile_cursor ahead;   /* at the next cluster's first */
+    struct pile_cursor payment;
+    struct buffer suspects;
+};
+
+static bool opens_order(const struct cluster *cluster, const struct evidence *command)
 {
-    order->doubt = doubt;
-    order->suspects = payments;
+    return command->previous_s < cluster->first_s;
+}
+
+static bool is_in_cluster(const struct walk *walk, const struct cluster *cluster)
+{
+    return walk->command.has_entry && walk->command.position < cluster->end;
+}
+
+static bool is_before(const struct walk *walk, uint64_t end)
+{
+    return walk->payment.has_entry && walk->payment.position < end;
+}
+
+/* The ids of the first payments between two positions, which last until the next call. */
+static const char *name_suspects(struct walk *walk, uint64_t begin, uint64_t end)
+{
+    size_t count = 0;
+    buffer_clear(&walk->suspects);
+    for (pile_seek(&walk->payment, begin); is_before(walk, end) && count < AUDIT_IDS_MAX;
+         pile_next(&walk->payment))
+        if (walk->payment.entry.kind != PAYMENT_DECLINED)
+            buffer_format(&walk->suspects, "%s%s", count++ ? " " : "",
+                          walk->payment.entry.stripe_ids);
+    return walk->suspects.data;
+}
+
+static void doubt_orders(struct walk *walk, const struct cluster *cluster, enum evidence_kind doubt,
+                         const char *suspects)
+{
+    uint64_t begin = walk->command.position;
+    for (; is_in_cluster(walk, cluster); pile_next(&walk->command))
+        if (opens_order(cluster, &walk->command.entry))
+            audit_doubt(walk->audit, walk->command.entry.order_id, doubt, suspects);
+    pile_seek(&walk->command, begin);
 }
 
 /* Metadata has decided already; payments that it did not place can only raise doubt. */
-static void doubt_cluster(const struct cluster *cluster)
+static void doubt_cluster(struct walk *walk, const struct cluster *cluster)
 {
-    struct tally inside = tally_span(cluster->inside);
-    struct tally late = tally_span(cluster->late);
-    for (const struct record *record = cluster->begin; record < cluster->end; record++) {
-        bool unpaid = record->order->charges == 0;
-        if (inside.untagged > 0 || (unpaid && inside.open + late.untagged > 0))
-            suspect(record->order, (struct span){cluster->inside.begin, cluster->late.end},
-                    "a payment with its customer and amount names no order of the topic");
+    if (cluster->inside.open + cluster->late.untagged > 0)
+        doubt_orders(walk, cluster,
+                     cluster->inside.untagged > 0 ? DOUBT_UNNAMED : DOUBT_UNNAMED_IF_UNPAID,
+                     name_suspects(walk, cluster->inside.begin, cluster->late.end));
+}
+
+static void pair_off(struct walk *walk, const struct cluster *cluster)
+{
+    struct pile_cursor *payment = &walk->payment;
+    for (; is_in_cluster(walk, cluster); pile_next(&walk->command)) {
+        const struct evidence *command = &walk->command.entry;
+        if (!opens_order(cluster, command) || command->kind == COMMAND_PAID)
+            continue;
+        while (payment->has_entry && !evidence_is_paid(&payment->entry))
+            pile_next(payment);
+        audit_assign(walk->audit, &payment->entry, command->order_id);
+        pile_next(payment);
     }
 }
 
 /* Orders that look alike cannot be told apart, but as many payments as orders is no fault: any
  * pairing of them is as good as another. */
-static void match_cluster(const struct cluster *cluster)
+static void match_cluster(struct walk *walk, const struct cluster *cluster)
 {
-    struct tally inside = tally_span(cluster->inside);
-    struct tally late = tally_span(cluster->late);
-    bool even = inside.succeeded == cluster->orders && inside.open == inside.succeeded;
-    struct payment *payment = cluster->inside.begin;
-    for (const struct record *record = cluster->begin; record < cluster->end; record++) {
-        if (late.open > 0)
-            suspect(record->order, cluster->late,
-                    "a payment with its customer and amount came after the window");
-        if (!record->opens_order)
-            continue;
-        if (cluster->orders == 1) {
-            while (payment < cluster->inside.end)
-                audit_assign(payment++, record->order);
-        } else if (even) {
-            while (payment->state != STATE_SUCCEEDED)
-                payment++;
-            audit_assign(payment++, record->order);
-        } else if (inside.open > 0) {
-            suspect(record->order, cluster->inside,
-                    "orders with its customer and amount have another number of payments");
-        }
+    const struct span *inside = &cluster->inside;
+    const struct span *late = &cluster->late;
+    if (late->open > 0)
+        doubt_orders(walk, cluster, DOUBT_LATE, name_suspects(walk, late->begin, late->end));
+    pile_seek(&walk->payment, inside->begin);
+    if (cluster->orders == 1) {
+        for (; is_before(walk, inside->end); pile_next(&walk->payment))
+            audit_assign(walk->audit, &walk->payment.entry, walk->command.entry.order_id);
+    } else if (inside->succeeded == cluster->unpaid && inside->open == inside->succeeded) {
+        pair_off(walk, cluster);
+    } else if (inside->open > 0) {
+        doubt_orders(walk, cluster, DOUBT_UNEVEN, name_suspects(walk, inside->begin, inside->end));
     }
 }
 
-static struct cluster cluster_from(const struct audit *audit, struct record *begin)
+/* Passes the payments that sort before the cluster's terms at this time. */
+static struct span pass_payments(struct walk *walk, int64_t before_s)
 {
-    const struct record *last = audit->records + audit->record_count;
-    struct cluster cluster = {.begin = begin, .end = begin};
-    do {
-        struct record *record = cluster.end++;
-        record->opens_order = record->order->counted != begin;
-        record->order->counted = begin;
-        cluster.orders += record->opens_order;
-    } while (cluster.end < last && audit_compare_terms(&begin->mark, &cluster.end->mark) == 0 &&
-             cluster.end->mark.at_s - cluster.end[-1].mark.at_s <=
-                 audit->rules.window_s + AUDIT_SKEW_S);
-    return cluster;
+    const struct evidence *payment = &walk->payment.entry;
+    struct span span = {.begin = walk->payment.position};
+    for (; walk->payment.has_entry; pile_next(&walk->payment)) {
+        int order = audit_compare_terms(payment, &walk->command.entry);
+        if (order > 0 || (order == 0 && payment->at_s >= before_s))
+            break;
+        span.succeeded += evidence_is_paid(payment);
+        span.open += evidence_may_be_paid(payment);
+        span.untagged += evidence_may_be_paid(payment) && !payment->name[0];
+    }
+    span.end = walk->payment.position;
+    return span;
 }
 
-/* The payments from `begin` on that sort before these terms at this time. */
-static struct span span_before(const struct audit *audit, struct payment *begin, struct mark mark,
-                               int64_t at_s)
+static bool has_same_terms_ahead(const struct walk *walk)
 {
-    struct span span = {begin, begin};
-    mark.at_s = at_s;
-    while (span.end < audit->payments + audit->payment_count &&
-           audit_compare_marks(span.end, &mark) < 0)
-        span.end++;
-    return span;
+    return walk->ahead.has_entry &&
+           audit_compare_terms(&walk->command.entry, &walk->ahead.entry) == 0;
+}
+
+static struct cluster read_cluster(struct walk *walk)
+{
+    const struct evidence *ahead = &walk->ahead.entry;
+    int64_t window_s = walk->audit->rules.window_s;
+    struct cluster cluster = {.first_s = ahead->at_s};
+    do {
+        cluster.orders += opens_order(&cluster, ahead);
+        cluster.unpaid += opens_order(&cluster, ahead) && ahead->kind != COMMAND_PAID;
+        cluster.last_s = ahead->at_s;
+        pile_next(&walk->ahead);
+    } while (has_same_terms_ahead(walk) && ahead->at_s - cluster.last_s <= window_s + AUDIT_SKEW_S);
+    cluster.end = walk->ahead.position;
+    pass_payments(walk, cluster.first_s - AUDIT_SKEW_S);
+    cluster.inside = pass_payments(walk, cluster.last_s + window_s + 1);
+    cluster.late =
+        pass_payments(walk, has_same_terms_ahead(walk) ? ahead->at_s - AUDIT_SKEW_S : INT64_MAX);
+    return cluster;
 }
 
 void audit_match_terms(struct audit *audit)
 {
-    const struct record *last = audit->records + audit->record_count;
-    struct payment *payment = audit->payments;
-    for (struct record *record = audit->records; record < last;) {
-        struct cluster cluster = cluster_from(audit, record);
-        struct mark mark = record->mark;
-        record = cluster.end;
-        bool recurs = record < last && audit_compare_terms(&mark, &record->mark) == 0;
-        payment = span_before(audit, payment, mark, mark.at_s - AUDIT_SKEW_S).end;
-        cluster.inside =
-            span_before(audit, payment, mark, record[-1].mark.at_s + audit->rules.window_s + 1);
-        cluster.late = span_before(audit, cluster.inside.end, mark,
-                                   recurs ? record->mark.at_s - AUDIT_SKEW_S : INT64_MAX);
-        payment = cluster.late.end;
-        (audit->rules.by_metadata ? doubt_cluster : match_cluster)(&cluster);
+    struct walk walk = {audit, pile_first(&audit->timeline), pile_first(&audit->timeline),
+                        .payment = pile_first(&audit->loose)};
+    while (walk.ahead.has_entry && walk.payment.has_entry) {
+        struct cluster cluster = read_cluster(&walk);
+        (audit->rules.by_metadata ? doubt_cluster : match_cluster)(&walk, &cluster);
+        pile_seek(&walk.command, cluster.end);
+        pile_seek(&walk.payment, cluster.late.end);
     }
+    pile_cursor_free(&walk.command);
+    pile_cursor_free(&walk.ahead);
+    pile_cursor_free(&walk.payment);
+    buffer_free(&walk.suspects);
 }

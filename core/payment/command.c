@@ -147,3 +147,10 @@ bool command_refund_conflicts(const struct command *refund, const struct command
                    show_refund_amount(refund).text, refusal_show_text(refund->refund_of).text);
     return true;
 }
+
+char *command_event_row_id(const struct command *command)
+{
+    if (!command->event_id || text_equal(command->id, command->order_id))
+        return must_copy(command->event_id);
+    return must_format("%s|%s", command->customer_id, command->event_id);
+}

@@ -57,6 +57,10 @@ struct command *command_copy(const struct command *command);
 /* The command as plain JSON, which command_parse reads back as an equal one. Free the result. */
 char *command_to_json(const struct command *command);
 
+/* The id that a payment named after the command's event has in the ledger, with the command's own
+ * scope. NULL without an event id. Free the result. */
+char *command_event_row_id(const struct command *command);
+
 /* What makes a command with a known id a duplicate rather than a conflict. */
 struct terms {
     const char *customer_id;

@@ -43,6 +43,16 @@ struct step rules_admit(const struct command *command, const struct arrival *arr
     return claim(command->payment_method && !facts->has_caps ? STATE_SENDING : STATE_QUEUED, NULL);
 }
 
+bool rules_is_paid_by_event(const struct command *command, const struct ledger_row *row)
+{
+    return row && row->lacks_command &&
+           (row->state == STATE_SUCCEEDED || row->state == STATE_PROCESSING) &&
+           row->command.amount == command->amount &&
+           text_equal(row->command.currency, command->currency) &&
+           (!row->command.customer_id ||
+            text_equal(row->command.customer_id, command->customer_id));
+}
+
 struct step rules_filter(const struct command *command, const struct ledger_row *row,
                          const struct arrival *arrival, const struct facts *facts,
                          struct refusal *refusal)

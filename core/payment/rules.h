@@ -54,6 +54,11 @@ struct arrival {
 struct step rules_admit(const struct command *command, const struct arrival *arrival,
                         const struct facts *facts);
 
+/* Whether the row of command_event_row_id, or NULL, is the command's own payment, which `import`
+ * has found at Stripe under the event id. The terms must agree, as an order may have that id too.
+ */
+bool rules_is_paid_by_event(const struct command *command, const struct ledger_row *row);
+
 /* Any command, given its row or NULL. A dead letter's refusal is filled. */
 struct step rules_filter(const struct command *command, const struct ledger_row *row,
                          const struct arrival *arrival, const struct facts *facts,

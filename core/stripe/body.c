@@ -154,6 +154,18 @@ static bool is_extra(const struct reader *reader, struct key key)
     return extra && strlen(extra) == key.length && memcmp(extra, key.text, key.length) == 0;
 }
 
+static struct target in_other_metadata(const struct reader *reader, struct key key)
+{
+    if (is_extra(reader, key))
+        return TEXT(reader->object->payment.extra);
+    if (reader->page && reader->page->visit_key) {
+        char name[STRIPE_METADATA_KEY_SIZE];
+        stripe_body_copy_text(name, sizeof name, (const char *)key.text, key.length);
+        reader->page->visit_key(reader->page->context, name);
+    }
+    return IGNORE;
+}
+
 static struct target target_of(struct reader *reader, struct key key)
 {
     struct stripe_body *body = reader->body;
@@ -166,7 +178,7 @@ static struct target target_of(struct reader *reader, struct key key)
         return in_payment(object, key);
     case PLACE_METADATA: {
         struct target target = in_metadata(object, key);
-        return !target.text && is_extra(reader, key) ? TEXT(object->payment.extra) : target;
+        return target.text ? target : in_other_metadata(reader, key);
     }
     case PLACE_LAST_ERROR:
         return in_last_error(object, key);

@@ -30,6 +30,17 @@ bool stripe_is_ours(const struct stripe_payment *payment, const char *ledger_nam
     return payment->payment_id[0] && text_equal(payment->ledger_name, ledger_name);
 }
 
+const char *stripe_ledger_id(const struct stripe_payment *payment)
+{
+    return payment->payment_intent[0] ? payment->payment_intent : payment->id;
+}
+
+bool stripe_is_refunded(const struct stripe_payment *charge)
+{
+    return charge->state == STATE_SUCCEEDED && charge->amount_refunded > 0 &&
+           charge->amount_refunded >= charge->amount;
+}
+
 bool stripe_refuses_key(const struct stripe_reply *reply)
 {
     return reply->delivery == DELIVERY_ANSWERED && (reply->status == 401 || reply->status == 403);

@@ -63,6 +63,12 @@ struct stripe_payment {
 /* Whether it says that this ledger made it. */
 bool stripe_is_ours(const struct stripe_payment *payment, const char *ledger_name);
 
+/* The id that a ledger knows it by: its PaymentIntent's, if it belongs to one. */
+const char *stripe_ledger_id(const struct stripe_payment *payment);
+
+/* Whether it is a Charge that was paid and then refunded in full. */
+bool stripe_is_refunded(const struct stripe_payment *charge);
+
 /* A 401 or a 403. */
 bool stripe_refuses_key(const struct stripe_reply *reply);
 
@@ -93,9 +99,15 @@ enum reply_kind stripe_customer_read(const struct stripe_reply *reply, enum stri
 
 struct stripe_event;
 
+enum {
+    STRIPE_METADATA_KEY_SIZE = 4 * 40 + 1 /* 40 characters */
+};
+
 /* It holds payments, unless one of the other two visitors is set. */
 struct stripe_page {
     const char *extra_key; /* in: a metadata key to copy into `extra`; may be NULL */
+    /* in: gets the other metadata keys, but for chargeonce's own; may be NULL */
+    void (*visit_key)(void *context, const char *key);
     void (*visit)(void *context, const struct stripe_payment *payment);     /* in */
     void (*visit_reversal)(void *context, const struct reversal *reversal); /* in */
     void (*visit_event)(void *context, const struct stripe_event *event);   /* in */

@@ -39,10 +39,16 @@ static const struct {
     [AUDIT_UNCLEAR] = {"cannot_tell", "Cannot be told"},
 };
 
+enum {
+    TABLE_ROWS_MAX = 10000 /* under one heading */
+};
+
 struct report {
     int64_t counts[AUDIT_VERDICT_COUNT];
-    json_t *object; /* NULL: the tables are filled instead */
-    struct table tables[AUDIT_VERDICT_COUNT];
+    bool is_json;
+    enum audit_verdict shown;
+    struct json_list list;
+    struct table table;
 };
 
 static json_t *finding_json(const struct audit_finding *finding)
@@ -83,48 +89,74 @@ static void add_table_row(struct table *table, const struct audit_finding *findi
     buffer_free(&evidence);
 }
 
-static void add_finding(void *context, const struct audit_finding *finding)
+static void count_finding(void *context, const struct audit_finding *finding)
+{
+    ((struct report *)context)->counts[finding->verdict]++;
+}
+
+static void flush_table(struct table *table)
+{
+    if (table->cell_count > 0) {
+        table_print(table, stdout);
+        putchar('\n');
+    }
+    table_free(table);
+}
+
+static void print_finding(void *context, const struct audit_finding *finding)
 {
     struct report *report = context;
-    report->counts[finding->verdict]++;
-    if (finding->verdict == AUDIT_ONCE)
+    if (finding->verdict != report->shown)
         return;
-    if (report->object)
-        json_array_append_new(json_object_get(report->object, verdicts[finding->verdict].key),
-                              finding_json(finding));
-    else
-        add_table_row(&report->tables[finding->verdict], finding);
+    if (report->is_json) {
+        json_list_add(&report->list, finding_json(finding));
+        return;
+    }
+    add_table_row(&report->table, finding);
+    if (table_row_count(&report->table) > TABLE_ROWS_MAX)
+        flush_table(&report->table);
+}
+
+/* The orders are read again for each verdict, so that no finding waits in memory. */
+static void print_findings(struct audit *audit, struct report *report, enum audit_verdict verdict)
+{
+    report->shown = verdict;
+    if (report->counts[verdict] > 0)
+        audit_judge(audit, print_finding, report);
 }
 
 static void report_json(const struct audit_evidence *evidence, struct report *report)
 {
-    report->object = json_pack("{sI sI sI si}", "commands", (json_int_t)evidence->commands,
-                               "unusable_records", (json_int_t)evidence->unusable, "payments",
-                               (json_int_t)evidence->payments, verdicts[AUDIT_ONCE].key, 0);
-    for (int verdict = AUDIT_TWICE; verdict < AUDIT_VERDICT_COUNT; verdict++)
-        json_object_set_new(report->object, verdicts[verdict].key, json_array());
-    json_object_set_new(report->object, "left_out", json_integer(evidence->topic.left_out));
-    audit_judge(evidence->audit, add_finding, report);
-    json_object_set_new(report->object, verdicts[AUDIT_ONCE].key,
-                        json_integer(report->counts[AUDIT_ONCE]));
+    json_t *head =
+        json_pack("{sI sI sI sI sI sI}", "commands", (json_int_t)evidence->commands,
+                  "unusable_records", (json_int_t)evidence->unusable, "left_out",
+                  (json_int_t)evidence->topic.left_out, "payments", (json_int_t)evidence->payments,
+                  "own_payments", (json_int_t)evidence->own_payments, verdicts[AUDIT_ONCE].key,
+                  (json_int_t)report->counts[AUDIT_ONCE]);
     if (evidence->hidden > 0)
-        json_object_set_new(report->object, "hidden_records", json_integer(evidence->hidden));
-    output_json(report->object);
+        json_object_set_new(head, "hidden_records", json_integer(evidence->hidden));
+    report->list = json_list_begin(head, verdicts[AUDIT_TWICE].key);
+    for (enum audit_verdict verdict = AUDIT_TWICE; verdict <= AUDIT_UNCLEAR; verdict++) {
+        if (verdict != AUDIT_TWICE)
+            json_list_next(&report->list, verdicts[verdict].key);
+        print_findings(evidence->audit, report, verdict);
+    }
+    json_list_end(&report->list);
 }
 
 static void report_tables(const struct audit_evidence *evidence, struct report *report)
 {
-    audit_judge(evidence->audit, add_finding, report);
     struct table totals = {.align = "lr", .indent = 2};
-    for (int verdict = 0; verdict < AUDIT_VERDICT_COUNT; verdict++) {
+    for (enum audit_verdict verdict = AUDIT_ONCE; verdict <= AUDIT_UNCLEAR; verdict++) {
         TABLE_ROW(&totals, verdicts[verdict].label, output_count(report->counts[verdict]).text);
-        if (report->tables[verdict].cell_count == 0)
+        if (verdict == AUDIT_ONCE || report->counts[verdict] == 0)
             continue;
         output_line("%s", verdicts[verdict].label);
-        table_print(&report->tables[verdict], stdout);
-        table_free(&report->tables[verdict]);
-        putchar('\n');
+        print_findings(evidence->audit, report, verdict);
+        flush_table(&report->table);
     }
+    if (evidence->own_payments > 0)
+        TABLE_ROW(&totals, "Payments by chargeonce", output_count(evidence->own_payments).text);
     if (evidence->unusable > 0)
         TABLE_ROW(&totals, "Unusable records", output_count(evidence->unusable).text);
     if (evidence->topic.left_out > 0)
@@ -157,16 +189,21 @@ static enum exit_status run_audit(const struct cli_call *call)
     if (options->since &&
         !time_flag_parse("--since", options->since, clock_unix_ms(), &evidence.since_ms, &error))
         return cli_misuse("%s", error.message);
-    evidence.audit = audit_create((struct audit_rules){
+    struct audit_rules rules = {
         .by_metadata = options->metadata_key != NULL,
         .scope_by_customer = call->settings->id_scope == ID_SCOPE_CUSTOMER,
         .window_s = options->window_ms / 1000,
-    });
-    struct report report = {0};
+    };
+    scratch_sorter_init(&evidence.sorter);
+    evidence.audit = audit_create(rules, &evidence.sorter.store);
+    struct report report = {.is_json = options->json};
     bool ok = note_hidden(call->settings, &evidence.hidden, &error) &&
               audit_gather(&evidence, call->settings, options->metadata_key, &error);
-    if (ok)
+    if (ok) {
+        audit_judge(evidence.audit, count_finding, &report);
         (options->json ? report_json : report_tables)(&evidence, &report);
+        ok = scratch_sorter_check(&evidence.sorter, &error);
+    }
     audit_destroy(evidence.audit);
     if (!ok) {
         enum exit_status failed = cli_fail(&error);

@@ -17,6 +17,7 @@ struct import_merge {
     PGconn *db;
     const struct settings *settings;
     bool dry_run;
+    bool has_listing;
     struct buffer columns[COLUMN_COUNT];
     size_t row_count;
 };
@@ -94,6 +95,12 @@ bool import_merge_add(void *context, const struct import_row *row, struct error 
     return ++merge->row_count < BATCH_ROWS || stage(merge, error);
 }
 
+PGconn *import_merge_expect_listing(struct import_merge *merge)
+{
+    merge->has_listing = true;
+    return merge->db;
+}
+
 static bool report_problem(void *context, const PGresult *row, struct error *error)
 {
     (void)error;
@@ -115,10 +122,13 @@ static bool add_totals(void *context, const PGresult *row, struct error *error)
     return true;
 }
 
-static bool plan(PGconn *db, struct import_totals *totals, struct error *error)
+static bool plan(const struct import_merge *merge, struct import_totals *totals,
+                 struct error *error)
 {
+    PGconn *db = merge->db;
     *totals = (struct import_totals){0};
-    return db_script(db, sql_import_plan, error) &&
+    return (!merge->has_listing || db_script(db, sql_import_choose, error)) &&
+           db_script(db, sql_import_plan, error) &&
            db_stream(db, sql_import_problems, DB_NO_PARAMS, report_problem, totals, error) &&
            db_stream(db, sql_import_totals, DB_NO_PARAMS, add_totals, totals, error);
 }
@@ -130,10 +140,10 @@ bool import_merge_finish(struct import_merge *merge, const char *subject, const 
     if (!stage(merge, error))
         return false;
     if (merge->dry_run)
-        return plan(db, totals, error);
+        return plan(merge, totals, error);
 
     /* The lock keeps the plan true until it is written. */
-    if (!db_script(db, sql_import_lock, error) || !plan(db, totals, error))
+    if (!db_script(db, sql_import_lock, error) || !plan(merge, totals, error))
         return false;
     struct decision decision = {.action = "import", .subject = subject, .note = note};
     for (int i = 0; i < STATE_COUNT; i++)

@@ -80,8 +80,13 @@ static int send_lookup(struct statements *statements, struct link *link, const s
         const struct command *command = op->entries[i]->payment.command;
         if (command)
             ADD_ROW(statements, command->id);
-        if (command && op->with_event_ids && command->event_id)
+        if (command && op->with_event_ids && command->event_id) {
+            char *row_id = command_event_row_id(command);
             ADD_ROW(statements, command->event_id);
+            if (!text_equal(row_id, command->event_id))
+                ADD_ROW(statements, row_id);
+            free(row_id);
+        }
     }
     return send_columns(statements, link, sql_op_lookup, 1, DB_NO_PARAMS);
 }

@@ -206,6 +206,12 @@ void json_list_add(struct json_list *list, json_t *item)
     free(text);
 }
 
+void json_list_next(struct json_list *list, const char *name)
+{
+    printf("%s],\n  \"%s\": [", list->has_items ? "\n  " : "", name);
+    list->has_items = false;
+}
+
 void json_list_end(const struct json_list *list)
 {
     puts(list->has_items ? "\n  ]\n}" : "]\n}");

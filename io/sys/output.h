@@ -60,4 +60,5 @@ struct json_list {
 };
 struct json_list json_list_begin(json_t *head, const char *name);
 void json_list_add(struct json_list *list, json_t *item);
+void json_list_next(struct json_list *list, const char *name); /* ends it, and begins another */
 void json_list_end(const struct json_list *list);

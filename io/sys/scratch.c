@@ -122,3 +122,13 @@ void scratch_free(struct scratch *scratch)
     buffer_free(&scratch->window);
     *scratch = (struct scratch){0};
 }
+
+struct scratch scratch_borrow(const struct scratch *scratch)
+{
+    return (struct scratch){scratch->file, scratch->written, .tail = scratch->tail};
+}
+
+void scratch_give_back(struct scratch *reader)
+{
+    buffer_free(&reader->window);
+}

@@ -30,6 +30,11 @@ MUST_USE bool scratch_read(struct scratch *scratch, uint64_t *position, struct b
 
 void scratch_free(struct scratch *scratch);
 
+/* Another reader of the same records, for a place far from the first one's. It is good until a
+ * record is added. */
+struct scratch scratch_borrow(const struct scratch *scratch);
+void scratch_give_back(struct scratch *reader);
+
 /* The descriptor of such a nameless file, for data of another shape; -1 when it cannot be made. */
 int scratch_create_file(struct error *error);
 

@@ -99,6 +99,22 @@ def test_the_same_faults_give_one_charge_each_through_run(world):
     assert report["charged_once"] == 30
 
 
+def test_after_a_take_over_the_charges_of_both_count(world):
+    old = [command(f"old_{n}", customer="cus_a") for n in range(2)]
+    world.stub.insert("cus_a", 1000, metadata={"order": "old_{n}", "shop": "eu"}, count=2)
+    world.run("import", "--from-stripe", "--metadata-key", "order")
+    world.publish([*old, command("new", customer="cus_a"), command("both")])
+    world.drain()
+    world.stub.insert("cus_both", 1000, metadata={"order": "both"})
+
+    for matching in (["--metadata-key", "order"], []):
+        report = audit(world, "--json", *matching).json()
+        assert (report["charged_once"], ids(report["charged_twice"])) == (3, ["both"])
+        assert report["own_payments"] == 2
+    for wrong in ("order_id", "shop"):
+        assert "carry order (3 payments)" in audit(world, "--metadata-key", wrong).stderr
+
+
 def test_by_metadata_tells_never_charged_from_cannot_be_told(world):
     names = ["paid", "by_event", "missed", "declined", "pending", "untagged", "other_amount"]
     world.publish([*(command(name, eventId=f"evt_{name}") for name in names), None])

@@ -166,7 +166,8 @@ def test_unusable_rows_are_reported_and_still_block_their_ids(world, old):
         add_record(old, "doubled", charge=charge)
 
     result = world.run("import", "--json", expect=3)
-    assert (result.json()["unusable"], result.json()["contradictions"]) == (6, 1)
+    counts = [result.json()[name] for name in ("unusable", "doubtful", "contradictions")]
+    assert counts == [4, 2, 1]
     for text in ("49.99", "status FAILED", "doubled: the earlier system has 2 COMPLETED"):
         assert text in result.stderr
     assert ledger(world) == {

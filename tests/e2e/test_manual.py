@@ -128,7 +128,9 @@ def test_an_outage(world):
 def test_migrating_from_another_consumer(world):
     handled, waiting = commands(9), commands(5, "waiting")
     pending, never_charged = handled[7:]
-    for sent in [pending, *handled[:7]]:
+    unrecorded = commands(2, "unrecorded")  # charged after its last save and its last commit
+    assert world.stub.insert(pending["customerId"], pending["amountCents"]) == FIRST_STRIPE_ID
+    for sent in [*handled[:7], *unrecorded]:
         metadata = {"order_id": sent["orderId"]}
         world.stub.insert(sent["customerId"], sent["amountCents"], metadata=metadata)
     old_database, old_group = world.create_database("_old"), world.group + "_old"
@@ -146,12 +148,18 @@ def test_migrating_from_another_consumer(world):
             FROM generate_series(1, 2) n""")
     world.publish(handled)
     world.topic.commit(old_group, world.topic.end_offsets())
-    world.publish(handled + waiting)
+    world.publish(handled[:7] + unrecorded + waiting)
 
-    placeholders = {"old_consumer": old_database, "old-consumer": old_group}
-    *at_once, an_hour_later = command_blocks("docs/migrating.md")
-    attention = paste(world, at_once, placeholders)
-    assert {line.split()[0] for line in attention} == {"audit", "import", "run"}
+    taking_over = section("docs/migrating.md", "Taking over")
+    *from_tables, an_hour_later = command_blocks("docs/migrating.md")[len(taking_over) :]
+    attention = paste(world, taking_over, {"old-consumer": old_group})
+    assert {line.split()[0] for line in attention} == {"audit"}
+    world.assert_charged(waiting)
+
+    attention = paste(world, from_tables, {"old_consumer": old_database})
+    assert {line.split()[0] for line in attention} == {"import"}
+    world.publish(handled[7:])
+    world.drain("--group", old_group, expect=3)
     let_time_pass(world, "1 hour 1 minute")
     assert paste(world, [an_hour_later]) == []
 

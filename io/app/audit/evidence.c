@@ -3,15 +3,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "io/app/audit/charges.h"
 #include "io/kafka/scan.h"
-#include "io/stripe/client.h"
-#include "io/sys/clock.h"
 #include "io/sys/log.h"
 #include "io/sys/output.h"
 
 enum {
-    UNUSABLE_LOGGED_MAX = 20,
-    PROGRESS_EVERY_MS = 10000,
+    UNUSABLE_LOGGED_MAX = 20
 };
 
 static bool add_record(void *context, const struct scan_record *record, struct error *error)
@@ -37,7 +35,7 @@ static bool add_record(void *context, const struct scan_record *record, struct e
                  record->topic, record->partition, record->offset, reading.refusal.reason);
     }
     free(command);
-    return true;
+    return scratch_sorter_check(&evidence->sorter, error);
 }
 
 static bool read_topic(struct audit_evidence *evidence, const struct settings *settings,
@@ -57,43 +55,27 @@ static bool read_topic(struct audit_evidence *evidence, const struct settings *s
     return ok;
 }
 
-static void add_payment(void *context, const struct stripe_payment *payment)
+static void add_payment(void *audit, const struct stripe_payment *charge, bool is_own)
 {
-    struct audit_evidence *evidence = context;
-    evidence->payments++;
-    evidence->tagged += payment->extra[0] != '\0';
-    audit_add_payment(evidence->audit, payment);
+    audit_add_payment(audit, charge, is_own);
 }
 
-static bool show_progress(void *context)
+static bool match_payments(struct audit_evidence *evidence, struct charges *charges,
+                           struct error *error)
 {
-    struct audit_evidence *evidence = context;
-    if (clock_steady_ms() >= evidence->progress_at_ms) {
-        evidence->progress_at_ms = clock_steady_ms() + PROGRESS_EVERY_MS;
-        log_line(LEVEL_INFO, "audit_progress", "payments listed so far: %s",
-                 output_count(evidence->payments).text);
+    charges->from_s = evidence->first_ms / 1000 - AUDIT_SKEW_S;
+    if (!charges_list(charges, error))
+        return error_set(error, "no report, because %s", error->message);
+    evidence->payments = charges->listed;
+    evidence->own_payments = charges->own;
+    int64_t named = audit_match(evidence->audit);
+    if (!scratch_sorter_check(&evidence->sorter, error))
+        return false;
+    if (charges->metadata_key && named == 0 && charges->listed > charges->own) {
+        struct error advice;
+        charges_doubt_key(charges, &advice);
+        log_line(LEVEL_WARN, "audit_untagged", "%s", advice.message);
     }
-    return true;
-}
-
-/* Lists Charges, because every PaymentIntent that was tried shows there too, with its metadata. */
-static bool list_payments(struct audit_evidence *evidence, struct stripe_client *stripe,
-                          const char *metadata_key, struct error *error)
-{
-    struct stripe_listing listing = {
-        .api = STRIPE_CHARGES,
-        .created_from_s = max_i64(evidence->first_ms / 1000 - AUDIT_SKEW_S, 0),
-        .limit = 100,
-    };
-    struct stripe_page page = {
-        .extra_key = metadata_key, .visit = add_payment, .context = evidence};
-    evidence->progress_at_ms = clock_steady_ms() + PROGRESS_EVERY_MS;
-    if (!stripe_client_list(stripe, listing, &page, show_progress, error))
-        return error_set(error, "no report, because Stripe's payments could not be listed: %s",
-                         error->message);
-    if (metadata_key && evidence->payments > 0 && evidence->tagged == 0)
-        log_line(LEVEL_WARN, "audit_untagged",
-                 "no payment has the metadata field \"%s\"; check --metadata-key", metadata_key);
     return true;
 }
 
@@ -110,7 +92,13 @@ bool audit_gather(struct audit_evidence *evidence, const struct settings *settin
         ok = error_set(error, "there is no usable command to audit; check %s",
                        evidence->unusable ? "--format, --field and --currency"
                                           : "--topic, --where and --since");
-    ok = ok && list_payments(evidence, stripe, metadata_key, error);
+    struct charges charges = {.stripe = stripe,
+                              .ledger_name = settings->ledger_name,
+                              .metadata_key = metadata_key,
+                              .progress_event = "audit_progress",
+                              .visit = add_payment,
+                              .context = evidence->audit};
+    ok = ok && match_payments(evidence, &charges, error);
     stripe_client_destroy(stripe);
     return ok;
 }

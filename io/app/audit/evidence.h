@@ -3,9 +3,11 @@
 
 #include "core/audit/audit.h"
 #include "io/app/topic/reader.h"
+#include "io/sys/scratch_sort.h"
 
 struct audit_evidence {
     struct audit *audit;
+    struct scratch_sorter sorter; /* that holds the audit's piles */
     struct topic_reader topic;
     int64_t since_ms;
 
@@ -15,11 +17,11 @@ struct audit_evidence {
     int64_t unusable;
     int64_t undated;
     int64_t payments;
-    int64_t hidden; /* records behind an open transaction */
-    int64_t tagged; /* payments with the metadata key */
-    int64_t progress_at_ms;
+    int64_t own_payments; /* of those, made by chargeonce */
+    int64_t hidden;       /* records behind an open transaction */
 };
 
-/* `metadata_key` may be NULL. Fails when there is no usable command. */
+/* Leaves the audit ready to be judged. `metadata_key` may be NULL. Fails when there is no usable
+ * command. */
 MUST_USE bool audit_gather(struct audit_evidence *evidence, const struct settings *settings,
                            const char *metadata_key, struct error *error);

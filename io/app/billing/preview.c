@@ -78,19 +78,28 @@ void preview_destroy(struct preview *preview)
 
 static PGresult *look_up(struct preview *preview, struct error *error)
 {
-    struct buffer ids = {0};
-    struct buffer event_ids = {0};
+    static const struct command none;
+    struct buffer columns[6] = {0};
     for (size_t i = 0; i < preview->count; i++) {
-        const struct command *command = preview->entries[i].command;
-        db_array_add(&ids, command ? command->id : NULL);
-        db_array_add(&event_ids, command ? command->event_id : NULL);
+        const struct command *command =
+            preview->entries[i].command ? preview->entries[i].command : &none;
+        char *event_row_id = command_event_row_id(command);
+        db_array_add(&columns[0], command->id);
+        db_array_add(&columns[1], command->event_id);
+        db_array_add(&columns[2], event_row_id);
+        db_array_add(&columns[3], command->customer_id);
+        db_array_add_integer(&columns[4], command->amount);
+        db_array_add(&columns[5], command->currency);
+        free(event_row_id);
     }
     PGresult *known = db_query(preview->db, sql_preview_known,
-                               DB_PARAMS(db_array_text(&ids), db_array_text(&event_ids),
-                                         db_flag(preview->source == PREVIEW_FILE)),
+                               DB_PARAMS(db_array_text(&columns[0]), db_array_text(&columns[1]),
+                                         db_flag(preview->source == PREVIEW_FILE),
+                                         db_array_text(&columns[2]), db_array_text(&columns[3]),
+                                         db_array_text(&columns[4]), db_array_text(&columns[5])),
                                error);
-    buffer_free(&ids);
-    buffer_free(&event_ids);
+    for (size_t i = 0; i < COUNT_OF(columns); i++)
+        buffer_free(&columns[i]);
     return known;
 }
 

@@ -20,7 +20,24 @@ static bool read_tables(struct import *import, struct error *error)
                      PQdb(import->source.db));
 }
 
-bool import_run(struct import *import, const struct settings *settings, struct error *error)
+static bool import_from_stripe(struct import *import, const struct settings *settings,
+                               struct error *error)
+{
+    struct import_listed *listed = &import->listed;
+    buffer_format(&import->tables_read, "Stripe's payments by %s", listed->charges.metadata_key);
+    struct import_merge *merge = import_listed_read(listed, settings, import->dry_run, error)
+                                     ? import_merge_begin(settings, import->dry_run, error)
+                                     : NULL;
+    bool ok = merge && import_listed_merge(listed, merge, error) &&
+              import_merge_finish(merge, import->tables_read.data, import->reason, &import->totals,
+                                  error);
+    import_merge_destroy(merge);
+    import_listed_free(listed);
+    return ok;
+}
+
+static bool import_tables(struct import *import, const struct settings *settings,
+                          struct error *error)
 {
     PGconn *db = db_connect(settings_source_database(settings), error);
     struct import_merge *merge = db ? import_merge_begin(settings, import->dry_run, error) : NULL;
@@ -32,4 +49,9 @@ bool import_run(struct import *import, const struct settings *settings, struct e
     import_merge_destroy(merge);
     PQfinish(db);
     return ok;
+}
+
+bool import_run(struct import *import, const struct settings *settings, struct error *error)
+{
+    return (import->from_stripe ? import_from_stripe : import_tables)(import, settings, error);
 }

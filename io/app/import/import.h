@@ -1,6 +1,7 @@
-/* Recording in the ledger what an earlier consumer's tables say. */
+/* Recording in the ledger what an earlier consumer's tables say, or Stripe's list. */
 #pragma once
 
+#include "io/app/import/listed.h"
 #include "io/app/import/source.h"
 
 /* The caller fills the first part; the rest starts as 0. */
@@ -9,6 +10,8 @@ struct import {
     const char *query;      /* in place of that table; may be NULL */
     const char *reason;     /* may be NULL */
     bool dry_run;
+    bool from_stripe;
+    struct import_listed listed; /* as its header says, with `from_stripe` */
 
     struct import_source source;
     struct buffer tables_read; /* their names; the caller frees it */

@@ -50,14 +50,17 @@ static bool is_scoped(const struct reading *reading)
     return reading->source->settings->id_scope == ID_SCOPE_CUSTOMER;
 }
 
+/* `consequence` says how the row was imported all the same; NULL: it was left out. */
 static void report(struct reading *reading, const PGresult *row, const char *problem,
                    const char *consequence)
 {
     const char *id = cell(row, reading->table->id_column);
-    reading->source->unusable++;
-    log_line(LEVEL_WARN, "import_unusable", "%s row %" PRId64 " (%s %.255s): %s; %s",
-             reading->table->name, reading->number, reading->table->id_column, id ? id : "NULL",
-             problem, consequence);
+    reading->source->unusable += !consequence;
+    reading->source->doubtful += consequence != NULL;
+    log_line(LEVEL_WARN, consequence ? "import_doubtful" : "import_unusable",
+             "%s row %" PRId64 " (%s %.255s): %s; %s", reading->table->name, reading->number,
+             reading->table->id_column, id ? id : "NULL", problem,
+             consequence ? consequence : "left out");
 }
 
 /* `customer_id` scopes the id, unless it is NULL. */
@@ -78,7 +81,7 @@ static bool read_event(struct reading *reading, const PGresult *row, struct erro
     const char *customer_id = cell(row, "customer_id");
     const char *processed_at = cell(row, "processed_at");
     if (!is_id(id)) {
-        report(reading, row, "an id must have 1 to 255 bytes", "left out");
+        report(reading, row, "an id must have 1 to 255 bytes", NULL);
         return true;
     }
     if (is_scoped(reading) && reading->number == 1 && PQfnumber(row, "customer_id") < 0)
@@ -117,7 +120,7 @@ static bool set_aside(struct reading *reading, const PGresult *row, const char *
     const char *customer_id = is_scoped(reading) ? cell(row, "customer_id") : NULL;
     bool has_id = is_id(id) && (!is_scoped(reading) || is_id(customer_id));
     report(reading, row, problem,
-           has_id ? "its id is blocked; correct the row and import again" : "left out");
+           has_id ? "its id is blocked; correct the row and import again" : NULL);
     return !has_id || block(reading, customer_id, id, problem, error);
 }
 

@@ -19,7 +19,8 @@ struct import_source {
     bool (*visit)(void *context, const struct import_row *row, struct error *error);
     void *context;
     int64_t read;     /* out, counting on */
-    int64_t unusable; /* out, likewise; each is logged */
+    int64_t unusable; /* out, likewise: left out; each is logged */
+    int64_t doubtful; /* out, likewise: imported, but not as they stand; each is logged */
 };
 
 MUST_USE bool import_source_has(const struct import_source *source, enum import_table table,

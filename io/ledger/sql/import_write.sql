@@ -10,13 +10,15 @@ SELECT id, state, customer_id, amount, currency, stripe_id,
             WHEN stripe_id IS NOT NULL THEN 'charges'
             WHEN state <> 'imported' THEN $3 END,
        doubted_at, doubted_at, doubted_at, 'imported', detail, $1, $2
-FROM pg_temp.import_plan, LATERAL (SELECT CASE state WHEN 'unknown' THEN now() END) t (doubted_at)
-WHERE action IN ('insert', 'replace') ORDER BY id
+FROM pg_temp.import_plan,
+     LATERAL (SELECT CASE WHEN state IN ('unknown', 'processing') THEN now() END) t (doubted_at)
+WHERE action IN ('insert', 'replace', 'name') ORDER BY id
 ON CONFLICT (id) DO UPDATE
 SET version = known.version + 1, state = excluded.state,
     -- Under its old number, a look-up would find our own decline and end the other system's doubt.
     attempt = known.attempt
-              + (excluded.state = 'unknown' AND known.state IN ('declined', 'rejected'))::integer,
+              + (excluded.state IN ('unknown', 'processing')
+                 AND known.state IN ('declined', 'rejected'))::integer,
     customer_id = coalesce(excluded.customer_id, known.customer_id),
     amount = coalesce(excluded.amount, known.amount),
     currency = coalesce(excluded.currency, known.currency),
