@@ -17,6 +17,8 @@ static char *name_row(const struct import_listed *listed, const struct stripe_pa
     bool needs_customer = listed->settings->id_scope == ID_SCOPE_CUSTOMER && !is_whole;
     if (!is_whole && strlen(charge->extra) > COMMAND_ID_BYTES_MAX)
         *problem = "an id must have 1 to 255 bytes";
+    else if (id_is_refund(charge->extra))
+        *problem = "such ids are kept for refunds";
     else if (!needs_customer)
         return must_copy(charge->extra);
     else if (charge->customer_id[0])
