@@ -5,8 +5,9 @@
 # Usage: perf/run.sh [--rounds N] [--scale FRACTION] [TRIAL...]
 #    or: perf/run.sh month [--seconds N] [--jobs N] [TRIAL...]
 #    or: perf/run.sh formats [--payments N] [--rounds N]
+#    or: perf/run.sh refunds COUNT [--rate N] [--latency-ms N]
 # The second runs the trials of perf/month.py once, at Stripe's limits and without the baselines.
-# The third compares Avro with JSON.
+# The third compares Avro with JSON, and the fourth reversing a run with charging it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -14,7 +15,7 @@ deploy/deps.sh benchmark
 python=$(tests/venv.sh)/python
 cmake -B build -G Ninja >/dev/null
 ninja -C build --quiet
-if [ "${1-}" = month ] || [ "${1-}" = formats ]; then
+if [ "${1-}" = month ] || [ "${1-}" = formats ] || [ "${1-}" = refunds ]; then
     script=perf/$1.py
     shift
 else

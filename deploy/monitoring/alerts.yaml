@@ -85,6 +85,13 @@ groups:
         annotations:
           summary: A dispute awaits a response
           runbook: docs/monitoring.md#chargeoncedisputetoanswer
+      - alert: ChargeonceRefundFailed
+        expr: max(chargeonce_failed_refunds) > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: A refund did not reach the customer
+          runbook: docs/monitoring.md#chargeoncerefundfailed
       - alert: ChargeonceEventsMissed
         expr: max(chargeonce_events_missed) == 1
         for: 15m

@@ -25,6 +25,7 @@ struct export_options {
     const char *until;
     bool never_received;
     bool net;
+    bool only_refunds;
     int format;
     bool json;
 };
@@ -40,6 +41,8 @@ static const struct setting export_flags[] = {
     {"never-received", SETTING_SWITCH, AT(never_received),
      .help = "What the files of --run list and the ledger lacks, instead."},
     {"net", SETTING_SWITCH, AT(net), .help = "Add the refunded, disputed and net amounts."},
+    {"only-refunds", SETTING_SWITCH, AT(only_refunds),
+     .help = "The refunds that were asked of chargeonce, instead."},
     {"format", SETTING_CHOICE, AT(format), "csv|jsonl", "csv", .help = "CSV or JSON Lines."},
     {"json", SETTING_SWITCH, AT(json), .help = "The same as --format jsonl."},
     {0},
@@ -49,6 +52,7 @@ struct exporter {
     bool json;
     bool to_terminal;
     int columns;
+    const char *names[EXPORT_COLUMN_COUNT];
     int64_t rows;
     struct buffer line;
 };
@@ -81,7 +85,7 @@ static void print_json(const struct exporter *exporter, const char *const *cells
         if (cells[column])
             value = number ? json_integer(strtoll(cells[column], NULL, 10))
                            : json_string(cells[column]);
-        json_object_set_new_nocheck(object, export_columns[column], value);
+        json_object_set_new_nocheck(object, exporter->names[column], value);
     }
     output_json_line(object);
 }
@@ -129,6 +133,9 @@ static bool read_filter(const struct export_options *options, struct export_filt
     if (options->never_received &&
         (!options->run || options->states.count > 0 || options->since || options->until))
         return error_set(error, "--never-received needs --run and takes no other filter");
+    if (options->only_refunds && (options->never_received || options->net))
+        return error_set(error, "--only-refunds goes with neither --never-received nor --net");
+    filter->only_refunds = options->only_refunds;
     for (size_t i = 0; i < options->states.count; i++)
         if (!add_states(filter, options->states.items[i], error))
             return false;
@@ -152,8 +159,10 @@ static bool stream(const struct cli_call *call, const struct export_filter *filt
         .to_terminal = isatty(STDOUT_FILENO),
         .columns = export_column_count(filter),
     };
+    for (int column = 0; column < exporter.columns; column++)
+        exporter.names[column] = export_column_name(filter, column);
     if (!exporter.json)
-        print_csv(&exporter, export_columns);
+        print_csv(&exporter, exporter.names);
     bool ok = export_visit(db, filter, print_row, &exporter, error);
     if (ok && exporter.rows == 0) {
         log_line(LEVEL_WARN, "export_empty", "no payment matches");

@@ -30,6 +30,10 @@ static void print_report(const struct worker_report *report)
         add_count(&counts, status->written[state],
                   (struct noun){state_name((enum state)state), NULL});
     add_count(&counts, status->written[STATE_HELD], (struct noun){"held", NULL});
+    add_count(&counts, status->refunds_written[STATE_SUCCEEDED],
+              (struct noun){"refund", "refunds"});
+    add_count(&counts, status->refunds_written[STATE_PROCESSING],
+              (struct noun){"pending refund", "pending refunds"});
     add_count(&counts, status->duplicates, (struct noun){"duplicate", "duplicates"});
     add_count(&counts, status->tombstones, (struct noun){"tombstone", "tombstones"});
     add_count(&counts, status->left_out, (struct noun){"left out", NULL});
@@ -52,6 +56,7 @@ static enum exit_status report_open_matters(const struct settings *settings)
     add_count(&counts, open.held, (struct noun){"held", NULL});
     add_count(&counts, open.dead_letters, (struct noun){"dead letter", "dead letters"});
     add_count(&counts, open.mismatches, (struct noun){"mismatch", "mismatches"});
+    add_count(&counts, open.failed_refunds, (struct noun){"failed refund", "failed refunds"});
     if (counts.length == 0)
         return EXIT_DONE;
     output_line("Needs a person: %s. See `chargeonce status`.", counts.data);

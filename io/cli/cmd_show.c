@@ -87,6 +87,10 @@ static const struct section {
      "llrllll",
      {"History", "State", "Attempt", "Stripe id", "Reason", "By", "Note"},
      {"at", "state", "attempt", "stripe_id", "reason", "actor", "note"}},
+    {"refunds",
+     "lllrll",
+     {"Refund", "Refund id", "State", "Amount", "Stripe id", "Reason"},
+     {"at", "refund_id", "state", "amount", "stripe_id", "reason"}},
     {"reversals",
      "lllrlll",
      {"Afterwards", "Kind", "Stripe id", "Amount", "Status", "Reason", "Respond by"},
@@ -118,7 +122,7 @@ static void print_section(const json_t *payment, const struct section *section)
         for (size_t column = 0; column < columns; column++) {
             json_t *cell = json_object_get(row, section->members[column]);
             numbers[column] =
-                text_equal(section->members[column], "amount")
+                text_equal(section->members[column], "amount") && document_text(row, "currency")
                     ? output_money(json_integer_value(cell), document_text(row, "currency"))
                     : output_count(json_integer_value(cell));
             cells[column] = json_is_integer(cell) ? numbers[column].text : json_string_value(cell);
@@ -151,7 +155,8 @@ const struct cli_command cmd_show = {
     .group = CLI_LOOK,
     .usage = "ID",
     .summary = "Show one payment, its history and the decisions about it.",
-    .description = "ID may also be Stripe's: of a PaymentIntent, a Charge, a refund or a dispute. "
+    .description = "ID may also be a refund id, or Stripe's: of a PaymentIntent, a Charge, a "
+                   "refund or a dispute. "
                    "Exits 1 when the ledger has no such payment.",
     .options = show_flags,
     .options_size = sizeof(struct show_options),

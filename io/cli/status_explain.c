@@ -125,6 +125,41 @@ static void explain_afterwards(const json_t *status, struct status_reader reader
              "missing. Run `chargeonce sync`.");
 }
 
+static void explain_reversal(const json_t *status, const json_t *reversal,
+                             struct status_reader reader)
+{
+    const char *currency;
+    json_t *amount;
+    json_object_foreach (json_object_get(reversal, "left"), currency, amount)
+        tell(reader, TONE_WARN, "Charged minus refunded: %s.",
+             output_money(json_integer_value(amount), currency).text);
+    if (json_object_size(json_object_get(reversal, "left")) == 0 && document_flag(status, "closed"))
+        tell(reader, TONE_GOOD, "The run is reversed: charged minus refunded is zero.");
+    tell_count(reader, TONE_BAD, "Payments that the reversal has not refunded",
+               document_integer(reversal, "unsettled"),
+               "`refund --run` tries again; a disputed one must wait for its dispute's end.");
+}
+
+static void explain_refunds(const json_t *status, struct status_reader reader)
+{
+    const json_t *refunds = json_object_get(status, "refunds");
+    tell_count(reader, TONE_BAD, "Unknown refunds", status_count_refunds(status, STATE_UNKNOWN),
+               "Money may have moved. Workers keep asking Stripe; `resolve` decides by hand.");
+    tell_count(reader, TONE_BAD, "Failed refunds",
+               document_integer(json_object_get(refunds, "failed"), "count"),
+               "The customer lacks the money. Ask again with a new --refund-id, or pay in another "
+               "way and `close` the refund.");
+    tell_count(reader, TONE_WARN, "Pending refunds", status_count_refunds(status, STATE_PROCESSING),
+               "Stripe has not paid them out; its dashboard says why, such as a short balance.");
+    tell_count(reader, TONE_WARN, "Held refunds", status_count_refunds(status, STATE_HELD),
+               "They wait for `release` or `cancel`; `export --only-refunds` lists them.");
+    tell_count(reader, TONE_WARN, "Refunds of a payment that the ledger lacks",
+               document_integer(refunds, "without_payment"),
+               "They wait for its command; `cancel` drops them.");
+    if (json_is_object(json_object_get(refunds, "reversal")))
+        explain_reversal(status, json_object_get(refunds, "reversal"), reader);
+}
+
 static void explain_differences(const json_t *status, struct status_reader reader)
 {
     size_t i;
@@ -149,6 +184,7 @@ void status_explain(const json_t *status, struct status_reader reader)
                "See `dead-letters list`.");
     explain_rejections(status, reader);
     explain_afterwards(status, reader);
+    explain_refunds(status, reader);
     explain_differences(status, reader);
     if (of_run) {
         explain_books(status, reader);

@@ -105,6 +105,9 @@ bool status_write_page(PGconn *db, const json_t *status, const char *path, struc
     status_explain(status, (struct status_reader){add_notice, &page});
     add_outcomes(&page, status);
     add_section(&page, "After refunds and disputes", status_money_table(status));
+    add_section(&page, "Refunds that were asked for", status_refunds_table(status));
+    add_section(&page, NULL, status_failed_refunds_table(status));
+    add_section(&page, "What the reversal leaves", status_unrefunded_table(status));
     add_section(&page, "Disputes that await a response", status_disputes_table(status));
     add_section(&page, "Against the expected total", status_books_table(status));
     if (document_integer(status, "payments") > 0)

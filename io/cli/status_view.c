@@ -72,6 +72,45 @@ struct table status_money_table(const json_t *status)
     return table;
 }
 
+struct table status_refunds_table(const json_t *status)
+{
+    struct table table = {.align = "lrr"};
+    TABLE_ROW(&table, "Refunds", "Count", "Amount");
+    const char *name;
+    json_t *state;
+    json_object_foreach (json_object_get(json_object_get(status, "refunds"), "states"), name, state)
+        add_state_rows(&table, name, state);
+    return table;
+}
+
+static struct table refunds_list(const json_t *status, const char *list, const char *heading,
+                                 const char *id)
+{
+    struct table table = {.align = "lrl"};
+    TABLE_ROW(&table, heading, "Amount", "Reason");
+    const json_t *part = json_object_get(json_object_get(status, "refunds"), list);
+    size_t i;
+    json_t *row;
+    json_array_foreach (json_object_get(part, "first"), i, row) {
+        const char *currency = document_text(row, "currency");
+        int64_t amount = document_integer(row, "amount");
+        TABLE_ROW(&table, document_text(row, id),
+                  currency && amount > 0 ? output_money(amount, currency).text : NULL,
+                  document_text(row, "reason"));
+    }
+    return table;
+}
+
+struct table status_failed_refunds_table(const json_t *status)
+{
+    return refunds_list(status, "failed", "Failed refund", "refund_id");
+}
+
+struct table status_unrefunded_table(const json_t *status)
+{
+    return refunds_list(status, "reversal", "Not refunded", "payment_id");
+}
+
 struct table status_disputes_table(const json_t *status)
 {
     struct table table = {.align = "lllrl"};
@@ -225,10 +264,12 @@ void status_print(const json_t *status)
     if (document_integer(status, "payments") == 0)
         puts("\nNo payments yet.");
     struct table tables[] = {
-        status_states_table(status),   status_money_table(status),
-        status_books_table(status),    status_reasons_table(status),
-        status_messages_table(status), status_collection_table(status),
-        status_disputes_table(status), status_activity_table(status),
+        status_states_table(status),         status_money_table(status),
+        status_books_table(status),          status_reasons_table(status),
+        status_messages_table(status),       status_collection_table(status),
+        status_disputes_table(status),       status_refunds_table(status),
+        status_failed_refunds_table(status), status_unrefunded_table(status),
+        status_activity_table(status),
     };
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         table_print_section(&tables[i]);

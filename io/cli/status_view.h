@@ -15,6 +15,9 @@ struct table status_reasons_table(const json_t *status);
 struct table status_messages_table(const json_t *status);
 struct table status_collection_table(const json_t *status);
 struct table status_disputes_table(const json_t *status);
+struct table status_refunds_table(const json_t *status);
+struct table status_failed_refunds_table(const json_t *status);
+struct table status_unrefunded_table(const json_t *status); /* of a reversed run */
 struct table status_activity_table(const json_t *status);
 
 /* What to call the payments that a run lacks, which depends on whether Kafka holds any. */

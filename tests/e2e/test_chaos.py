@@ -22,6 +22,15 @@ FAULTS = {
 PATIENCE_S = 180
 
 
+def refunds_of(sent):
+    """For every 25th payment: a part, another of the same amount, and more than there ever was."""
+    return [
+        {"refundOf": id, "refundId": f"{id}/{name}", "refundCents": amount}
+        for id in (each["orderId"] for each in sent if each["amountCents"] % 25 == 1)
+        for name, amount in (("a", 100), ("b", 100), ("excess", 10**7))
+    ]
+
+
 @dataclass
 class Plan:
     commands: int
@@ -34,7 +43,7 @@ class Chaos:
     def __init__(self, world, assignor):
         self.world = world
         self.random = random.Random(20261201)
-        self.flags = ("--stripe-timeout", "2s", *SHORT_SESSION, *assignor)
+        self.flags = ("--refunds", "--stripe-timeout", "2s", *SHORT_SESSION, *assignor)
         self.workers = [self.start(place) for place in range(3)]
         self.kills_with_work = 0
 
@@ -80,7 +89,8 @@ class Chaos:
         for turn, fault in enumerate(faults):
             share = sent[turn :: len(faults)]
             goal = self.world.stub.summary()["charges"] + len(share) // 4
-            self.world.publish(share + share[::10])
+            refunds = refunds_of(share)
+            self.world.publish(refunds[::2] + share + share[::10] + refunds)
             wait_until(
                 lambda goal=goal: self.world.stub.summary()["charges"] >= goal,
                 "progress",
@@ -113,6 +123,8 @@ def test_nothing_is_charged_twice_or_lost(
     world.stub.configure(faults={})
     wait_until(lambda: world.states() == {"succeeded": plan.commands}, "the end", PATIENCE_S)
     wait_until(lambda: world.lag() == 0, "the offsets", PATIENCE_S)
+    unfinished = "SELECT 1 FROM chargeonce.refunds WHERE state <= 'processing' LIMIT 1"
+    wait_until(lambda: not world.sql(unfinished), "the refunds", PATIENCE_S)
     for worker in chaos.workers:
         worker.stop()
 
@@ -125,4 +137,13 @@ def test_nothing_is_charged_twice_or_lost(
     assert {len(seen["keys"]) for seen in world.stub.requests().values()} == {1}
     ledger = dict(world.sql("SELECT id, stripe_id FROM chargeonce.payments"))
     assert ledger == {charge["id"]: charge["stripe_id"] for charge in world.stub.charges()}
+    made = [
+        (r["metadata"]["chargeonce_refund"], r["amount"], r["id"]) for r in world.stub.refunds()
+    ]
+    asked = [(r["refundId"], 100) for r in refunds_of(sent) if r["refundCents"] == 100]
+    assert sorted(refund[:2] for refund in made) == sorted(asked)
+    recorded = (
+        "SELECT refund_id, amount, stripe_id FROM chargeonce.refunds WHERE state = 'succeeded'"
+    )
+    assert sorted(world.sql(recorded)) == sorted(made)
     assert world.sql("SELECT count(*) FROM chargeonce.mismatches") == [(0,)]

@@ -96,6 +96,31 @@ def test_the_week_after(world):
         assert sum(int(row["net_cents"]) for row in csv.DictReader(results)) == 97 * 7999 - 2000
 
 
+def test_undoing_a_run(world):
+    run = [command(f"inv_{n}", 7999, f"cus_{n}", runId="2026-12") for n in range(1, 101)]
+    world.publish(run[:90])
+    world.drain()
+    world.run("pause", "--run", "2026-12")
+    world.publish(run[90:])
+    world.drain(expect=3)
+
+    shell = start_pasting(world, command_blocks("docs/undoing-a-run.md"))
+
+    assert finish_pasting(world, shell) == []
+    for block in blocks("docs/undoing-a-run.md"):
+        if block.language == "text":
+            shown = {line for line in block.text.splitlines() if "[y/N]" not in line}
+            assert shown <= set(shell.stdout.splitlines()), shell.stdout
+    world.assert_charged(run[:90])
+    assert world.stub.summary()["refunded"] == {"usd": 90 * 7999}
+
+    world.publish([command(f"inv_{n}", 7999) for n in (1001, 1002, 1003)])
+    world.drain()
+    assert paste(world, command_blocks("docs/refunds.md")) == []
+    world.drain()
+    assert world.stub.summary()["refunded"] == {"usd": 90 * 7999 + 7999 + 1250 + 500 + 1000}
+
+
 def test_an_outage(world):
     in_doubt = [command("order_1"), command("order_2")]
     assert world.stub.insert("cus_order_1", 1000) == FIRST_STRIPE_ID

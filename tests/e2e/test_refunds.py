@@ -1,6 +1,7 @@
 """Refunds, judged by the stub's record (P8)."""
 
 import hashlib
+import json
 from collections import Counter
 
 from harness import commands, wait_until
@@ -91,7 +92,9 @@ def test_doubt_is_resent_looked_up_and_resolved(world):
     by_hand = world.stub.refund("order_3", 300)
     drain(world, "--key-window", "1ms")
     assert "may still" in world.run("resolve", "order_2:300", "--not-paid", expect=3).stderr
-    world.sql("UPDATE chargeonce.refunds SET last_sent_at = now() - interval '2h', version = version + 1")
+    world.sql(
+        "UPDATE chargeonce.refunds SET last_sent_at = now() - interval '2h', version = version + 1"
+    )
     other = world.stub.refunds("order_0")[0]["id"]
     world.run("resolve", "order_3:300", "--paid", other, expect=3)
     world.run("resolve", "order_3:300", "--not-paid", stdin="n\n", expect=3)
@@ -148,10 +151,13 @@ def test_records_on_the_topic(world):
     drain(world)
     assert set(rows(world).values()) == {("held", "awaits_payment", None)}
     world.run("release", "r1", expect=3)
+    assert "that the ledger lacks: 3" in world.run("status", expect=3).stdout
 
     world.stub.script("order_2", "decline")
     sent = charge(world, 3)
-    world.publish([refund | {"refundCents": 200}, {"refundOf": "order_0", "refundId": "r", "amount": 1}])
+    world.publish(
+        [refund | {"refundCents": 200}, {"refundOf": "order_0", "refundId": "r", "amount": 1}]
+    )
     drain(world)
 
     assert refunded(world) == {"order_0": 100, "order_1": 1000}
@@ -204,7 +210,7 @@ def test_a_run_is_reversed(world):
     world.run("pause", "--run", "june")
     world.publish(sent[7:8])
     drain(world)
-    world.stub.dispute("order_4")
+    dispute = world.stub.dispute("order_4")
     world.run("sync")
     world.stub.refund("order_5", 300)  # of which the ledger has not heard
     world.stub.refund("order_6")
@@ -226,11 +232,30 @@ def test_a_run_is_reversed(world):
     world.run("refund", "--run", "june", "--yes", expect=3)
     drain(world)
 
+    world.run("sync")
+    report = world.run("status", "--run", "june", "--json", "--html", "june.html", expect=3).json()
+    assert report["refunds"]["reversal"] == {
+        "left": {"usd": 1000},
+        "unsettled": 1,
+        "first": [
+            {"payment_id": "order_4", "amount": 1000, "currency": "usd", "reason": "disputed"}
+        ],
+    }
+    assert report["states"]["succeeded"]["amounts"] == {"usd": 5000}
+    assert "order_4" in (world.directory / "june.html").read_text().partition("reversal leaves")[2]
     assert refunded(world) == {f"order_{number}": 1000 for number in (0, 1, 5, 6)}
     assert rows(world)["order_5:rest"] == ("succeeded", None, 700)
     assert rows(world)["order_2:rest"] == ("canceled", "payment_not_paid", None)
     assert state_of(world, "order_7") == state_of(world, "order_8") == "canceled"
     world.assert_charged([sent[number] for number in (0, 1, 4, 5, 6)])
+
+    world.stub.dispute_status(dispute, "won")
+    world.run("sync")
+    world.run("refund", "--run", "june", "--yes")
+    world.run("status", "--run", "june", expect=3)
+    world.drain()
+    assert "charged minus refunded is zero" in world.run("status", "--run", "june").stdout
+    assert world.stub.summary()["refunded"] == world.stub.summary()["amounts"] == {"usd": 5000}
 
 
 def test_caps_pauses_and_permissions_hold_refunds_and_no_charge(world):
@@ -269,6 +294,7 @@ def test_caps_pauses_and_permissions_hold_refunds_and_no_charge(world):
 def test_pending_and_failed_refunds_are_followed(world):
     charge(world, 4)
     drain(world)
+    world.sql("SELECT chargeonce.enable_results()")
     world.stub.script_refund("order_0", "processing")
     world.stub.script_refund("order_1", "processing")
     world.stub.script_refund("order_2", "decline")
@@ -285,18 +311,41 @@ def test_pending_and_failed_refunds_are_followed(world):
     assert [row[0] for _, row in sorted(rows(world).items())] == ["succeeded"] + ["declined"] * 3
     assert rows(world)["order_3:rest"][1] == "lost_or_stolen_card"
     assert world.sql("SELECT sum(refunded) FROM chargeonce.net_amounts") == [(1000,)]
+    assert "Failed refunds: 3" in world.run("status", expect=3).stdout
+    shown = world.run("show", "order_3:rest", "--json").json()
+    assert (shown["id"], shown["refunds"][0]["state"]) == ("order_3", "declined")
+    exported = world.run("export", "--only-refunds", "--state", "declined", "--json").stdout
+    assert [json.loads(line)["payment_id"] for line in exported.splitlines()] == [
+        "order_1",
+        "order_2",
+        "order_3",
+    ]
     assert "did not go through" in world.run("refund", "order_3", "--yes", expect=3).stdout
     assert "new --refund-id" in world.run("retry", "order_3:rest", expect=3).stderr
     world.run("refund", "order_3", "--refund-id", "again", "--yes")
     world.run("close", "order_1:rest", "order_2:rest", "--as", "paid-elsewhere", "--yes")
     drain(world)
     assert refunded(world) == {"order_0": 1000, "order_3": 1000}
+    world.run("status")
+    events = [row[0] for row in world.sql("SELECT event FROM chargeonce.results ORDER BY number")]
+    assert [
+        (event["refund"]["refundId"], event["refund"]["state"], event["netCents"])
+        for event in events
+        if event["paymentId"] == "order_3" and "refund" in event
+    ] == [
+        ("order_3:rest", "succeeded", 0),
+        ("order_3:rest", "declined", 1000),
+        ("again", "succeeded", 0),
+    ]
 
 
 def test_refunding_a_second_charge_closes_its_mismatch(world):
     (command,) = charge(world, 1)
     drain(world)
-    marks = {"chargeonce_id": "order_0", "chargeonce_ledger": world.sql("SELECT name FROM chargeonce.ledger")[0][0]}
+    marks = {
+        "chargeonce_id": "order_0",
+        "chargeonce_ledger": world.sql("SELECT name FROM chargeonce.ledger")[0][0],
+    }
     second = world.stub.insert(command["customerId"], 1000, metadata=marks)
     world.run("reconcile", expect=3)
 
@@ -304,7 +353,9 @@ def test_refunding_a_second_charge_closes_its_mismatch(world):
         world.run("refund", second, "--yes")
         drain(world)
 
-    assert [(refund["payment_intent"], refund["amount"]) for refund in world.stub.refunds()] == [(second, 1000)]
+    assert [(refund["payment_intent"], refund["amount"]) for refund in world.stub.refunds()] == [
+        (second, 1000)
+    ]
     assert world.sql("SELECT closed_at IS NOT NULL FROM chargeonce.mismatches") == [(True,)]
     assert world.sql("SELECT net FROM chargeonce.net_amounts") == [(1000,)]
     world.run("reconcile")

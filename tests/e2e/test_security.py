@@ -170,7 +170,9 @@ def use_every_right(world):
         world.run(*decision)
     world.run("retry", "refused", "--payment-method", "pm_card_mastercard")
     world.run("dead-letters", "dismiss", "--all", "--yes")
+    world.run("refund", "order_0", "--amount", "1.00", "--yes")
     world.drain()
+    assert world.stub.summary()["refunded"] == {"usd": 100}
     for report in (["status"], ["show", "large"], ["export"], ["doctor"]):
         world.run(*report)
     return sent + extra[:2]
@@ -206,6 +208,8 @@ def test_the_documented_role_suffices_and_cannot_erase_payments(role, world):
     with world.connect(user=role, password=PASSWORD) as connection:
         for forbidden in (
             "DELETE FROM chargeonce.payments",
+            "DELETE FROM chargeonce.operations",
+            "DELETE FROM chargeonce.refunds",
             "TRUNCATE chargeonce.payments",
             "UPDATE chargeonce.history SET note = ''",
             "DELETE FROM chargeonce.decisions",

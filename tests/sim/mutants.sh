@@ -84,6 +84,8 @@ mutant 'no lease' P5 "$rules" 'facts->now_ms < facts->lease_until_ms' true
 mutant 'no pause of a run' P5 "$rules" '} else if (pause) {' '} else if (false) {'
 mutant 'a mismatch holds nothing' P5 "$rules" 'if (payment->has_mismatch)' 'if (false)'
 mutant 'old facts count' P5 "$rules" ' || payment->facts_version != facts->version' ''
+mutant 'a refund in doubt shrinks' 'P[48]' "$rules" 'REPLY_OK && !payment->in_doubt' \
+    'REPLY_OK && is_refund(payment)'
 mutant 'no prefix rule' P3 batching/offset_tracker.c 'if (!oldest)' 'if (true)'
 mutant 'no cancel before a retry' P1 core/payment/decision.c 'if (attempt->is_payable &&' 'if (false &&'
 mutant 'no cancel before a close' P1 core/payment/decision.c 'verb != VERB_NOT_PAID)' \

@@ -5,6 +5,7 @@ WHERE relnamespace = 'chargeonce'::regnamespace AND relkind = 'r'
   AND CASE
       WHEN relname IN ('migrations', 'moves', 'soft_declines') THEN privilege = 'SELECT'
       WHEN relname IN ('history', 'decisions') THEN privilege IN ('SELECT', 'INSERT')
-      WHEN relname IN ('payments', 'dead_letters', 'mismatches', 'ledger') THEN privilege <> 'DELETE'
+      WHEN relname IN ('operations', 'payments', 'refunds', 'dead_letters', 'mismatches', 'ledger')
+          THEN privilege <> 'DELETE'
       ELSE true END
   AND NOT has_table_privilege(oid, privilege)

@@ -4,7 +4,7 @@
 #include "generated/sql.h"
 
 /* In the order of export.sql. */
-const char *const export_columns[] = {
+static const char *const columns[EXPORT_COLUMN_COUNT] = {
     "id",
     "state",
     "amount_cents",
@@ -28,6 +28,12 @@ const char *const export_columns[] = {
     "disputed_decimal",
     "net_decimal",
 };
+
+const char *export_column_name(const struct export_filter *filter, int column)
+{
+    return filter->only_refunds && text_equal(columns[column], "event_id") ? "payment_id"
+                                                                           : columns[column];
+}
 
 int export_column_count(const struct export_filter *filter)
 {
@@ -89,7 +95,7 @@ bool export_visit(PGconn *db, const struct export_filter *filter, export_visitor
     for (enum state state = 0; (int)state < STATE_COUNT; state++)
         if (filter->states[state])
             db_array_add(&states, state_name(state));
-    bool ok = db_stream(db, sql_export,
+    bool ok = db_stream(db, filter->only_refunds ? sql_export_refunds : sql_export,
                         DB_PARAMS(filter->run, db_array_text(&states), filter->since, filter->until,
                                   db_flag(filter->net)),
                         visit_row, &reader, error);

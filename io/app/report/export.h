@@ -14,18 +14,19 @@ enum {
     EXPORT_COLUMN_NET_DECIMALS = 19,
     EXPORT_COLUMN_COUNT = 22,
 };
-extern const char *const export_columns[EXPORT_COLUMN_COUNT];
 
 /* A part that is NULL or all false leaves nothing out. */
 struct export_filter {
     const char *run;
     bool never_received; /* what the run's files list and the ledger lacks, instead */
+    bool only_refunds;   /* the refunds that were asked of it, instead; not with `net` */
     bool states[STATE_COUNT];
     char *since; /* ISO 8601 */
     char *until;
     bool net; /* adds what came back; a change of that then counts for `since` and `until` */
 };
 
+const char *export_column_name(const struct export_filter *filter, int column);
 int export_column_count(const struct export_filter *filter);
 bool export_column_is_integer(int column);
 

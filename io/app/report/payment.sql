@@ -1,9 +1,13 @@
--- The payment $1 with everything that the ledger knows about it; no row when there is none.
-WITH payment AS (
-    SELECT * FROM chargeonce.payments WHERE id = $1
+-- The payment $1, or that of the refund $1, with everything that the ledger knows about it; no row
+-- when there is none.
+WITH named AS MATERIALIZED (
+    SELECT coalesce((SELECT refund_of FROM chargeonce.refunds
+                     WHERE id = chargeonce.id_named($1)), $1)
+), payment AS (
+    SELECT * FROM chargeonce.payments WHERE id = (TABLE named)
 ), versions AS (
     SELECT version, at, state, attempt, stripe_id, request_id, reason, detail, actor, note
-    FROM chargeonce.history WHERE payment_id = $1
+    FROM chargeonce.history WHERE payment_id = (TABLE named)
     UNION ALL
     SELECT version, updated_at, state, attempt, stripe_id, request_id, reason, detail, actor, note
     FROM payment
@@ -43,6 +47,12 @@ SELECT json_build_object(
                      currency, status, reason, takes_money, needs_response,
                      chargeonce.utc_text(CASE WHEN needs_response THEN respond_by END) AS respond_by
               FROM chargeonce.reversals WHERE payment_id = p.id) r),
+    'refunds', (
+        SELECT coalesce(json_agg(r ORDER BY at, refund_id), '[]')
+        FROM (SELECT chargeonce.utc_text(created_at) AS at, refund_id, state,
+                     coalesce(amount, nullif(asked, 0)) AS amount, currency, stripe_id, reason,
+                     detail, idempotency_key, chargeonce.utc_text(last_sent_at) AS last_sent_at
+              FROM chargeonce.refunds WHERE refund_of = p.id) r),
     'history', (
         SELECT json_agg(h ORDER BY version)
         FROM (SELECT version, chargeonce.utc_text(at) AS at, state, attempt, stripe_id, request_id,
@@ -60,11 +70,13 @@ SELECT json_build_object(
         SELECT coalesce(json_agg(m ORDER BY at), '[]')
         FROM (SELECT chargeonce.utc_text(found_at) AS at, stripe_id, detail,
                      chargeonce.utc_text(closed_at) AS closed_at
-              FROM chargeonce.mismatches WHERE payment_id = p.id) m),
+              FROM chargeonce.mismatches
+              WHERE payment_id = ANY (p.id || ARRAY(SELECT id FROM chargeonce.refunds
+                                                    WHERE refund_of = p.id))) m),
     'conflicts', (
         SELECT coalesce(json_agg(c ORDER BY dead_letter), '[]')
         FROM (SELECT id AS dead_letter, chargeonce.utc_text(created_at) AS at, reason, closed_as
               FROM chargeonce.dead_letters WHERE payment_id = p.id) c))
 FROM payment p
-CROSS JOIN (SELECT refunded, disputed, net FROM chargeonce.net_amounts WHERE id = $1) amounts
-LEFT JOIN (SELECT stage, next_retry_at FROM chargeonce.collection WHERE id = $1) c ON true
+CROSS JOIN (SELECT refunded, disputed, net FROM chargeonce.net_amounts WHERE id = (TABLE named)) amounts
+LEFT JOIN (SELECT stage, next_retry_at FROM chargeonce.collection WHERE id = (TABLE named)) c ON true

@@ -20,6 +20,11 @@ int64_t status_count(const json_t *status, enum state state)
                             "count");
 }
 
+int64_t status_count_refunds(const json_t *status, enum state state)
+{
+    return status_count(json_object_get(status, "refunds"), state);
+}
+
 static int64_t books_sum(const json_t *status, const char *line, const char *measure)
 {
     int64_t sum = 0;
@@ -92,7 +97,8 @@ static bool has_books(const json_t *status)
 
 static int64_t count_under_way(const json_t *status)
 {
-    return status_count(status, STATE_QUEUED) + status_count(status, STATE_SENDING);
+    return status_count(status, STATE_QUEUED) + status_count(status, STATE_SENDING) +
+           status_count_refunds(status, STATE_QUEUED) + status_count_refunds(status, STATE_SENDING);
 }
 
 /* Of the payments that a run lacks, as many may be in Kafka as that holds unread. */
@@ -144,11 +150,45 @@ static bool add_differences(PGconn *db, json_t *status, struct error *error)
     return policy_find_differences(db, add_difference, list, error);
 }
 
+/* Refunds share the workers, so they count in the rate and in what waits. */
+static bool add_refunds(PGconn *db, json_t *status, struct error *error)
+{
+    json_t *refunds =
+        document_query(db, sql_status_refunds, DB_PARAMS(document_text(status, "run")), error);
+    if (!refunds)
+        return false;
+    json_t *signs = json_object_get(status, "signs");
+    json_object_set_new(
+        signs, "unowned",
+        json_integer(document_integer(signs, "unowned") + document_integer(refunds, "unowned")));
+    json_object_del(refunds, "unowned");
+    double rate = json_number_value(json_object_get(refunds, "rate"));
+    if (rate > 0) {
+        rate += json_number_value(json_object_get(status, "rate"));
+        json_object_set_new(status, "rate", json_real(rate));
+        json_object_del(signs, "still_since");
+    }
+    json_object_set_new(status, "refunds", refunds);
+    return true;
+}
+
+static bool do_refunds_need_person(const json_t *status)
+{
+    const json_t *refunds = json_object_get(status, "refunds");
+    return status_count_refunds(status, STATE_HELD) > 0 ||
+           status_count_refunds(status, STATE_UNKNOWN) > 0 ||
+           status_count_refunds(status, STATE_PROCESSING) > 0 ||
+           document_integer(refunds, "without_payment") > 0 ||
+           document_integer(json_object_get(refunds, "failed"), "count") > 0 ||
+           document_integer(json_object_get(refunds, "reversal"), "unsettled") > 0;
+}
+
 static bool is_closed(const json_t *status)
 {
     bool exists = document_integer(status, "payments") > 0 || has_books(status);
     return exists && document_integer(status, "open") == 0 &&
-           document_integer(status, "dead_letters") == 0 &&
+           document_integer(json_object_get(status, "refunds"), "open") == 0 &&
+           !do_refunds_need_person(status) && document_integer(status, "dead_letters") == 0 &&
            document_integer(status, "mismatches") == 0 &&
            document_length(status, "rejected_runs") == 0 &&
            status_books_clear(status, "never_received") && status_books_clear(status, "unexpected");
@@ -163,7 +203,7 @@ static bool needs_person(const json_t *status)
     if (document_text(status, "run"))
         return !is_closed(status) ||
                (is_stuck && (!has_books(status) || document_integer(status, "retries_due") > 0));
-    return is_stuck || status_count(status, STATE_UNKNOWN) > 0 ||
+    return is_stuck || do_refunds_need_person(status) || status_count(status, STATE_UNKNOWN) > 0 ||
            status_count(status, STATE_HELD) > 0 || document_integer(status, "dead_letters") > 0 ||
            document_integer(status, "mismatches") > 0 || document_length(status, "pauses") > 0 ||
            document_length(status, "rejected_runs") > 0 ||
@@ -194,6 +234,10 @@ json_t *status_read(PGconn *db, const struct settings *settings, const char *run
         document_query(db, sql_status, DB_PARAMS(run, db_number(WORKER_DEAD_MS).text), error);
     if (!status)
         return read_lock(db);
+    if (!add_refunds(db, status, error)) {
+        json_decref(status);
+        return NULL;
+    }
     const json_t *signs = json_object_get(status, "signs");
     add_lag(status, settings);
     json_object_set_new(status, "not_yet_read",
@@ -230,8 +274,9 @@ bool status_count_open_matters(const struct settings *settings, struct open_matt
     PQfinish(db);
     if (!row)
         return false;
-    *open = (struct open_matters){db_integer(row, 0, 0), db_integer(row, 0, 1),
-                                  db_integer(row, 0, 2), db_integer(row, 0, 3)};
+    *open =
+        (struct open_matters){db_integer(row, 0, 0), db_integer(row, 0, 1), db_integer(row, 0, 2),
+                              db_integer(row, 0, 3), db_integer(row, 0, 4)};
     PQclear(row);
     return true;
 }

@@ -13,6 +13,8 @@ json_t *status_read(PGconn *db, const struct settings *settings, const char *run
 bool status_is_whole(const json_t *status);
 
 int64_t status_count(const json_t *status, enum state state);
+/* A refund that waits for its payment is in none of the states. */
+int64_t status_count_refunds(const json_t *status, enum state state);
 
 /* Payments on one line of the books, such as "never_received", in all currencies. */
 int64_t status_books_count(const json_t *status, const char *line);
@@ -29,6 +31,7 @@ struct open_matters {
     int64_t held;
     int64_t dead_letters;
     int64_t mismatches;
+    int64_t failed_refunds;
 };
 MUST_USE bool status_count_open_matters(const struct settings *settings, struct open_matters *open,
                                         struct error *error);

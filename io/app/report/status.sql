@@ -174,7 +174,7 @@ SELECT json_build_object(
                                  WHERE closed_at IS NULL AND run_id IS NULL),
     'mismatches', (
         SELECT count(*) FROM chargeonce.mismatches WHERE closed_at IS NULL
-        AND ($1 IS NULL OR (SELECT run_id FROM chargeonce.payments WHERE id = payment_id) = $1)),
+        AND ($1 IS NULL OR (SELECT run_id FROM chargeonce.operations WHERE id = payment_id) = $1)),
     'duplicates', (SELECT coalesce(sum(count), 0) FROM chargeonce.tallies WHERE name = 'duplicates'),
     'tombstones', (SELECT coalesce(sum(count), 0) FROM chargeonce.tallies WHERE name = 'tombstones'),
     'left_out', (SELECT coalesce(sum(count), 0) FROM chargeonce.tallies WHERE name = 'left_out'),

@@ -27,6 +27,17 @@ static void add(struct buffer *text, const char *type, const char *name, int64_t
     buffer_format(text, "chargeonce_%s %" PRId64 "\n", name, value);
 }
 
+static void add_by_state(struct buffer *text, const char *name, const int64_t counts[STATE_COUNT],
+                         const char *help)
+{
+    describe(text, "counter", name, help);
+    for (int state = 0; state < STATE_COUNT; state++) {
+        if (state != STATE_SENDING)
+            buffer_format(text, "chargeonce_%s{state=\"%s\"} %" PRId64 "\n", name,
+                          state_name((enum state)state), counts[state]);
+    }
+}
+
 static void add_latencies(struct buffer *text, const struct latencies *latencies)
 {
     static const char name[] = "stripe_request_duration_seconds";
@@ -47,12 +58,9 @@ void exposition_add_worker(struct buffer *text, const struct vitals *vitals,
                            const struct latencies *latencies, bool stalled)
 {
     const struct pipeline_status *status = &vitals->status;
-    describe(text, "counter", "payments_total", "Payments that this worker moved into a state.");
-    for (int state = 0; state < STATE_COUNT; state++) {
-        if (state != STATE_SENDING)
-            buffer_format(text, "chargeonce_payments_total{state=\"%s\"} %" PRId64 "\n",
-                          state_name((enum state)state), status->written[state]);
-    }
+    add_by_state(text, "payments_total", status->written,
+                 "Payments that this worker moved into a state.");
+    add_by_state(text, "refunds_total", status->refunds_written, "The same for refunds.");
     add(text, "counter", "records_total", status->records, "Records read from Kafka.");
     add(text, "counter", "duplicates_total", status->duplicates, "Records of a known payment.");
     add(text, "counter", "tombstones_total", status->tombstones, "Records without a value.");
@@ -91,7 +99,7 @@ static void add_cap_use(struct buffer *text, const PGresult *gauges, const struc
     describe(text, "gauge", "cap_used_ratio", "Use of today's cap, and of the fullest run's.");
     for (size_t i = 0; i < caps->count; i++) {
         const struct currency_caps *each = &caps->currencies[i];
-        for (enum cap cap = CAP_RUN; cap <= CAP_DAY; cap++) {
+        for (enum cap cap = CAP_RUN; cap <= CAP_REFUND_DAY; cap++) {
             int64_t limit = each->limits[cap];
             int64_t used = gauge(gauges, cap_name(cap), each->currency);
             if (limit != CAP_NONE)
@@ -105,11 +113,12 @@ static void add_cap_use(struct buffer *text, const PGresult *gauges, const struc
 void exposition_add_ledger(struct buffer *text, const PGresult *gauges, const struct caps *caps)
 {
     static const char *const plain[][2] = {
-        {"unknown_payments", "Payments in the ledger that may or may not be paid."},
+        {"unknown_payments", "Payments and refunds that may or may not be paid."},
         {"oldest_unknown_age_seconds", "Time since the oldest of them was sent."},
         {"open_dead_letters", "Dead letters that are neither redriven nor dismissed."},
         {"open_mismatches", "Payments at Stripe that contradict the ledger."},
         {"disputes_to_answer", "Disputes that await a response."},
+        {"failed_refunds", "Refunds that did not go through, and need a person."},
         {"events_missed", "1 while Stripe's events have a gap, or the key may not read them."},
     };
     for (size_t i = 0; i < COUNT_OF(plain); i++)

@@ -1,10 +1,10 @@
 -- Rows of (metric, currency, value), all through indexes. Payments in doubt wait with a due time
 -- or are in a worker's claim.
 WITH doubted AS (
-    SELECT coalesce(key_sent_at, last_sent_at, created_at) AS since FROM chargeonce.payments
+    SELECT coalesce(key_sent_at, last_sent_at, created_at) AS since FROM chargeonce.operations
     WHERE need IN ('resend', 'follow_up') AND due_at IS NOT NULL AND state = 'unknown'
     UNION ALL
-    SELECT coalesce(key_sent_at, last_sent_at, created_at) FROM chargeonce.payments
+    SELECT coalesce(key_sent_at, last_sent_at, created_at) FROM chargeonce.operations
     WHERE id = ANY (ARRAY(SELECT unnest(ids) FROM chargeonce.claims))
       AND due_at IS NULL AND state = 'unknown'
 )
@@ -19,6 +19,8 @@ SELECT 'open_mismatches', NULL, count(*) FROM chargeonce.mismatches WHERE closed
 UNION ALL
 SELECT 'disputes_to_answer', NULL, count(*) FROM chargeonce.reversals WHERE needs_response
 UNION ALL
+SELECT 'failed_refunds', NULL, count(*) FROM chargeonce.failed_refunds
+UNION ALL
 SELECT 'events_missed', NULL, (gap_from IS NOT NULL OR key_is_refused)::integer
 FROM chargeonce.follower
 UNION ALL
@@ -26,6 +28,7 @@ SELECT cap, currency, max(amount)
 FROM (SELECT cap, currency, sum(amount)::bigint AS amount
       FROM (SELECT * FROM chargeonce.cap_usage
             UNION ALL SELECT c.* FROM chargeonce.cap_changes, unnest(changes) c) parts
-      WHERE (day, cap) IN (((now() AT TIME ZONE 'UTC')::date, 'cap_day'), ('infinity', 'cap_run'))
+      WHERE (day, cap) IN (((now() AT TIME ZONE 'UTC')::date, 'cap_day'),
+                           ((now() AT TIME ZONE 'UTC')::date, 'cap_refund_day'), ('infinity', 'cap_run'))
       GROUP BY cap, subject, currency) totals
 GROUP BY cap, currency

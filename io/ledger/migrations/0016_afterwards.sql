@@ -41,28 +41,39 @@ LEFT JOIN chargeonce.reversed r ON (r.payment_id, r.paid_id) = (p.id, p.stripe_i
 
 -- The event of a refund or a dispute repeats the payment's fields at a higher version, so that a
 -- consumer which keeps the highest version of each payment has its present amounts.
-CREATE FUNCTION chargeonce.write_reversal_result() RETURNS trigger LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION chargeonce.write_later_result(payment text, subject text, news jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'chargeonce.payments'::regclass
-                                            AND tgname = 'result_of_update') THEN
-        RETURN NULL;
-    END IF;
-    UPDATE chargeonce.payments SET version = version + 1
-    WHERE id = new.payment_id AND stripe_id = new.paid_id;
+    UPDATE chargeonce.payments SET version = version + 1 WHERE id = payment;
     INSERT INTO chargeonce.results (key, event)
-    SELECT new.payment_id, to_json(event)
-    FROM (SELECT concat_ws(':', id, version, new.stripe_id) AS "resultId", id AS "paymentId",
+    SELECT payment, (to_jsonb(event) || news)::json
+    FROM (SELECT concat_ws(':', id, version, subject) AS "resultId", id AS "paymentId",
                  version, state, attempt, customer_id AS "customerId", amount AS "amountCents",
                  p.currency, event_id AS "eventId", p.run_id AS "runId", stripe_id AS "stripeId",
                  reason, NULL AS actor, chargeonce.utc_text(now()) AS at,
-                 refunded AS "refundedCents", disputed AS "disputedCents", net AS "netCents",
-                 json_build_object('kind', new.kind, 'stripeId', new.stripe_id,
-                                   'status', new.status, 'amountCents', new.amount,
-                                   'reason', new.reason,
-                                   'respondBy', chargeonce.utc_text(new.respond_by)) AS reversal
+                 refunded AS "refundedCents", disputed AS "disputedCents", net AS "netCents"
           FROM chargeonce.payments p JOIN chargeonce.net_amounts USING (id)
-          WHERE id = new.payment_id AND stripe_id = new.paid_id) event;
+          WHERE id = payment) event;
+END $$;
+REVOKE ALL ON FUNCTION chargeonce.write_later_result FROM PUBLIC;
+
+CREATE FUNCTION chargeonce.results_are_wanted() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'chargeonce.payments'::regclass
+                                            AND tgname = 'result_of_update');
+END $$;
+
+CREATE FUNCTION chargeonce.write_reversal_result() RETURNS trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF chargeonce.results_are_wanted() THEN
+        PERFORM chargeonce.write_later_result(id, new.stripe_id, jsonb_build_object(
+            'reversal', jsonb_build_object('kind', new.kind, 'stripeId', new.stripe_id,
+                                           'status', new.status, 'amountCents', new.amount,
+                                           'reason', new.reason,
+                                           'respondBy', chargeonce.utc_text(new.respond_by))))
+        FROM chargeonce.payments WHERE id = new.payment_id AND stripe_id = new.paid_id;
+    END IF;
     RETURN NULL;
 END $$;
 REVOKE ALL ON FUNCTION chargeonce.write_reversal_result FROM PUBLIC;

@@ -31,6 +31,8 @@ CREATE TABLE chargeonce.refunds (
     paid_amount      bigint,
     wake_at          timestamptz,  -- while it waits for its payment: when to look again
     of_second_charge boolean NOT NULL DEFAULT false,  -- that a mismatch of the payment names
+    -- An index on the state itself would end the heap-only updates.
+    has_failed       boolean GENERATED ALWAYS AS (state IN ('declined', 'rejected')) STORED,
     refund_id        text COLLATE "C" GENERATED ALWAYS AS (substr(id, 9)) STORED,
     refund_of        text COLLATE "C" NOT NULL,  -- the payment's id
     paid_id          text COLLATE "C",           -- the PaymentIntent or Charge
@@ -39,12 +41,13 @@ CREATE TABLE chargeonce.refunds (
     CHECK (starts_with(id, E'\001refund:')),
     CHECK (endpoint IS NOT NULL AND endpoint = 'refunds'),
     CHECK (state IN ('held', 'rejected', 'canceled') OR (amount > 0 AND paid_id <> '') IS TRUE)
-) INHERITS (chargeonce.operations);
+) INHERITS (chargeonce.operations) WITH (fillfactor = 50);
 ALTER TABLE chargeonce.refunds ALTER endpoint SET DEFAULT 'refunds';
 
 CREATE INDEX refunds_due ON chargeonce.refunds (need, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX refunds_parked ON chargeonce.refunds (customer_id, due_at) WHERE need = 'parked';
 CREATE INDEX refunds_waiting ON chargeonce.refunds (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX refunds_failed ON chargeonce.refunds (run_id) WHERE has_failed;
 CREATE INDEX refunds_payment ON chargeonce.refunds (refund_of);
 CREATE INDEX refunds_run ON chargeonce.refunds (run_id) WHERE run_id IS NOT NULL;
 
@@ -58,7 +61,8 @@ CREATE FUNCTION chargeonce.id_named(name text) RETURNS text LANGUAGE plpgsql STA
 BEGIN
     RETURN coalesce((SELECT id FROM chargeonce.operations WHERE id = name),
                     (SELECT id FROM chargeonce.refunds WHERE id = E'\001' || name),
-                    (SELECT id FROM chargeonce.refunds WHERE id = chargeonce.refund_row_id(name)),
+                    (SELECT id FROM chargeonce.refunds
+                     WHERE id = chargeonce.refund_row_id(name) AND refund_of <> name),
                     name);
 END $$;
 
@@ -256,6 +260,39 @@ CREATE TRIGGER book_update AFTER UPDATE ON chargeonce.refunds FOR EACH ROW
 WHEN (new.stripe_id IS NOT NULL AND new.state <> old.state
       AND new.state IN ('processing', 'succeeded', 'declined'))
 EXECUTE FUNCTION chargeonce.book_refund();
+
+-- The version of a payment that is still open is a worker's to raise, so that gets no event.
+CREATE FUNCTION chargeonce.write_refund_result() RETURNS trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF chargeonce.results_are_wanted() THEN
+        PERFORM chargeonce.write_later_result(id, new.refund_id, jsonb_build_object(
+            'refund', jsonb_build_object('refundId', new.refund_id, 'state', new.state,
+                                         'amountCents', new.amount, 'stripeId', new.stripe_id,
+                                         'reason', new.reason, 'actor', new.actor)))
+        FROM chargeonce.payments WHERE id = new.refund_of AND state > 'processing';
+    END IF;
+    RETURN NULL;
+END $$;
+REVOKE ALL ON FUNCTION chargeonce.write_refund_result FROM PUBLIC;
+
+-- By its name it follows book_update, so the event has the new totals.
+CREATE TRIGGER tell_result AFTER UPDATE ON chargeonce.refunds FOR EACH ROW
+WHEN (new.state <> old.state AND new.state NOT IN ('queued', 'sending'))
+EXECUTE FUNCTION chargeonce.write_refund_result();
+
+-- The refunds that did not go through, unless all of the payment has gone back anyway.
+CREATE VIEW chargeonce.failed_refunds AS
+SELECT refund_id, refund_of, run_id, state, reason, coalesce(amount, nullif(asked, 0)) AS amount,
+       currency
+FROM chargeonce.refunds r
+WHERE has_failed AND reason IS DISTINCT FROM 'charge_already_refunded'
+  AND NOT EXISTS (
+      SELECT FROM chargeonce.payments p,
+           LATERAL (SELECT sum(amount) FROM chargeonce.reversals
+                    WHERE payment_id = p.id AND paid_id = coalesce(r.paid_id, p.stripe_id)
+                      AND kind = 'refund' AND takes_money) back (amount)
+      WHERE p.id = r.refund_of AND back.amount >= coalesce(r.paid_amount, p.amount));
 
 -- The rest is 0003_caps.sql's again, for operations: a refund counts toward its own cap alone.
 

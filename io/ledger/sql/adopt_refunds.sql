@@ -1,7 +1,7 @@
 -- Rebuilds the refunds that bear the ledger's name. It follows adopt_rows.sql, which has stopped every
 -- unfinished one, and the booking of what Stripe lists, which rows that know their Stripe id follow.
 SET LOCAL chargeonce.repair = 'on';
-LOCK chargeonce.operations IN SHARE ROW EXCLUSIVE MODE;
+SELECT chargeonce.lock_operations();
 ANALYZE adoption;
 
 CREATE TEMPORARY TABLE at_stripe ON COMMIT DROP AS

@@ -1,6 +1,6 @@
 -- Rebuilds rows from the tables of sides_tables.sql. `adoption` has one row.
 SET LOCAL chargeonce.repair = 'on';
-LOCK chargeonce.operations IN SHARE ROW EXCLUSIVE MODE;
+SELECT chargeonce.lock_operations();
 ANALYZE adoption;
 
 -- A payment that an operator has closed as a mismatch, as after a refund, pays nothing.
