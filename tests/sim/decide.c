@@ -106,6 +106,8 @@ enum plan decide_plan(struct world *world, struct order *payment, struct instruc
                       struct transaction *transaction)
 {
     enum verb verb = instruction.verb;
+    if (payment->refund_of && payment->row.version == 0)
+        return PLAN_REFUSED;
     instruction.settle_time_ms = SETTLE_MS;
     instruction.stripe_timeout_ms = CALL_TIMEOUT_MS;
     *transaction = (struct transaction){payment->row.version > 0 ? TX_CHANGE : TX_CANCEL_UNSEEN,

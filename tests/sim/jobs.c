@@ -68,7 +68,7 @@ void jobs_retry(struct world *world)
 
 void jobs_follow(struct world *world, struct order *payment)
 {
-    if (!world->has_follower || (world->tables.pauses & PAUSE_BEHIND))
+    if (!world->has_follower || payment->refund_of || (world->tables.pauses & PAUSE_BEHIND))
         return;
     for (const struct stripe_object *each = NULL;
          (each = stripe_next_listed(world, payment, each));)

@@ -40,7 +40,8 @@ void ledger_write(struct world *world, struct order *payment, struct row row,
     if (row.version == 1 || row.state != payment->row.state ||
         row.attempt != payment->row.attempt || !text_equal(row.reason, payment->row.reason))
         row.moved_at_ms = world->now_ms;
-    ledger_keep_schedule(world, &payment->row, &row);
+    if (!payment->refund_of)
+        ledger_keep_schedule(world, &payment->row, &row);
     if ((row.state == STATE_DECLINED || row.state == STATE_REJECTED) && row.stripe_id)
         texts_add(world, &row.failures, row.stripe_id);
     world_trace(world, "ledger: %s v%d is %s (%s), attempt %d, by %s%d", payment->id, row.version,

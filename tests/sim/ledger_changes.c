@@ -214,7 +214,8 @@ static struct row stripes_word(const struct world *world, const struct order *pa
     row.advice = NULL;
     row.used_method =
         text_equal(card_method(best->card), row.method) ? NULL : card_method(best->card);
-    row.amount = row.amount ? row.amount : best->amount;
+    row.amount = row.amount && !best->paid ? row.amount : best->amount;
+    row.paid_id = best->paid ? best->paid->id : NULL;
     row.request = NULL;
     row.key_sent_at_ms = row.due_at_ms = 0;
     row.checks = 0;

@@ -30,6 +30,12 @@ struct ledger_row ledger_outline(const struct world *world, const struct order *
         .stripe_id = row->stripe_id,
     };
     text_copy(given.command.currency, sizeof given.command.currency, row->amount ? "usd" : "");
+    if (payment->refund_of) {
+        given.command.refund_of = payment->refund_of->id;
+        given.command.is_rest = payment->asked == 0;
+        given.command.paid_id = row->paid_id;
+        given.command.paid_amount = payment->refund_of->row.amount;
+    }
     return given;
 }
 
@@ -49,6 +55,8 @@ static void look_up(struct world *world, struct transaction *transaction, struct
     const struct order *payment = workload_find(world, command->id);
     struct ledger_row row = ledger_outline(world, payment);
     row.lacks_command = !payment->row.key;
+    if (payment->refund_of)
+        row.command.amount = payment->asked;
     if (row.version > 0 && !is_given(transaction->result, payment->id))
         give(transaction, row);
     if (payment->event_imported && transaction->op->with_event_ids && command->event_id &&
@@ -150,6 +158,12 @@ static void insert(struct world *world, struct transaction *transaction, struct 
     row.state = entry->state == STATE_SENDING ? STATE_QUEUED : entry->state;
     row.owner = row.state == STATE_QUEUED ? transaction->session : NULL;
     row.claim = transaction->op->claim;
+    if (payment->refund_of) {
+        row.amount = 0;
+        row.kind = stripe_kind(STRIPE_REFUNDS);
+        row.then_hold = row.reason;
+        row.reason = "awaits_payment";
+    }
     if (entry->is_parked)
         park(transaction, entry, &row);
     if (entry->state == STATE_SENDING)
@@ -233,6 +247,8 @@ static struct order *find_unchanged(struct world *world, const struct entry *ent
 static const char *first_cap_passed(const struct world *world, const struct order *payment,
                                     const struct command *command)
 {
+    if (payment->refund_of)
+        return NULL;
     if (world->tables.has_cap && command->amount > POLICY_CAP &&
         !(payment->row.waived & 1U << CAP_CHARGE))
         return cap_name(CAP_CHARGE);
@@ -240,7 +256,8 @@ static const char *first_cap_passed(const struct world *world, const struct orde
     for (int i = 0; world->caps.count > 0 && i < world->payment_count; i++) {
         const struct order *other = &world->payments[i];
         const struct row *row = &other->row;
-        bool counts = row->state >= STATE_SENDING && row->state <= STATE_SUCCEEDED;
+        bool counts =
+            !other->refund_of && row->state >= STATE_SENDING && row->state <= STATE_SUCCEEDED;
         bool is_today = row->last_sent_at_ms / DAY_MS == world->now_ms / DAY_MS;
         int64_t amount = counts ? row->amount : 0;
         used[CAP_CUSTOMER_DAY] += is_today && other->customer == payment->customer ? amount : 0;
@@ -300,6 +317,8 @@ static void record(struct world *world, struct transaction *transaction, struct 
     row.stripe_id = held->stripe_id;
     row.reason = held->reason;
     row.advice = held->advice;
+    if (held->new_amount)
+        ledger_set_refund_amount(world, payment, &row, held->new_amount);
     if (row.state == STATE_SUCCEEDED)
         row.request = NULL;
     if (entry->is_parked)

@@ -122,6 +122,7 @@ static int64_t serve_lines(struct world *world, struct transaction *transaction,
 void ledger_take(struct world *world, struct transaction *transaction)
 {
     const struct ledger_op *op = transaction->op;
+    ledger_wake_refunds(world);
     int64_t left = take(world, transaction, (struct wanted){.need = NEED_RESEND}, op->limit);
     left -= serve_lines(world, transaction, (left + 1) / 2);
     const bool *overflow = op->overflow_limit > 0 ? find_overflow(world, op) : NULL;

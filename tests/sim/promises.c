@@ -1,6 +1,7 @@
 /* The promises, judged by what Stripe, the ledger and Kafka hold, never by what a worker believes.
  *
  *     P1 never twice   P2 never lost   P3 no replay   P4 no guessing   P5 decisions bind
+ *     P8 refunds: the same five for each, and never more than the payment
  *
  * While the ledger is behind, its rows say nothing about Stripe. P1 holds all the same.
  */
@@ -46,12 +47,12 @@ static const char *find_ban(const struct worker *worker, const struct order *pay
     const struct row *row = &payment->row;
     if (world->pause_binds)
         return "the pause";
-    if (world->run_bound_at_ms[payment->run] > payment->released_at_ms)
+    if (!payment->refund_of && world->run_bound_at_ms[payment->run] > payment->released_at_ms)
         return "the pause of its run";
     if (world->is_behind)
         return NULL;
-    if (world->cap_binds && row->state == STATE_SENDING && row->amount > POLICY_CAP &&
-        !(row->waived & 1U << CAP_CHARGE))
+    if (world->cap_binds && !payment->refund_of && row->state == STATE_SENDING &&
+        row->amount > POLICY_CAP && !(row->waived & 1U << CAP_CHARGE))
         return "the policy's cap";
     if (row->attempt == attempt && (row->state == STATE_HELD || row->state == STATE_CANCELED))
         return "its own pause, cancel or close";
@@ -86,8 +87,8 @@ void promise_check_money(struct world *world, const struct order *payment)
 {
     const struct stripe_object *money = stripe_money(world, payment);
     if (payment->event_imported || (money && !payment->overruled))
-        world_fail(world, "P1", "%s is charged again, after %s", payment->id,
-                   money ? money->id : "an earlier system");
+        world_fail(world, payment->refund_of ? "P8" : "P1", "%s moves money again, after %s",
+                   payment->id, money ? money->id : "an earlier system");
     if (ledger_is_closed(&payment->row) && !payment->overruled)
         world_fail(world, "P1", "%s is paid after its close", payment->id);
 }
@@ -135,7 +136,7 @@ static bool has_grounds(const struct world *world, const struct order *payment,
     case STATE_PROCESSING:
         return is_named;
     case STATE_REJECTED:
-        return cannot_be_charged(world, payment, row);
+        return payment->refund_of ? payment->was_refused : cannot_be_charged(world, payment, row);
     case STATE_CANCELED:
         return payment->cancel_asked;
     case STATE_IMPORTED:
@@ -170,10 +171,28 @@ static void check_workers_write(struct world *world, const struct order *payment
                    state_name(row->state));
 }
 
+/* Stripe refuses an excess too, but the ledger must not rely on that. */
+static void check_refunds_fit(struct world *world, const struct order *refund,
+                              const struct row *row)
+{
+    int64_t sum = row->amount;
+    for (int i = 0; i < world->payment_count; i++) {
+        const struct order *other = &world->payments[i];
+        if (other != refund && other->refund_of == refund->refund_of &&
+            other->row.state <= STATE_SUCCEEDED)
+            sum += other->row.amount;
+    }
+    const struct row *paid = &refund->refund_of->row;
+    if (paid->state != STATE_SUCCEEDED || sum > paid->amount)
+        world_fail(world, "P8", "%s asks for more than was paid", refund->id);
+}
+
 void promise_check_write(struct world *world, const struct order *payment, const struct row *row,
                          bool by_worker)
 {
     const struct row *old = &payment->row;
+    if (payment->refund_of && row->amount > old->amount && !row->stripe_id)
+        check_refunds_fit(world, payment, row);
     if (by_worker)
         check_workers_write(world, payment, row);
     if (says_unpaid(row) && has_our_money(world, payment) && !payment->overruled &&
@@ -228,7 +247,9 @@ static int64_t durable_below(const struct world *world, int number)
     for (int i = 0; i < partition->count; i++) {
         const struct message *message = &partition->messages[i];
         bool needs_nothing = message->kind == MESSAGE_TOMBSTONE || message->kind == MESSAGE_MARKER;
-        bool has_row = message->payment && message->payment->row.amount == message->amount;
+        bool has_row = message->payment && (message->payment->refund_of
+                                                ? message->payment->row.version > 0
+                                                : message->payment->row.amount == message->amount);
         if (!needs_nothing && !has_row &&
             !ledger_has_letter(world, number, message->offset, message->value))
             return message->offset;

@@ -35,6 +35,16 @@ static enum card some_card(struct world *world, enum card last)
     return world_chance(world, 650) ? CARD_GOOD : (enum card)world_between(world, 0, last);
 }
 
+static void make_refund(struct world *world, struct order *order)
+{
+    static const enum card fates[] = {CARD_GOOD,     CARD_GOOD,       CARD_GOOD,
+                                      CARD_DECLINED, CARD_DEBIT_GOOD, CARD_DEBIT_FAILS};
+    const struct order *earlier = order - world_between(world, 1, min_i64(order->number, 3));
+    workload_make_refund(order, earlier->refund_of ? earlier->refund_of : earlier,
+                         world_between(world, 0, 3) * 200);
+    order->card = fates[world_between(world, 0, COUNT_OF(fates) - 1)];
+}
+
 static void make_payments(struct world *world)
 {
     workload_create(world, (int)world_between(world, 4, 40), (int)world_between(world, 1, 16),
@@ -45,6 +55,10 @@ static void make_payments(struct world *world)
     world->has_imports = world_chance(world, 200);
     for (int i = 0; i < world->payment_count; i++) {
         struct order *payment = &world->payments[i];
+        if (world->has_refunds && i > 0 && world_chance(world, 550)) {
+            make_refund(world, payment);
+            continue;
+        }
         payment->card =
             world_chance(world, without_method) ? CARD_NONE : some_card(world, CARD_REFUSED);
         payment->event_imported = world->has_imports && world_chance(world, 100);
@@ -163,7 +177,9 @@ static void let_customer_act(struct world *world)
 {
     struct order *payment = &world->payments[world_between(world, 0, world->payment_count - 1)];
     struct customer *customer = &world->customers[payment->customer];
-    if (world_chance(world, 700)) {
+    if (payment->refund_of) {
+        stripe_refund_in_dashboard(world, payment);
+    } else if (world_chance(world, 700)) {
         stripe_complete(world, payment);
         if (world_chance(world, 500))
             jobs_follow(world, payment);

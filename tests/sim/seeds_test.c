@@ -17,6 +17,7 @@
 enum {
     SEEDS_DEFAULT = 3000,
     SHARDS = 2,
+    REFUNDS_EVERY = 3,
     FAILURES_SHOWN = 5,
 };
 
@@ -48,6 +49,7 @@ static bool survives(uint64_t seed, FILE *trace)
     sigaction(SIGABRT, &(struct sigaction){.sa_handler = say_last_words, .sa_flags = SA_RESETHAND},
               NULL);
     struct world *world = world_create(seed, trace);
+    world->has_refunds = seed % REFUNDS_EVERY == 0;
     scenario_storm(world);
     scenario_finish(world);
     bool survived = !world->failure[0];
@@ -189,6 +191,12 @@ Test(simulator, meets_every_kind_of_fault_and_outcome)
         "resolve --paid",
         "resolve --not-paid",
         "resolve --resend",
+        "(awaits_payment)",
+        "(payment_not_paid)",
+        "(less_is_left)",
+        "(charge_already_refunded)",
+        "for /v1/refunds?",
+        "for /v1/refunds/",
     };
     bool is_seen[COUNT_OF(sights)] = {0};
     size_t seen = 0;

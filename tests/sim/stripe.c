@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/base/buffer.h"
+#include "core/stripe/kind.h"
 #include "tests/sim/world.h"
 
 struct stripe_key {
@@ -39,17 +40,41 @@ static int64_t number(const char *form, const char *name)
 
 static enum stripe_api api_of(const struct call *call)
 {
+    if (strstr(call->path, "/v1/refunds"))
+        return STRIPE_REFUNDS;
     return strstr(call->path, "/v1/charges") ? STRIPE_CHARGES : STRIPE_PAYMENT_INTENTS;
 }
 
 struct order *stripe_payment_of(const struct world *world, const struct call *charge)
 {
-    return workload_find(world, parameter(charge->body, "[chargeonce_id]=").text);
+    const char *name =
+        api_of(charge) == STRIPE_REFUNDS ? "[chargeonce_refund]=" : "[chargeonce_id]=";
+    return workload_find(world, parameter(charge->body, name).text);
+}
+
+static const struct stripe_object *find_object(const struct world *world, const char *id)
+{
+    for (int i = 0; i < world->customer_count; i++) {
+        const struct stripe_object *object = world->customers[i].objects;
+        for (; object; object = object->older) {
+            if (strcmp(object->id, id) == 0)
+                return object;
+        }
+    }
+    return NULL;
+}
+
+/* The payment that a request about refunds names, or NULL. */
+static const struct stripe_object *paid_of(const struct world *world, const struct call *call)
+{
+    return find_object(world, parameter(call->body ? call->body : call->path, "&charge=").text);
 }
 
 const struct customer *stripe_customer_of(const struct world *world, const struct call *call)
 {
     const char *text = call->body ? call->body : call->path;
+    if (api_of(call) == STRIPE_REFUNDS && paid_of(world, call))
+        return &world->customers[paid_of(world, call)->payment->customer];
     return strstr(text, "cus_") ? &world->customers[number(text, "cus_")] : NULL;
 }
 
@@ -123,7 +148,7 @@ const char *stripe_decline_code(const struct stripe_object *object)
 
 static const char *object_json(struct world *world, const struct stripe_object *object)
 {
-    bool is_charge = object->api == STRIPE_CHARGES;
+    bool is_charge = object->api != STRIPE_PAYMENT_INTENTS;
     enum state state = stripe_state(world, object);
     const char *status = "succeeded\"";
     if (state == STATE_PROCESSING)
@@ -139,9 +164,13 @@ static const char *object_json(struct world *world, const struct stripe_object *
     return world_format(world,
                         "{\"id\":\"%s\",\"object\":\"%s\",\"amount\":%" PRId64 ",\"status\":\"%s,"
                         "\"metadata\":{\"chargeonce_id\":\"%s\",\"chargeonce_attempt\":\"%d\","
-                        "\"chargeonce_ledger\":\"%s\"}}",
-                        object->id, is_charge ? "charge" : "payment_intent", object->amount, status,
-                        object->payment->id, object->attempt, object->ledger_name);
+                        "\"chargeonce_ledger\":\"%s\"%s}}",
+                        object->id, stripe_kind(object->api)->object, object->amount, status,
+                        (object->paid ? object->paid : object)->payment->id, object->attempt,
+                        object->ledger_name,
+                        object->paid ? world_format(world, ",\"chargeonce_refund\":\"o%d\"",
+                                                    object->payment->number)
+                                     : "");
 }
 
 static struct stripe_answer refusal(struct world *world, int status, const char *type,
@@ -172,6 +201,28 @@ void stripe_add_namesake(struct world *world, const struct order *payment)
 {
     add_object(world, (struct stripe_object){
                           .payment = payment, .ledger_name = "other", .attempt = 1, .amount = 1});
+}
+
+static int64_t amount_left(const struct world *world, const struct stripe_object *paid)
+{
+    int64_t left = stripe_state(world, paid) == STATE_SUCCEEDED ? paid->amount : 0;
+    const struct stripe_object *each = world->customers[paid->payment->customer].objects;
+    for (; each; each = each->older)
+        left -=
+            each->paid == paid && stripe_state(world, each) != STATE_DECLINED ? each->amount : 0;
+    return left;
+}
+
+void stripe_refund_in_dashboard(struct world *world, const struct order *refund)
+{
+    const struct stripe_object *paid = stripe_money(world, refund->refund_of);
+    int64_t amount = paid ? min_i64(amount_left(world, paid), 300) : 0;
+    if (amount > 0)
+        add_object(world, (struct stripe_object){.api = STRIPE_REFUNDS,
+                                                 .payment = refund,
+                                                 .paid = paid,
+                                                 .ledger_name = "",
+                                                 .amount = amount});
 }
 
 static void keep_key(struct world *world, struct order *payment, const struct call *call,
@@ -221,6 +272,7 @@ static struct stripe_answer run_charge(struct world *world, const struct call *c
     struct stripe_object made = {
         .api = api_of(call),
         .payment = stripe_payment_of(world, call),
+        .paid = api_of(call) == STRIPE_REFUNDS ? paid_of(world, call) : NULL,
         .ledger_name = LEDGER_NAME,
         .attempt = (int)number(call->body, "[chargeonce_attempt]="),
         .amount = number(call->body, "amount="),
@@ -235,7 +287,7 @@ static struct stripe_answer run_charge(struct world *world, const struct call *c
                 card_method(card), mishap == MISHAP_LATE_ERROR ? ", after a 500" : "");
     if (mishap == MISHAP_LATE_ERROR)
         return refusal(world, 500, "api_error", "");
-    if (card != CARD_DECLINED && card != CARD_STOLEN)
+    if (object->paid || (card != CARD_DECLINED && card != CARD_STOLEN))
         return (struct stripe_answer){200, false, object_json(world, object), takes_ms};
     const char *body = world_format(
         world, "{\"error\":{\"type\":\"card_error\",\"code\":\"%s\",%s}}",
@@ -246,12 +298,29 @@ static struct stripe_answer run_charge(struct world *world, const struct call *c
     return (struct stripe_answer){402, false, body, takes_ms};
 }
 
+/* Stripe does not say whether it stores this refusal under the key, so it may or may not. */
+static struct stripe_answer create_refund(struct world *world, const struct call *call,
+                                          enum mishap mishap)
+{
+    struct order *refund = stripe_payment_of(world, call);
+    bool fits = number(call->body, "amount=") <= amount_left(world, paid_of(world, call));
+    refund->was_refused |= !fits;
+    struct stripe_answer answer =
+        fits ? run_charge(world, call, refund->card, mishap)
+             : refusal(world, 400, "invalid_request_error", "charge_already_refunded");
+    if (fits || refund->number % 2 == 0)
+        keep_key(world, refund, call, answer);
+    return answer;
+}
+
 static struct stripe_answer create(struct world *world, const struct call *call, enum mishap mishap)
 {
     struct order *payment = stripe_payment_of(world, call);
     const struct stripe_key *key = find_key(world, payment, call->key);
     if (key)
         return replay(world, key, call);
+    if (payment->refund_of)
+        return create_refund(world, call, mishap);
     const char *name = api_of(call) == STRIPE_CHARGES ? "source=" : "payment_method=";
     enum card card = card_of_method(parameter(call->body, name).text);
     if (card == CARD_INVALID || card == CARD_NONE)
@@ -272,7 +341,8 @@ static struct stripe_answer list(struct world *world, const struct call *call)
     buffer_add_text(&data, "[");
     for (int count = 0; object; object = object->older) {
         if (object->api != api_of(call) || object->visible_at_ms > world->now_ms ||
-            object->created_at_ms < from_ms)
+            object->created_at_ms < from_ms ||
+            (object->paid && object->paid != paid_of(world, call)))
             continue;
         if (count == world->page_size)
             break;
@@ -298,14 +368,9 @@ static struct stripe_answer read_customer(struct world *world, const struct call
 
 static struct stripe_answer read_object(struct world *world, const struct call *call)
 {
-    const char *id = strrchr(call->path, '/') + 1;
-    for (int i = 0; i < world->customer_count; i++) {
-        const struct stripe_object *object = world->customers[i].objects;
-        for (; object; object = object->older) {
-            if (object->api == api_of(call) && strcmp(object->id, id) == 0)
-                return success(object_json(world, object));
-        }
-    }
+    const struct stripe_object *object = find_object(world, strrchr(call->path, '/') + 1);
+    if (object && object->api == api_of(call))
+        return success(object_json(world, object));
     return refusal(world, 404, "invalid_request_error", "resource_missing");
 }
 

@@ -83,6 +83,9 @@ struct row {
     const char *stripe_id;
     const char *reason;
     const char *advice;
+    /* Of a refund. */
+    const char *paid_id;
+    const char *then_hold;
     struct retry retry;
 
     /* These hold Stripe's ids. */
@@ -243,3 +246,11 @@ bool ledger_is_retry_due(const struct world *world, const struct order *payment)
 void ledger_take_retries(struct world *world);
 void ledger_end_retry(struct retry *retry, bool awaits_card);
 void ledger_note_new_default(struct world *world, int customer);
+
+/* ledger_refunds.c: refunds until they have their amounts. The differential test leaves this out.
+ */
+bool ledger_refund_waits(const struct row *row);
+bool ledger_has_ready_refunds(const struct world *world);
+void ledger_wake_refunds(struct world *world);
+void ledger_set_refund_amount(struct world *world, const struct order *refund, struct row *row,
+                              int64_t amount);

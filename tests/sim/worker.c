@@ -31,6 +31,7 @@ static void notify(void *context, enum notice level, const char *event, const ch
 struct worker *worker_add(struct world *world, struct pipeline_config config)
 {
     config.rules.currency = "usd";
+    config.rules.refunds = REFUNDS_TAKEN;
     config.ledger_name = LEDGER_NAME;
     struct worker *worker = &world->workers[world->worker_count];
     *worker = (struct worker){.number = world->worker_count++, .world = world, .config = config};

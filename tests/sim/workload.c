@@ -43,8 +43,16 @@ void workload_create(struct world *world, int payments, int customers, int parti
     }
 }
 
+void workload_make_refund(struct order *order, const struct order *payment, int64_t asked)
+{
+    *order = (struct order){order->number, .customer = payment->customer, .refund_of = payment,
+                            .asked = asked};
+    snprintf(order->id, sizeof order->id, REFUND_ID_PREFIX "o%d", order->number % 1000);
+}
+
 struct order *workload_find(const struct world *world, const char *id)
 {
+    id += id_is_refund(id) ? strlen(REFUND_ID_PREFIX) : 0;
     long number = strtol(id + 1, NULL, 10);
     INVARIANT(id[0] == 'o' && number >= 0 && number < world->payment_count);
     return &world->payments[number];
@@ -67,10 +75,20 @@ static void write_command(struct message *message)
     INVARIANT((size_t)length < sizeof message->value);
 }
 
+static void write_refund(struct message *message)
+{
+    const struct order *refund = message->payment;
+    char amount[48] = "";
+    if (refund->asked > 0)
+        snprintf(amount, sizeof amount, ",\"refundCents\":%" PRId64, refund->asked);
+    snprintf(message->value, sizeof message->value, "{\"refundOf\":\"%s\",\"refundId\":\"o%d\"%s}",
+             refund->refund_of->id, refund->number, amount);
+}
+
 struct message workload_message(enum message_kind kind, struct order *payment, int64_t amount)
 {
     struct message message = {.kind = kind, .payment = payment, .amount = amount, .value = GARBAGE};
     if (kind == MESSAGE_COMMAND)
-        write_command(&message);
+        (payment->refund_of ? write_refund : write_command)(&message);
     return message;
 }

@@ -76,6 +76,10 @@ struct order {
     enum card card;      /* CARD_NONE: the command names no method */
     bool event_imported; /* an earlier system handled it, under its event id */
     bool has_own_key;
+    /* A refund is an order too, with its payment's customer. Its card says what becomes of it. */
+    const struct order *refund_of;
+    int64_t asked;         /* 0: the rest */
+    bool was_refused;      /* by Stripe, as more than is left */
     enum mishap script[8]; /* for its first charge requests, ahead of chance */
 
     struct row row;
@@ -99,12 +103,13 @@ struct customer {
     struct parking_line backup;
 };
 
-/* A PaymentIntent or a Charge. */
+/* A PaymentIntent, a Charge or a refund. */
 struct stripe_object {
     struct stripe_object *older;
     char id[16];
     enum stripe_api api;
     const struct order *payment;
+    const struct stripe_object *paid; /* of a refund */
     const char *ledger_name;
     int attempt;
     int64_t amount;
@@ -237,6 +242,7 @@ struct world {
     struct caps caps;
     double rate; /* 0: unlimited */
     bool has_imports;
+    bool has_refunds;  /* set before a storm */
     bool has_follower; /* the key may read Stripe's events */
     /* Called after each transaction; may be NULL. */
     void (*observer)(struct world *world, const struct transaction *transaction);
@@ -278,6 +284,7 @@ void world_fail(struct world *world, const char *rule, const char *format, ...) 
 /* workload.c: payments and their records. */
 void workload_create(struct world *world, int payments, int customers, int partitions);
 struct order *workload_find(const struct world *world, const char *id);
+void workload_make_refund(struct order *order, const struct order *payment, int64_t asked);
 const char *card_method(enum card card);
 enum card card_of_method(const char *method);
 /* Only a MESSAGE_COMMAND needs a payment and an amount. */
@@ -333,6 +340,8 @@ const struct stripe_object *stripe_attempt(const struct world *world, const stru
 /* Another ledger charges an id of the same name; another system uses the payment's key. */
 void stripe_add_namesake(struct world *world, const struct order *payment);
 void stripe_take_key(struct world *world, struct order *payment);
+/* Somebody gives back a part of the refund's payment, and the ledger does not hear of it. */
+void stripe_refund_in_dashboard(struct world *world, const struct order *refund);
 
 /* transport.c: a call's way to Stripe and back. */
 void transport_start(struct worker *worker, struct call *call);
