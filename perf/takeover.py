@@ -85,7 +85,7 @@ def main() -> None:
             "order_id",
             "--stripe-rate",
             "0",
-            "--endpoint-rate",
+            "--stripe-endpoint-rate",
             "0",
             "--json",
         ]

@@ -125,5 +125,5 @@ def test_a_record_without_a_timestamp_is_held_by_max_age_and_is_audited(world):
     audit = world.run("audit", "--json", "--metadata-key=chargeonce_id")
     assert audit.json()["charged_once"] == 2
     assert "1 record without a timestamp" in audit.stderr
-    by_time = world.run("audit", "--json", expect=3).json()
+    by_time = world.run("audit", "--json", "--ledger-name=another", expect=3).json()
     assert [each["id"] for each in by_time["cannot_tell"]] == ["undated"]

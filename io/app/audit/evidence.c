@@ -50,7 +50,7 @@ static bool read_topic(struct audit_evidence *evidence, const struct settings *s
         log_line(LEVEL_WARN, "audit_undated", "%s without a timestamp: %s",
                  output_count_of(evidence->undated, "record").text,
                  evidence->since_ms > 0 ? "--since leaves such records out"
-                                        : "only --metadata-key can match those to a payment");
+                                        : "only metadata can match those to a payment");
     topic_reader_free(&evidence->topic);
     return ok;
 }
