@@ -111,6 +111,21 @@ def test_stripe_settles_what_the_tables_left_open(world):
     world.assert_nothing_charged()
 
 
+def test_a_debit_that_fails_is_declined_until_stripe_shows_another_payment(world):
+    debit = charge(world, "bounced", status="processing")
+    run_import(world)
+    world.stub.settle(debit, succeed=False)
+    world.publish([command("bounced")])
+    world.drain()
+    assert run_import(world) == {"read": 1, "failed": 1}
+    assert ledger(world) == {"bounced": ("declined", debit)}
+
+    second = charge(world, "bounced", status="processing")
+    assert run_import(world)["replaced"] == 1
+    assert ledger(world) == {"bounced": ("processing", second)}
+    world.assert_nothing_charged()
+
+
 def test_beside_a_worker_an_unpaid_row_gives_way_and_a_paid_one_is_a_mismatch(world):
     both = [command(name, eventId=f"evt_{name}", metadata={"order": name}) for name in "abc"]
     world.publish([*both, command("held", 9000)])
