@@ -54,7 +54,9 @@ static const char *find_ban(const struct worker *worker, const struct order *pay
     if (world->cap_binds && !payment->refund_of && row->state == STATE_SENDING &&
         row->amount > POLICY_CAP && !(row->waived & 1U << CAP_CHARGE))
         return "the policy's cap";
-    if (row->attempt == attempt && (row->state == STATE_HELD || row->state == STATE_CANCELED))
+    /* A closed attempt that has run can only be replayed, which P3 checks. */
+    if (row->attempt == attempt &&
+        (row->state == STATE_HELD || (row->state == STATE_CANCELED && !row->stripe_id)))
         return "its own pause, cancel or close";
     return ledger_mismatch(row) && has_obeyed(worker, row->last_mismatch) ? "its mismatch" : NULL;
 }
