@@ -1,17 +1,35 @@
--- Gives a role what workers and operators need, and no way to erase a payment or its history.
--- Run it as the ledger's owner after every `chargeonce migrate`:
+-- Gives a role what it needs, and no way to erase a payment or its history. Run it as the ledger's
+-- owner after every `chargeonce migrate`, for workers and operators, and for each approver:
 --
 --     psql -v role=chargeonce_worker -f grants.sql
+--     psql -v approver=chargeonce_approver -f grants.sql
 \set ON_ERROR_STOP on
 BEGIN;
+SET LOCAL search_path = chargeonce;
+
+\if :{?approver}
+-- It reads, approves and may turn approval off. It cannot send, release or refund.
+GRANT CONNECT ON DATABASE :"DBNAME" TO :"approver";
+GRANT USAGE ON SCHEMA chargeonce TO :"approver";
+GRANT SELECT ON ALL TABLES IN SCHEMA chargeonce TO :"approver";
+GRANT INSERT ON decisions TO :"approver";
+GRANT DELETE ON policy TO :"approver";
+GRANT EXECUTE ON FUNCTION approve, queue_approved TO :"approver";
+\set needs_role :{?role}
+\else
+\set needs_role true
+\endif
+
+\if :needs_role
 GRANT CONNECT, TEMPORARY ON DATABASE :"DBNAME" TO :"role";
 GRANT USAGE ON SCHEMA chargeonce TO :"role";
 GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA chargeonce TO :"role";
 GRANT USAGE ON ALL SEQUENCES IN SCHEMA chargeonce TO :"role";
 
-SET LOCAL search_path = chargeonce;
 REVOKE INSERT, UPDATE, DELETE ON migrations, moves, soft_declines FROM :"role";
+REVOKE INSERT, UPDATE, DELETE ON approved, run_senders FROM :"role";
 REVOKE UPDATE, DELETE ON history, decisions FROM :"role";
 GRANT UPDATE (payments) ON decisions TO :"role";  -- a large decision counts as it goes
 REVOKE DELETE ON operations, payments, refunds, dead_letters, mismatches, ledger FROM :"role";
+\endif
 COMMIT;

@@ -7,6 +7,7 @@
 
 #include <jansson.h>
 
+#include "core/payment/figures.h"
 #include "core/payment/money.h"
 
 bool command_amount_in(const struct command *command, const char *currency, int64_t *amount,
@@ -113,14 +114,16 @@ bool command_conflicts(const struct command *command, const struct terms *record
         return false;
     refusal_format(
         refusal, "conflict", NULL,
-        "%s conflicts with payment %s: it is recorded as %" PRId64
-        " %s for %s, and this command says %" PRId64 " %s for %s",
+        "%s conflicts with payment %s: it is recorded as %s for %s, and this command says %s for "
+        "%s",
         field, refusal_show_text(command->id).text,
-        recorded->amount ? recorded->amount : command->amount,
-        recorded->currency ? recorded->currency : command->currency,
+        figures_money(recorded->amount ? recorded->amount : command->amount,
+                      recorded->currency ? recorded->currency : command->currency)
+            .text,
         refusal_show_text(recorded->customer_id ? recorded->customer_id : command->customer_id)
             .text,
-        command->amount, command->currency, refusal_show_text(command->customer_id).text);
+        figures_money(command->amount, command->currency).text,
+        refusal_show_text(command->customer_id).text);
     return true;
 }
 

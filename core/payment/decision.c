@@ -87,6 +87,11 @@ bool decision_is_met(enum verb verb, const struct stored_payment *payment)
            payment->state == verbs[verb].change.state;
 }
 
+bool decision_awaits_approval(enum verb verb, const struct stored_payment *payment)
+{
+    return verb == VERB_RELEASE && payment->state == STATE_HELD && payment->lacks_approval;
+}
+
 /* A cancel that comes first wins, but under an id that no command can have it would stop nothing.
  */
 static bool allows_unseen(const struct instruction *instruction, const char *id,
@@ -212,6 +217,8 @@ bool decision_rule(const struct instruction *instruction, const struct stored_pa
         return error_set(objection, "its run is canceled");
     if (row->minds_mismatch && payment->has_mismatch)
         return error_set(objection, "it has an open mismatch; settle that with `resolve` first");
+    if (decision_awaits_approval(instruction->verb, payment))
+        return error_set(objection, DECISION_UNAPPROVED);
     return complete_change(instruction, payment, change, objection);
 }
 

@@ -53,6 +53,7 @@ struct stored_payment {
     bool was_imported; /* needed only without a command */
     bool has_request;
     bool has_mismatch; /* an open one */
+    bool lacks_approval;
 
     int attempt;
     const char *used_method; /* by that attempt */
@@ -97,6 +98,10 @@ unsigned decision_unfenced_states(enum verb verb);
 
 /* Whether the payment is where the verb would put it, so that nothing is left to do. */
 bool decision_is_met(enum verb verb, const struct stored_payment *payment);
+
+/* Whether the verb is refused for want of an approval. What other verbs queue, workers hold. */
+bool decision_awaits_approval(enum verb verb, const struct stored_payment *payment);
+#define DECISION_UNAPPROVED "not approved yet; that takes `approve`, by another database role"
 
 /* What the ledger alone has to say. The change of a retry, a resend, `close` or a declaration of
  * non-payment is made only once the rules below agree. */

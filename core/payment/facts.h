@@ -27,6 +27,7 @@ struct facts {
     int64_t endpoint_rate;
     bool has_caps;      /* on charges */
     int64_t max_age_ms; /* 0: none */
+    bool needs_approval;
 
     /* Of one worker, on its steady clock. */
     int64_t key_window_ms;

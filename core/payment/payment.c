@@ -18,6 +18,7 @@ struct payment payment_from_row(const struct ledger_row *row, int64_t asked_at_m
         .first_sent_unix_ms = row->first_sent_unix_ms,
         .released_unix_ms = row->released_unix_ms,
         .has_mismatch = row->has_mismatch,
+        .lacks_approval = row->lacks_approval,
         .kind = row->kind,
         .api_version = must_copy(row->api_version),
         .request = must_copy(row->request),

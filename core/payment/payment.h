@@ -28,6 +28,7 @@ struct ledger_row {
     int64_t first_sent_unix_ms;
     int64_t released_unix_ms; /* 0: never */
     bool has_mismatch;
+    bool lacks_approval;
     bool was_parked;
 };
 
@@ -53,6 +54,7 @@ struct payment {
     int64_t first_sent_unix_ms;
     int64_t released_unix_ms;
     bool has_mismatch;
+    bool lacks_approval;
 
     /* The attempt's request, fixed before its first send. */
     const struct stripe_kind *kind;

@@ -18,6 +18,7 @@ struct policy {
     /* The fleet's only: the wait after each soft decline of a payment. */
     int64_t retry_after_ms[POLICY_RETRIES_MAX];
     size_t retry_count;
+    bool needs_approval; /* the fleet's only */
 };
 
 /* A fleet's policy that sets nothing. */

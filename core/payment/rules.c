@@ -1,5 +1,9 @@
 #include "core/payment/rules.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
 enum {
     TRIES_MAX = 4,
     /* A resend needs some of its window left when its turn comes. */
@@ -35,6 +39,9 @@ struct step rules_admit(const struct command *command, const struct arrival *arr
         return claim(STATE_HELD, "reread");
     if (facts->max_age_ms > 0 && arrival->age_ms > facts->max_age_ms)
         return claim(STATE_HELD, "too_old");
+    /* If it was approved ahead of its arrival, the ledger lifts this hold as it writes the row. */
+    if (facts->needs_approval && command->run_id && !command->refund_of)
+        return claim(STATE_HELD, "unapproved");
     if (pause)
         return claim(STATE_HELD, "run_paused");
     if (command->refund_of)
@@ -53,6 +60,15 @@ bool rules_is_paid_by_event(const struct command *command, const struct ledger_r
             text_equal(row->command.customer_id, command->customer_id));
 }
 
+/* A dead letter is also read by whoever must mend its producer. */
+static void add_recorded_amount(struct refusal *refusal, const struct command *known)
+{
+    size_t length = strlen(refusal->reason);
+    if (known->amount > 0)
+        snprintf(refusal->reason + length, sizeof refusal->reason - length,
+                 " (recorded in amountCents: %" PRId64 " %s)", known->amount, known->currency);
+}
+
 struct step rules_filter(const struct command *command, const struct ledger_row *row,
                          const struct arrival *arrival, const struct facts *facts,
                          struct refusal *refusal)
@@ -66,8 +82,10 @@ struct step rules_filter(const struct command *command, const struct ledger_row 
                                          : STEP_FINISH};
     struct terms terms = {known->customer_id, known->amount,
                           known->currency[0] ? known->currency : NULL};
-    if (command_conflicts(command, &terms, refusal))
+    if (command_conflicts(command, &terms, refusal)) {
+        add_recorded_amount(refusal, known);
         return (struct step){.kind = STEP_DEAD_LETTER};
+    }
     return (struct step){.kind = row->lacks_command ? STEP_FILL : STEP_FINISH};
 }
 
@@ -90,6 +108,8 @@ static struct step find_hold(const struct payment *payment, const struct facts *
         hold.reason = "run_canceled";
     } else if (payment->has_mismatch) {
         hold.reason = "mismatch";
+    } else if (payment->lacks_approval) {
+        hold.reason = "unapproved";
     } else if (pause) {
         hold.reason = "run_paused";
     }

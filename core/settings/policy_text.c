@@ -130,6 +130,21 @@ static void write_waits(const struct row *row, const struct policy *policy, json
     buffer_free(&waits);
 }
 
+static bool read_approval(const struct row *row, const char *value, struct policy *policy,
+                          struct error *error)
+{
+    policy->needs_approval = text_equal(value, "on");
+    return policy->needs_approval ||
+           error_set(error, "write %s=on; `policy unset %s` ends it", row->name, row->name);
+}
+
+static void write_approval(const struct row *row, const struct policy *policy, json_t *items)
+{
+    if (policy->needs_approval)
+        put(items, row->name, "on");
+}
+
+static const struct form approval_form = {read_approval, write_approval};
 static const struct form waits_form = {read_waits, write_waits};
 static const struct form rate_form = {read_setting, write_rate};
 static const struct form age_form = {read_setting, write_age};
@@ -146,6 +161,7 @@ static const struct row rows[] = {
     {"cap-refund-day", &cap_form, CAP_REFUND_DAY},
     {"max-age", &age_form, AT(max_age_ms)},
     {"retry-after", &waits_form, 0},
+    {"approval", &approval_form, 0},
 };
 
 static void explain_unknown(const struct suggestion *nearest, struct error *error)

@@ -95,6 +95,9 @@ static bool set(struct policy_call *call)
         output_line("To set: %s=%s (it is %s)", key, json_string_value(json_object_iter_value(at)),
                     old ? old : "not set");
     }
+    if (ok && call->change.needs_approval)
+        output_line("Runs and bulk refunds will wait for `approve` by a second database role, and "
+                    "a role that sends cannot turn this off.");
     json_decref(before);
     json_decref(after);
     return ok && cli_confirm(call->options->yes, "Go on?", &call->error) &&
@@ -200,7 +203,8 @@ const struct cli_command cmd_policy = {
                    "cap-run, cap-day and max-age, with the values of those settings: "
                    "cap-charge=usd=500.00. A rate here replaces the workers' own; of two caps or "
                    "ages the lower holds. retry-after=1d,3d,7d retries soft declines that long "
-                   "after each one. A change binds every worker when the command returns.",
+                   "after each one. approval=on holds runs and bulk refunds until `approve`. "
+                   "A change binds every worker when the command returns.",
     .options =
         (const struct setting[]){
             {"json", SETTING_SWITCH, offsetof(struct options, json), .help = "show: print JSON."},

@@ -1,11 +1,11 @@
 #include <inttypes.h>
 
-#include "core/input/totals_read.h"
 #include "io/app/billing/source.h"
 #include "io/app/billing/stated.h"
 #include "io/app/refund/refunding.h"
 #include "io/cli/confirm.h"
 #include "io/cli/decide.h"
+#include "io/ledger/approval.h"
 #include "io/ledger/facts.h"
 #include "io/ledger/pauses.h"
 
@@ -99,9 +99,14 @@ static bool show_and_check(const struct session *session, const char *source, st
 static bool queue(struct session *session, const char *subject, struct error *error)
 {
     struct decision decision = {"refund", subject, .note = session->options->decide.reason};
-    if (!refunding_queue(&session->refunding, &decision, error))
+    struct refunding *refunding = &session->refunding;
+    bool is_held = refunding->run_id || refunding->is_file;
+    if ((is_held && !approval_is_on(refunding->orders.db, &is_held, error)) ||
+        !refunding_queue(refunding, &decision, error))
         return false;
-    output_line("Queued %s for the workers.", output_count_of(decision.payments, "refund").text);
+    output_line(is_held ? "Holding %s until another database role runs `approve --only-refunds`."
+                        : "Queued %s for the workers.",
+                output_count_of(decision.payments, "refund").text);
     return true;
 }
 
@@ -158,14 +163,6 @@ static bool reverse(struct dialog *dialog, struct session *session)
             queue(session, decider->decision.subject, error) && resume_refunds(dialog));
 }
 
-static bool read_stated(const struct options *options, struct totals *stated, struct error *error)
-{
-    for (size_t i = 0; i < options->expect.count; i++)
-        if (!totals_read(stated, options->expect.items[i], error))
-            return error_set(error, "--expect %s: %s", options->expect.items[i], error->message);
-    return true;
-}
-
 static bool take_steps(struct dialog *dialog)
 {
     const struct options *options = (const struct options *)dialog->options;
@@ -178,7 +175,7 @@ static bool take_steps(struct dialog *dialog)
     };
     const char *name =
         decider->selection.id_count > 0 && !options->file ? decider->selection.ids[0] : NULL;
-    bool ok = read_stated(options, &session.stated, &decider->error) &&
+    bool ok = stated_read(&session.stated, &options->expect, &decider->error) &&
               (options->decide.run ? reverse(dialog, &session)
                                    : refund_orders(&session, name, &decider->error));
     const struct refund_tally *tally = &session.refunding.tally;
@@ -197,7 +194,7 @@ static enum exit_status run(const struct cli_call *call)
         return cli_misuse("--amount and --refund-id go with a payment's id");
     struct totals stated = {0};
     struct error error;
-    bool is_usable = read_stated(options, &stated, &error);
+    bool is_usable = stated_read(&stated, &options->expect, &error);
     totals_free(&stated);
     if (!is_usable)
         return cli_misuse("%s", error.message);

@@ -1,8 +1,8 @@
 #include "core/input/file_reader.h"
-#include "core/input/totals_read.h"
 #include "io/app/billing/remarks.h"
 #include "io/app/billing/send.h"
 #include "io/app/billing/source.h"
+#include "io/app/billing/stated.h"
 #include "io/cli/cli.h"
 #include "io/sys/output.h"
 
@@ -49,16 +49,16 @@ static void print_runs(const struct send *send)
     }
     if (PQntuples(runs) == 0 && send->run)
         output_line("Run %s expects nothing.", send->run);
+    if (send->path && send->needs_approval)
+        output_line("New payments are held until another database role runs `approve --run`.");
 }
 
 static bool read_usage(const struct options *options, struct send *send, struct error *error)
 {
     if (!send->path && (!options->run || options->expect.count == 0))
         return error_set(error, "send needs a FILE (- for standard input), or --run and --expect");
-    for (size_t i = 0; i < options->expect.count; i++)
-        if (!totals_read(&send->stated, options->expect.items[i], error))
-            return error_set(error, "--expect %s: %s", options->expect.items[i], error->message);
-    return !options->run || file_reader_check_run(options->run, error);
+    return stated_read(&send->stated, &options->expect, error) &&
+           (!options->run || file_reader_check_run(options->run, error));
 }
 
 static enum exit_status run_send(const struct cli_call *call)

@@ -119,7 +119,7 @@ enum exit_status dialog_run(const struct cli_call *call, const char *action,
         .settings = settings,
         .instruction = instruction,
         .selection = {call->arguments, call->argument_count, options->run, options->only,
-                      options->limit, options->only_refunds},
+                      options->limit, .only_refunds = options->only_refunds},
         .decision = {action, subject, .note = options->reason},
         .listener = &listener,
     };

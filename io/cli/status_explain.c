@@ -168,6 +168,18 @@ static void explain_differences(const json_t *status, struct status_reader reade
         tell(reader, TONE_WARN, "%s", document_text(difference, "text"));
 }
 
+static int64_t count_unapproved(const json_t *status)
+{
+    int64_t count = 0;
+    size_t i;
+    json_t *group;
+    json_array_foreach (json_object_get(status, "reasons"), i, group)
+        if (text_equal(document_text(group, "state"), "held") &&
+            text_equal(document_text(group, "reason"), "unapproved"))
+            count += document_integer(group, "count");
+    return count;
+}
+
 void status_explain(const json_t *status, struct status_reader reader)
 {
     bool of_run = document_text(status, "run") != NULL;
@@ -178,7 +190,10 @@ void status_explain(const json_t *status, struct status_reader reader)
                "See `reconcile`.");
     tell_count(reader, TONE_BAD, "Unknown", status_count(status, STATE_UNKNOWN),
                "Money may have moved. Workers keep asking Stripe; `resolve` decides by hand.");
-    tell_count(reader, TONE_WARN, "Held", status_count(status, STATE_HELD),
+    int64_t unapproved = count_unapproved(status);
+    tell_count(reader, TONE_WARN, "Held for approval", unapproved,
+               "They wait for `approve --run`, by another database role than their sender's.");
+    tell_count(reader, TONE_WARN, "Held", status_count(status, STATE_HELD) - unapproved,
                "They wait for `release` or `cancel`.");
     tell_count(reader, TONE_WARN, "Dead letters", document_integer(status, "dead_letters"),
                "See `dead-letters list`.");

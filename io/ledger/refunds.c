@@ -68,12 +68,13 @@ bool refunds_judge(PGconn *db, judged_visitor *visit, void *context, struct erro
                      error);
 }
 
-bool refunds_queue(PGconn *db, struct decision *decision, struct error *error)
+bool refunds_queue(PGconn *db, bool is_bulk, struct decision *decision, struct error *error)
 {
     return decision_log(db, decision, error) &&
-           db_read_integer(db, sql_refunds_queue,
-                           DB_PARAMS(decision_actor(), decision->note, decision->id),
-                           &decision->payments, error) &&
+           db_read_integer(
+               db, sql_refunds_queue,
+               DB_PARAMS(decision_actor(), decision->note, decision->id, db_flag(is_bulk)),
+               &decision->payments, error) &&
            db_commit(db, error);
 }
 

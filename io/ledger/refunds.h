@@ -52,7 +52,8 @@ MUST_USE bool refunds_add_run(PGconn *db, const char *run_id, struct error *erro
 MUST_USE bool refunds_judge(PGconn *db, judged_visitor *visit, void *context, struct error *error);
 
 /* Logs the decision, stores the new refunds that can be made, and commits. */
-MUST_USE bool refunds_queue(PGconn *db, struct decision *decision, struct error *error);
+MUST_USE bool refunds_queue(PGconn *db, bool is_bulk, struct decision *decision,
+                            struct error *error);
 
 /* For an array of payments' ids, a row each: its customer and currency, or NULLs. */
 PGresult *refunds_read_payments(PGconn *db, const struct buffer *ids, struct error *error);

@@ -46,6 +46,7 @@ static bool read_row(const PGresult *result, int row, struct stored_payment *pay
         .is_due = db_boolean(result, row, 20),
         .has_new_default = db_boolean(result, row, 21),
         .paid_id = db_text(result, row, 22),
+        .lacks_approval = db_boolean(result, row, 23),
     };
     const char *state = db_text(result, row, 2);
     return !state || state_parse(state, &payment->state) ||
@@ -77,7 +78,8 @@ bool selection_stream(PGconn *db, const struct selection *selection, const struc
                             scope->reason ? scope->reason : selection->reason,
                             db_number(selection->limit).text, db_flag(scope->only_failed),
                             db_flag(scope->only_unscheduled), db_flag(!selection->only_refunds),
-                            db_flag(selection->only_refunds || scope->with_refunds)),
+                            db_flag(selection->only_refunds || scope->with_refunds),
+                            db_flag(selection->is_spread)),
                   visit_row, &(struct reader){visit, context}, error);
     buffer_free(&ids);
     buffer_free(&states);
@@ -87,9 +89,9 @@ bool selection_stream(PGconn *db, const struct selection *selection, const struc
 bool selection_read(PGconn *db, const struct buffer *ids, struct selection_page *page,
                     struct error *error)
 {
-    page->rows =
-        db_query(db, sql_selection_read,
-                 DB_PARAMS(db_array_text(ids), "{}", NULL, NULL, "0", "f", "f", "t", "t"), error);
+    page->rows = db_query(
+        db, sql_selection_read,
+        DB_PARAMS(db_array_text(ids), "{}", NULL, NULL, "0", "f", "f", "t", "t", "f"), error);
     if (!page->rows)
         return false;
     page->count = (size_t)PQntuples(page->rows);
@@ -187,4 +189,9 @@ bool selection_count_run(PGconn *db, const char *run_id, struct run_counts *coun
     *counts = (struct run_counts){db_integer(row, 0, 0), db_integer(row, 0, 1)};
     PQclear(row);
     return true;
+}
+
+bool selection_count_awaited(PGconn *db, const char *run_id, int64_t *count, struct error *error)
+{
+    return db_read_integer(db, sql_selection_count_awaited, DB_PARAMS(run_id), count, error);
 }

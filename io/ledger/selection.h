@@ -14,6 +14,7 @@ struct selection {
     const char *reason; /* NULL: any */
     int64_t limit;      /* 0: none */
     bool only_refunds;
+    bool is_spread; /* not the oldest, but the smallest of each currency in turn */
 };
 
 /* The payment lasts until the function returns. */
@@ -59,3 +60,7 @@ struct run_counts {
 };
 MUST_USE bool selection_count_run(PGconn *db, const char *run_id, struct run_counts *counts,
                                   struct error *error);
+
+/* The payments that the run expects, and that no worker has read yet. */
+MUST_USE bool selection_count_awaited(PGconn *db, const char *run_id, int64_t *count,
+                                      struct error *error);

@@ -54,6 +54,7 @@ static const struct column {
     {"first_sent_ms", INT64, AT(first_sent_unix_ms)},
     {"released_ms", INT64, AT(released_unix_ms)},
     {"has_mismatch", FLAG, AT(has_mismatch)},
+    {"lacks_approval", FLAG, AT(lacks_approval)},
     {"was_parked", FLAG, AT(was_parked)},
 };
 

@@ -37,6 +37,10 @@ static const char style[] =
     "th{color:#59636e;font-weight:600;border-bottom-width:2px}"
     ".r{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}"
     "svg{width:100%;display:block;margin:.8em 0}svg text{font-size:13px;fill:#39414a}"
+    ".sign{display:flex;gap:2em;break-inside:avoid;break-before:avoid}"
+    ".sign div{flex:1;margin-top:4em;border-top:1px solid;color:#59636e;font-size:.87em}"
+    "td:not(.r){max-width:14em;overflow-wrap:break-word}"
+    "@media print{body{font-size:12px;margin:0 auto}.scroll{overflow:visible}}"
     "svg,tr{break-inside:avoid}h2{break-after:avoid}";
 
 static void add_text(struct buffer *page, const char *text)
@@ -100,6 +104,17 @@ void html_table(struct buffer *page, const struct table *table)
         buffer_add_text(page, "</tr>\n");
     }
     buffer_add_text(page, "</table></div>\n");
+}
+
+void html_signatures(struct buffer *page, const char *const *labels)
+{
+    buffer_add_text(page, "<div class=\"sign\">");
+    for (; *labels; labels++) {
+        buffer_add_text(page, "<div>");
+        add_text(page, *labels);
+        buffer_add_text(page, ": name, date and signature</div>");
+    }
+    buffer_add_text(page, "</div>\n");
 }
 
 static void begin_chart(struct buffer *page, const char *title, size_t height)

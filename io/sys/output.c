@@ -71,24 +71,11 @@ void table_print_section(struct table *table)
     table_free(table);
 }
 
-static struct short_text with_separators(const char *number)
-{
-    struct short_text result = {0};
-    size_t whole = strcspn(number, ".");
-    char *to = result.text;
-    for (size_t i = 0; number[i]; i++) {
-        if (i > 0 && i < whole && number[i - 1] != '-' && (whole - i) % 3 == 0)
-            *to++ = ',';
-        *to++ = number[i];
-    }
-    return result;
-}
-
 struct short_text output_count(int64_t count)
 {
     char digits[24];
     snprintf(digits, sizeof digits, "%" PRId64, count);
-    return with_separators(digits);
+    return figures_group(digits);
 }
 
 struct short_text output_count_of(int64_t count, const char *noun)
@@ -102,7 +89,7 @@ struct short_text output_count_of(int64_t count, const char *noun)
 struct short_text output_amount(int64_t amount, const char *currency)
 {
     char digits[MONEY_TEXT_SIZE];
-    return with_separators(money_format(amount, currency, digits));
+    return figures_group(money_format(amount, currency, digits));
 }
 
 struct short_text output_currency(const char *currency)
@@ -115,10 +102,7 @@ struct short_text output_currency(const char *currency)
 
 struct short_text output_money(int64_t amount, const char *currency)
 {
-    struct short_text result;
-    snprintf(result.text, sizeof result.text, "%.64s %.3s", output_amount(amount, currency).text,
-             output_currency(currency).text);
-    return result;
+    return figures_money(amount, currency);
 }
 
 struct short_text output_duration(int64_t duration_ms)

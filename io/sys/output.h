@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "core/base/base.h"
+#include "core/payment/figures.h"
 
 /* Aligned columns that are safe for any users' text:
  *
@@ -32,11 +32,6 @@ void table_free(struct table *table);
 
 /* After a blank line, if it has more than a heading; frees it either way. */
 void table_print_section(struct table *table);
-
-/* Returned by value: `.text` lasts until the end of the statement that makes the call. */
-struct short_text {
-    char text[80];
-};
 
 struct short_text output_count(int64_t count);                         /* 1,234,567 */
 struct short_text output_count_of(int64_t count, const char *noun);    /* 1 row, 2 rows */

@@ -323,8 +323,8 @@ Test(command, other_terms_are_a_conflict_that_shows_both)
     cr_expect(agrees("cus_1", 4999, "usd") && agrees(NULL, 0, NULL));
     expect_refusal(
         agrees("cus_1", 5999, "usd"), "conflict",
-        "amountCents conflicts with payment 'o1': it is recorded as 5999 usd for 'cus_1', "
-        "and this command says 4999 usd for 'cus_1'");
+        "amountCents conflicts with payment 'o1': it is recorded as 59.99 USD for 'cus_1', "
+        "and this command says 49.99 USD for 'cus_1'");
     expect_refusal(agrees("cus_2", 0, NULL), "conflict", "customerId conflicts");
     expect_refusal(agrees("cus_1", 4999, "eur"), "conflict", "currency conflicts");
 }

@@ -36,6 +36,7 @@ bool forecast_begin(struct forecast *forecast, PGconn *db, const struct policy *
                     const char *run_id, struct error *error)
 {
     facts_set_policy(&forecast->facts, in_force);
+    forecast->facts.needs_approval = false; /* it tells what follows the approval */
     forecast->spending.caps = in_force->caps;
     forecast->problems = json_array();
     forecast->largest = json_object();
@@ -128,6 +129,8 @@ bool forecast_add(void *context, const struct previewed *previewed, struct error
 {
     struct forecast *forecast = context;
     forecast->commands++;
+    if (previewed->kind == PREVIEWED_NEW || previewed->kind == PREVIEWED_KNOWN)
+        count(&forecast->payments, previewed->command);
     switch (previewed->kind) {
     case PREVIEWED_NEW:
         return add_new(forecast, previewed, error);
@@ -153,6 +156,7 @@ void forecast_free(struct forecast *forecast)
     facts_free(&forecast->facts);
     pace_free(&forecast->pace);
     spending_free(&forecast->spending);
+    totals_free(&forecast->payments);
     totals_free(&forecast->to_charge);
     for (size_t i = 0; i < COUNT_OF(forecast->held); i++)
         totals_free(&forecast->held[i]);

@@ -29,6 +29,7 @@ struct forecast {
     struct totals conflicts;
     int64_t invalid;
 
+    struct totals payments; /* new or known, each once: what --expect is about */
     int64_t commands;
     struct pace pace; /* of the payments to charge */
     int64_t lookalike_count;

@@ -6,7 +6,7 @@
 #include "core/input/record_writer.h"
 #include "io/app/billing/source.h"
 #include "io/app/billing/stated.h"
-#include "io/ledger/decision.h"
+#include "io/ledger/approval.h"
 #include "io/ledger/ledger.h"
 #include "io/sys/log.h"
 #include "io/sys/output.h"
@@ -34,7 +34,10 @@ static bool count_row(struct send *send, const struct previewed *row, struct err
     totals_add(&send->payments, command->currency, 1, command->amount);
     send->known += row->kind == PREVIEWED_KNOWN;
     if (!command->run_id)
-        return true;
+        return !send->needs_approval ||
+               error_set(
+                   error,
+                   "this ledger asks for approval, which is given to a run; name one with --run");
     send->in_other_runs += row->in_other_run;
     return expectation_add(&send->expectation, command, error);
 }
@@ -125,7 +128,8 @@ bool send_perform(struct send *send, struct error *error)
         producer_warn_of_compaction(send->producer, send->settings->topics.items[0]);
     }
     send->expectation.db = send->db = ledger_open(send->settings, error);
-    if (!send->db || !expectation_begin(&send->expectation, error))
+    if (!send->db || !approval_is_on(send->db, &send->needs_approval, error) ||
+        !expectation_begin(&send->expectation, error))
         return false;
     bool ready = send->path
                      ? check_file(send, error)

@@ -19,6 +19,7 @@ struct send {
     int64_t rows;
     int64_t bad_rows;
     int64_t repeats;
+    bool needs_approval;
     int64_t known;
     int64_t in_other_runs;
     struct file_notes notes;

@@ -1,6 +1,15 @@
 #include "io/app/billing/stated.h"
 
+#include "core/input/totals_read.h"
 #include "io/sys/output.h"
+
+bool stated_read(struct totals *stated, const struct text_list *expect, struct error *error)
+{
+    for (size_t i = 0; i < expect->count; i++)
+        if (!totals_read(stated, expect->items[i], error))
+            return error_set(error, "--expect %s: %s", expect->items[i], error->message);
+    return true;
+}
 
 static struct total total_in(const struct totals *totals, const char *currency)
 {

@@ -26,6 +26,7 @@ static void clear_preview(struct decider *decider)
     scratch_free(&decider->shown);
     decider->shown = (struct scratch){0};
     decider->count = 0;
+    decider->unapproved = 0;
 }
 
 void decide_free(struct decider *decider)
@@ -66,7 +67,11 @@ static bool preview_payment(void *context, const struct stored_payment *payment,
         return true;
     }
     if (!decision_rule(&decider->instruction, payment, &decider->facts, &change, &objection)) {
-        decider->listener->refused(decider, payment->id, SETBACK_FINAL, objection.message);
+        if (decider->selection.id_count == 0 &&
+            decision_awaits_approval(decider->instruction.verb, payment))
+            decider->unapproved++;
+        else
+            decider->listener->refused(decider, payment->id, SETBACK_FINAL, objection.message);
         return true;
     }
     struct decide_group *group = group_of(decider, payment);
@@ -92,10 +97,14 @@ bool decide_preview(struct decider *decider)
 {
     enum verb verb = decider->instruction.verb;
     clear_preview(decider);
-    return (verb != VERB_PAID || find_mismatch(decider)) &&
-           facts_read(decider->db, &decider->facts, &decider->error) &&
-           selection_stream(decider->db, &decider->selection, decision_scope(verb), preview_payment,
-                            decider, &decider->error);
+    bool ok = (verb != VERB_PAID || find_mismatch(decider)) &&
+              facts_read(decider->db, &decider->facts, &decider->error) &&
+              selection_stream(decider->db, &decider->selection, decision_scope(verb),
+                               preview_payment, decider, &decider->error);
+    if (ok && decider->unapproved > 0)
+        decider->listener->refused(decider, output_count_of(decider->unapproved, "payment").text,
+                                   SETBACK_FINAL, DECISION_UNAPPROVED);
+    return ok;
 }
 
 static bool log_once(struct decider *decider, struct error *error)

@@ -54,6 +54,7 @@ struct decider {
     struct decide_group *groups;
     size_t group_count;
     int64_t count;
+    int64_t unapproved;   /* told of as one refusal, since a whole run may be */
     struct scratch shown; /* each payment's version and id */
 
     int64_t unseen_canceled;

@@ -1,8 +1,8 @@
 #include "io/app/decide/paid.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
+#include "core/payment/figures.h"
 #include "core/stripe/cancel.h"
 #include "io/ledger/attempts.h"
 
@@ -51,11 +51,11 @@ static bool fits(const struct stripe_payment *found, const struct stored_payment
     if ((payment->paid_id || text_equal(found->customer_id, payment->customer_id)) &&
         found->amount == payment->amount && text_equal(found->currency, payment->currency))
         return true;
-    return error_set(why,
-                     "that payment is %" PRId64 " %s from %s, and this one %" PRId64 " %s from %s",
-                     found->amount, found->currency, found->customer_id, payment->amount,
-                     payment->currency ? payment->currency : "",
-                     payment->customer_id ? payment->customer_id : "");
+    return error_set(
+        why, "that payment is %s from %s, and this one %s from %s",
+        figures_money(found->amount, found->currency).text, found->customer_id,
+        figures_money(payment->amount, payment->currency ? payment->currency : "").text,
+        payment->customer_id ? payment->customer_id : "");
 }
 
 enum check paid_begin(struct decider *decider, const struct stored_payment *payment,

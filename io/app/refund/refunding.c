@@ -125,7 +125,8 @@ bool refunding_queue(struct refunding *refunding, struct decision *decision, str
          (refunding->tally.bad == 0 && stated_check(&shown, &refunding->tally.all, "", &ignored)) ||
          error_set(error,
                    "what is left has changed meanwhile, so nothing was queued; run this again")) &&
-        refunds_queue(refunding->orders.db, decision, error);
+        refunds_queue(refunding->orders.db, refunding->run_id || refunding->is_file, decision,
+                      error);
     totals_free(&shown);
     return ok;
 }

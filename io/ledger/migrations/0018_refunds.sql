@@ -445,11 +445,13 @@ BEGIN
             held_versions := held_versions || payment.version;
             reasons := reasons || payment.names[over];
             details := details || format(
-                'It would make %s where %s allows %s, in the smallest unit of %s.',
-                payment.used[over] + admitted[payment.slots[over]] + payment.amount,
+                'It would make %s where %s allows %s.',
+                chargeonce.money_text(
+                    payment.used[over] + admitted[payment.slots[over]] + payment.amount,
+                    payment.currency),
                 CASE WHEN payment.names[over] <> 'cap_refund_day' THEN '--' ELSE '' END
                     || replace(payment.names[over], '_', '-'),
-                payment.limits[over], payment.currency);
+                chargeonce.money_text(payment.limits[over], payment.currency));
         END IF;
     END LOOP;
     IF cardinality(held_ids) = 0 THEN

@@ -60,6 +60,8 @@ SELECT id, customer_id, amount, currency, state, version, attempt, stripe_id, ru
        floor(extract(epoch FROM released_at) * 1000) AS released_ms,
        EXISTS (SELECT FROM chargeonce.mismatches m
                WHERE m.payment_id = taken.id AND m.closed_at IS NULL) AS has_mismatch,
+       (SELECT chargeonce.approval_is_on()) AND state = 'queued'
+           AND chargeonce.lacks_approval(id, run_id, customer_id, amount, currency) AS lacks_approval,
        had_need = 'parked' AS was_parked, refund.*
 FROM taken
 LEFT JOIN LATERAL (SELECT refund_of, asked = 0 AS is_rest, paid_id, paid_amount

@@ -1,0 +1,39 @@
+/* A second role's consent to a run or to bulk refunds. Who may give it is for the ledger to say:
+ * see migrations/0022_approval.sql. */
+#pragma once
+
+#include "core/base/totals.h"
+#include "io/ledger/decision.h"
+
+/* The caller sets the first part, and zeroes the rest. */
+struct approval {
+    PGconn *db;
+    const char *run_id; /* NULL: the refunds of every run and of none */
+    bool only_refunds;
+
+    /* What awaits it. */
+    struct awaiting {
+        struct totals totals;
+        char *senders; /* database roles; NULL when the ledger knows none */
+    } payments, refunds;
+    struct totals all;
+    char *hash;
+};
+
+MUST_USE bool approval_is_on(PGconn *db, bool *is_on, struct error *error);
+
+MUST_USE bool approval_read(struct approval *approval, struct error *error);
+
+/* Fails, with the reason, if this connection's role may not give it. */
+MUST_USE bool approval_check_role(const struct approval *approval, struct error *error);
+
+/* Approves exactly what was read, or fails. */
+MUST_USE bool approval_give(const struct approval *approval, struct decision *decision,
+                            struct error *error);
+
+/* Ends the hold of whatever is approved, also by an earlier command that was interrupted. Commits
+ * in parts. */
+MUST_USE bool approval_lift_holds(const struct approval *approval, const struct decision *decision,
+                                  int64_t *lifted, struct error *error);
+
+void approval_free(struct approval *approval);

@@ -1,0 +1,1 @@
+SELECT chargeonce.approve($1, $2, $3, $4)

@@ -1,0 +1,1 @@
+SELECT FROM chargeonce.policy WHERE key = 'approval'

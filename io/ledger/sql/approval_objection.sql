@@ -1,0 +1,1 @@
+SELECT chargeonce.approval_objection($1, $2)

@@ -1,0 +1,1 @@
+SELECT chargeonce.queue_approved($1, $2, $3)
