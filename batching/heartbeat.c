@@ -150,6 +150,7 @@ bool heartbeat_done(struct heartbeat *heartbeat, const struct ledger_op *op,
     facts->endpoint_rate = result->facts.endpoint_rate;
     facts->has_caps = result->facts.has_caps;
     facts->max_age_ms = result->facts.max_age_ms;
+    facts->needs_approval = result->facts.needs_approval;
     facts_set_run_pauses(facts, result->facts.run_pauses, result->facts.run_pause_count);
     return true;
 }

@@ -31,7 +31,7 @@ bool currency_is_known(const char *currency)
 struct currency_code currency_code(const char *currency)
 {
     struct currency_code code = {""};
-    for (size_t i = 0; i < 3; i++)
+    for (size_t i = 0; i < 3 && currency[i]; i++)
         code.text[i] = (char)toupper(currency[i]);
     return code;
 }

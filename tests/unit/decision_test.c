@@ -67,6 +67,9 @@ Test(decision, each_verb_takes_its_own_states_and_makes_a_legal_move)
             payment.has_mismatch = true;
             cr_expect_eq(allows(instruction, payment), verbs[i].despite_mismatch, "%zu", i);
             payment.has_mismatch = false;
+            payment.lacks_approval = true;
+            cr_expect_eq(allows(instruction, payment), verbs[i].verb != VERB_RELEASE, "%zu", i);
+            payment.lacks_approval = false;
             payment.run_id = "canceled";
             cr_expect_eq(allows(instruction, payment), verbs[i].despite_canceled_run, "%zu", i);
         }

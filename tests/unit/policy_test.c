@@ -46,6 +46,7 @@ Test(policy, a_rate_replaces_the_workers_own_and_the_lower_cap_or_age_holds)
         {"stripe-rate=0", "stripe-rate=5", "stripe-rate=5"},
         {"stripe-rate=20 stripe-endpoint-rate=9", "stripe-endpoint-rate=25",
          "stripe-rate=20 stripe-endpoint-rate=25"},
+        {"", "approval=on", "approval=on"},
         {"max-age=0", "", "max-age=0"},
         {"max-age=0", "max-age=2d", "max-age=2d"},
         {"max-age=1d", "", "max-age=1d"},

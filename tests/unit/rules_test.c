@@ -51,7 +51,7 @@ Test(rules, a_new_command_is_admitted_by_the_first_rule_that_applies)
     const struct {
         const char *name, *run, *method;
         struct arrival arrival;
-        bool has_caps;
+        bool has_caps, needs_approval;
         struct step step;
     } cases[] = {
         {"usual", "open", "pm", .step = CLAIM(SENDING, NULL)},
@@ -59,6 +59,8 @@ Test(rules, a_new_command_is_admitted_by_the_first_rule_that_applies)
         {"caps", NULL, "pm", .has_caps = true, .step = CLAIM(QUEUED, NULL)},
         {"just young enough", NULL, "pm", {.age_ms = 1000}, .step = CLAIM(SENDING, NULL)},
         {"paused", "paused", "pm", .step = CLAIM(HELD, "run_paused")},
+        {"no run to approve", NULL, "pm", .needs_approval = true, .step = CLAIM(SENDING, NULL)},
+        {"unapproved", "paused", "pm", .needs_approval = true, .step = CLAIM(HELD, "unapproved")},
         {"old and paused", "paused", "pm", {.age_ms = 1001}, .step = CLAIM(HELD, "too_old")},
         {"old and reread", NULL, "pm", {1001, .is_reread = true}, .step = CLAIM(HELD, "reread")},
         {"canceled",
@@ -71,6 +73,7 @@ Test(rules, a_new_command_is_admitted_by_the_first_rule_that_applies)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct facts facts = calm;
         facts.has_caps = cases[i].has_caps;
+        facts.needs_approval = cases[i].needs_approval;
         struct command command = {.run_id = cases[i].run, .payment_method = cases[i].method};
         expect_step(rules_admit(&command, &cases[i].arrival, &facts), cases[i].step, cases[i].name);
     }
@@ -132,6 +135,10 @@ Test(rules, a_row_that_is_ours_takes_its_next_step)
          "canceled",
          {QUEUED, .released_unix_ms = 5001},
          RECORD(CANCELED, NEVER, "run_canceled")},
+        {"released, unapproved",
+         "paused",
+         {QUEUED, .released_unix_ms = 5001, .lacks_approval = true},
+         RECORD(HELD, NEVER, "unapproved")},
         {"mismatch", NULL, {QUEUED, .has_mismatch = true}, RECORD(HELD, NEVER, "mismatch")},
         {"older facts", NULL, {QUEUED, .facts_version = -1}, RECORD(QUEUED, NOW, NULL)},
         {"in its window", NULL, {UNKNOWN, IN_WINDOW}, ONLY(BEGIN)},

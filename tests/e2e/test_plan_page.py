@@ -1,0 +1,70 @@
+"""What finance signs: the expected totals, the page, and money as people write it."""
+
+import html
+import itertools
+import json
+import re
+import string
+
+from harness import command, commands
+
+
+def write(world, name, payments):
+    (world.directory / name).write_text("".join(json.dumps(row) + "\n" for row in payments))
+
+
+def page_text(world):
+    page = (world.directory / "plan.html").read_text()
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
+
+
+def test_the_page_shows_what_there_is_to_sign(world):
+    for run, count in (("oct", 1), ("nov", 4)):
+        world.publish(commands(count, run, amount=100000, runId=run))
+        world.drain()
+    rows = commands(3, amount=100000)
+    rows += [command("<b>big</b>", 799900), command("twin", 100000, customer="cus_order_0")]
+    write(world, "dec.jsonl", [*rows, rows[0], command("yen", 98000, currency="jpy")])
+    plan = ("plan", "dec.jsonl", "--run", "dec", "--html", "plan.html")
+    expected = ("--expect=jpy=1:98000", "--expect=usd=5:11999.00")
+
+    assert json.loads(world.run(*plan, *expected, "--json").stdout)["as_expected"] is True
+    world.run(*plan, *expected, "--cap-charge", "usd=5000", expect=3)
+    for part in (
+        "The totals are the expected ones",
+        "USD 5 11,999.00 USD",
+        "cap_charge 1 7,999.00 USD",
+        "previous run, nov",
+        "USD 4 4,000.00 5 11,999.00 +7,999.00 (+200.0%)",
+        "7,999.00 USD cus_<b>big</b> <b>big</b> line 4",
+        "twin line 5 like order_0",
+        "Approved by",
+        " ".join(expected),
+    ):
+        assert part in page_text(world)
+
+    short = world.run(*plan, expected[1], "--previous", "oct", expect=3).stdout
+    assert "says 0 for 0 JPY, but dec.jsonl holds 1 for 98,000 JPY" in short
+    assert "Do not sign" in page_text(world)
+    assert "previous run, oct" in page_text(world)
+    assert "Approved by" not in page_text(world)
+    assert "no payments of run sep" in world.run(*plan, "--previous", "sep", expect=1).stderr
+    world.run(*plan, "--expect", "usd=5", expect=2)
+
+
+def test_the_ledger_writes_every_currency_as_the_program_does(world):
+    world.run("migrate")
+    codes = ["".join(code) for code in itertools.product(string.ascii_lowercase, repeat=3)]
+    world.sql(
+        "INSERT INTO chargeonce.payments (id, state, customer_id, currency, amount)"
+        " SELECT code, 'succeeded', 'cus', code, 123456700 FROM unnest(%s::text[]) code",
+        codes,
+    )
+    rows = [line.split(",") for line in world.run("export").stdout.splitlines()]
+    currency, amount = rows[0].index("currency"), rows[0].index("amount_decimal")
+    written = {row[currency]: f"{row[amount]} {row[currency].upper()}" for row in rows[1:]}
+    texts = dict(
+        world.sql("SELECT currency, chargeonce.money_text(amount, currency) FROM chargeonce.payments")
+    )
+    assert texts["usd"] == "1,234,567.00 USD"
+    assert {code: text.replace(",", "") for code, text in texts.items()} == written
