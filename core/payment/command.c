@@ -127,11 +127,14 @@ bool command_conflicts(const struct command *command, const struct terms *record
     return true;
 }
 
-static struct shown show_refund_amount(const struct command *refund)
+/* A refund has no currency until its payment is known. */
+static struct short_text show_refund_amount(const struct command *refund, const char *currency)
 {
-    struct shown shown = {"the rest"};
+    struct short_text shown = {"the rest"};
+    if (!refund->is_rest && currency[0])
+        return figures_money(refund->amount, currency);
     if (!refund->is_rest)
-        snprintf(shown.text, sizeof shown.text, "%" PRId64, refund->amount);
+        snprintf(shown.text, sizeof shown.text, "refundCents %" PRId64, refund->amount);
     return shown;
 }
 
@@ -146,8 +149,13 @@ bool command_refund_conflicts(const struct command *refund, const struct command
                    "refundId %s is recorded as %s of payment %s, and this command says %s of %s; "
                    "give each refund its own id",
                    refusal_show_text(refund->id + strlen(REFUND_ID_PREFIX)).text,
-                   show_refund_amount(recorded).text, refusal_show_text(recorded->refund_of).text,
-                   show_refund_amount(refund).text, refusal_show_text(refund->refund_of).text);
+                   show_refund_amount(recorded, recorded->currency).text,
+                   refusal_show_text(recorded->refund_of).text,
+                   show_refund_amount(refund, text_equal(refund->refund_of, recorded->refund_of)
+                                                  ? recorded->currency
+                                                  : "")
+                       .text,
+                   refusal_show_text(refund->refund_of).text);
     return true;
 }
 

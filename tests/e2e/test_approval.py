@@ -50,7 +50,9 @@ def send(world, payments, *flags, **options):
 
 def held(world):
     return dict(
-        world.sql("SELECT reason, count(*) FROM chargeonce.operations WHERE state = 'held' GROUP BY 1")
+        world.sql(
+            "SELECT reason, count(*) FROM chargeonce.operations WHERE state = 'held' GROUP BY 1"
+        )
     )
 
 
@@ -215,5 +217,7 @@ def test_bulk_refunds_wait_too(roles, world):
     world.run("approve", *RUN, "--expect", "usd=3:30", "--yes", env=login(roles.approver))
     of_run = [(f"order_{n}", 1000) for n in range(3)]
     assert refunded() == [("loose_2", 1000), *of_run]
-    world.run("approve", "--only-refunds", "--expect", "usd=2:12.50", "--yes", env=login(roles.both))
+    world.run(
+        "approve", "--only-refunds", "--expect", "usd=2:12.50", "--yes", env=login(roles.both)
+    )
     assert refunded() == [("loose_0", 250), ("loose_1", 1000), ("loose_2", 1000), *of_run]

@@ -39,7 +39,7 @@ def test_the_page_shows_what_there_is_to_sign(world):
         "7,999.00 USD cus_<b>big</b> <b>big</b> line 4",
         "twin line 5 like order_0",
         "Approved by",
-        " ".join(expected),
+        "1 98,000 JPY --expect jpy=1:98000",
     ):
         assert part in page_text(world)
 
@@ -64,7 +64,9 @@ def test_the_ledger_writes_every_currency_as_the_program_does(world):
     currency, amount = rows[0].index("currency"), rows[0].index("amount_decimal")
     written = {row[currency]: f"{row[amount]} {row[currency].upper()}" for row in rows[1:]}
     texts = dict(
-        world.sql("SELECT currency, chargeonce.money_text(amount, currency) FROM chargeonce.payments")
+        world.sql(
+            "SELECT currency, chargeonce.money_text(amount, currency) FROM chargeonce.payments"
+        )
     )
     assert texts["usd"] == "1,234,567.00 USD"
     assert {code: text.replace(",", "") for code, text in texts.items()} == written
