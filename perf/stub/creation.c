@@ -110,7 +110,7 @@ static void answer_used_key(const struct creation *creation, uint64_t fingerprin
 
 static bool is_valid_key(const char *text)
 {
-    return g_utf8_validate(text, -1, NULL) && g_utf8_strlen(text, -1) <= KEY_LENGTH_MAX;
+    return g_utf8_validate(text, -1, NULL) && !form_is_longer(text, KEY_LENGTH_MAX);
 }
 
 static bool check_request(struct creation *creation, const struct form *form)

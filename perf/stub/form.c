@@ -49,13 +49,13 @@ static const struct parameter {
 static char **member_named(struct form *form, enum form_kind kind, const char *name)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(parameters); i++) {
-        if ((parameters[i].kinds & kind) && g_str_equal(name, parameters[i].name))
+        if ((parameters[i].kinds & kind) && *name == *parameters[i].name &&
+            g_str_equal(name, parameters[i].name))
             return G_STRUCT_MEMBER_P(form, parameters[i].offset);
     }
     return NULL;
 }
 
-/* Takes over `name` and `value`. */
 static void take_pair(struct form *form, enum form_kind kind, char *name, char *value)
 {
     size_t length = strlen(name);
@@ -63,32 +63,57 @@ static void take_pair(struct form *form, enum form_kind kind, char *name, char *
 
     char **member = member_named(form, kind, name);
     if (member) {
-        g_free(*member);
-        *member = *value ? g_steal_pointer(&value) : NULL;
+        *member = *value ? value : NULL;
     } else if (g_str_has_prefix(name, METADATA_PREFIX) && name[length - 1] == ']') {
         name[length - 1] = '\0';
         /* To Stripe, an empty value unsets the key. */
         if (*value)
-            json_object_set_new(form->metadata, name + strlen(METADATA_PREFIX), json_string(value));
+            json_object_set_new_nocheck(form->metadata, name + strlen(METADATA_PREFIX),
+                                        json_string_nocheck(value));
     } else if (!options_take(form, kind, name, value) && !form->unknown &&
                !is_ignored(kind, name)) {
-        form->unknown = g_steal_pointer(&name);
+        form->unknown = name;
     }
-    g_free(name);
-    g_free(value);
 }
 
-void form_read(struct form *form, enum form_kind kind, const GString *body)
+/* Decodes in place. False for a bad escape, a NUL or what is not UTF-8. */
+static bool decode(char *text, const char *end)
+{
+    char *to = text;
+    bool is_ascii = true;
+    for (const char *at = text; at < end; at++) {
+        int byte = *at == '+' ? ' ' : (unsigned char)*at;
+        if (byte == '%') {
+            if (end - at < 3 || !g_ascii_isxdigit(at[1]) || !g_ascii_isxdigit(at[2]))
+                return false;
+            byte = g_ascii_xdigit_value(at[1]) * 16 + g_ascii_xdigit_value(at[2]);
+            at += 2;
+        }
+        is_ascii &= byte > 0 && byte < 0x80;
+        *to++ = (char)byte;
+    }
+    *to = '\0';
+    return is_ascii || g_utf8_validate(text, to - text, NULL);
+}
+
+void form_read(struct form *form, enum form_kind kind, GString *body)
 {
     *form = (struct form){.metadata = json_object(), .fingerprint = kind};
-    GUriParamsIter pairs;
-    g_uri_params_iter_init(&pairs, body->str, (gssize)body->len, "&", G_URI_PARAMS_WWW_FORM);
-    g_autoptr(GError) error = NULL;
-    char *name;
-    char *value;
-    while (g_uri_params_iter_next(&pairs, &name, &value, &error))
-        take_pair(form, kind, name, value);
-    form->malformed = error != NULL;
+    char *end = body->str + body->len;
+    for (char *name = body->str, *stop; name < end; name = stop + 1) {
+        stop = memchr(name, '&', (size_t)(end - name));
+        stop = stop ? stop : end;
+        char *equals = memchr(name, '=', (size_t)(stop - name));
+        form->malformed = !equals || !decode(name, equals) || !decode(equals + 1, stop);
+        if (form->malformed)
+            return;
+        take_pair(form, kind, name, equals + 1);
+    }
+}
+
+bool form_is_longer(const char *text, size_t characters)
+{
+    return strlen(text) > characters && (size_t)g_utf8_strlen(text, -1) > characters;
 }
 
 static bool check_metadata(json_t *metadata, struct call *call)
@@ -99,8 +124,8 @@ static bool check_metadata(json_t *metadata, struct call *call)
     const char *key;
     json_t *value;
     json_object_foreach (metadata, key, value) {
-        if (!*key || strpbrk(key, "[]") || g_utf8_strlen(key, -1) > METADATA_KEY_MAX ||
-            g_utf8_strlen(json_string_value(value), -1) > METADATA_VALUE_MAX)
+        if (!*key || strpbrk(key, "[]") || form_is_longer(key, METADATA_KEY_MAX) ||
+            form_is_longer(json_string_value(value), METADATA_VALUE_MAX))
             return call_reject(call, 400, NULL, "metadata",
                                "Invalid metadata[%s]: keys have up to %d characters and no "
                                "brackets, values up to %d.",
@@ -125,7 +150,7 @@ bool form_check(const struct form *form, struct call *call)
     if (form->unknown)
         return call_reject(call, 400, "parameter_unknown", form->unknown,
                            "Received unknown parameter: %s", form->unknown);
-    if (form->description && g_utf8_strlen(form->description, -1) > DESCRIPTION_MAX)
+    if (form->description && form_is_longer(form->description, DESCRIPTION_MAX))
         return call_reject(call, 400, NULL, "description",
                            "The description can have up to %d characters.", DESCRIPTION_MAX);
     return check_metadata(form->metadata, call);
@@ -133,9 +158,6 @@ bool form_check(const struct form *form, struct call *call)
 
 void form_clear(struct form *form)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(parameters); i++)
-        g_clear_pointer(&G_STRUCT_MEMBER(char *, form, parameters[i].offset), g_free);
-    g_free(form->unknown);
     json_decref(form->metadata);
     json_decref(form->options);
 }

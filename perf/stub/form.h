@@ -13,7 +13,7 @@ enum form_kind {
     FORM_PAYMENT = FORM_INTENT | FORM_CHARGE,
 };
 
-/* Text members are NULL when absent or empty. */
+/* Text members point into the body, and are NULL when absent or empty. */
 struct form {
     char *amount;
     char *currency;
@@ -31,8 +31,12 @@ struct form {
     bool malformed;
 };
 
-/* Never fails: even a request that is refused is counted under its payment id. */
-void form_read(struct form *form, enum form_kind kind, const GString *body);
+/* Decodes the body in place. Never fails: even a request that is refused is counted under its
+ * payment id. */
+void form_read(struct form *form, enum form_kind kind, GString *body);
+
+/* Whether this UTF-8 has more characters than that. */
+bool form_is_longer(const char *text, size_t characters);
 
 /* Each of these returns false after setting the call's error. */
 

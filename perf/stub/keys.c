@@ -1,5 +1,7 @@
 #include "perf/stub/keys.h"
 
+#include "perf/stub/text.h"
+
 static int64_t now_ms(void)
 {
     return g_get_monotonic_time() / 1000;
@@ -7,7 +9,7 @@ static int64_t now_ms(void)
 
 void keys_init(struct keys *keys)
 {
-    keys->by_text = g_hash_table_new(g_str_hash, g_str_equal);
+    keys->by_text = g_hash_table_new(text_hash, g_str_equal);
 }
 
 struct key *keys_entry(struct keys *keys, const char *text, int64_t lifetime_ms)
@@ -16,7 +18,7 @@ struct key *keys_entry(struct keys *keys, const char *text, int64_t lifetime_ms)
     if (!key) {
         size_t size = strlen(text) + 1;
         key = g_malloc0(sizeof *key + size);
-        g_strlcpy(key->text, text, size);
+        memcpy(key->text, text, size);
         g_hash_table_insert(keys->by_text, key->text, key);
     }
     if (key->state == KEY_STORED && now_ms() - key->received_ms >= lifetime_ms)

@@ -14,12 +14,16 @@ static struct usage *usage_of(struct limits *limits, const char *name)
 
 static bool is_too_fast(struct usage *usage, json_int_t limit)
 {
+    if (limit == 0) {
+        usage->taken = 0;
+        return false;
+    }
     double rate = (double)limit;
     int64_t now_us = g_get_monotonic_time();
     double refill = rate * (double)(now_us - usage->updated_us) / G_USEC_PER_SEC;
     usage->taken = MAX(MIN(usage->taken, rate) - refill, 0);
     usage->updated_us = now_us;
-    return limit > 0 && usage->taken + 1 > rate;
+    return usage->taken + 1 > rate;
 }
 
 static bool is_full(const struct usage *usage, json_int_t limit)

@@ -2,6 +2,7 @@
 
 #include "perf/stub/options.h"
 #include "perf/stub/render.h"
+#include "perf/stub/text.h"
 
 #include <time.h>
 
@@ -14,7 +15,7 @@ void record_init(struct record *record)
 {
     *record = (struct record){
         .traffic = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-        .tallies = g_hash_table_new(g_str_hash, g_str_equal),
+        .tallies = g_hash_table_new(text_hash, g_str_equal),
         .charges = g_ptr_array_new(),
         .amounts = json_object(),
         .refunded = json_object(),
@@ -92,7 +93,7 @@ struct tally *record_tally(struct record *record, const char *payment_id)
     if (!tally) {
         size_t size = strlen(payment_id) + 1;
         tally = g_malloc0(sizeof *tally + size);
-        g_strlcpy(tally->id, payment_id, size);
+        memcpy(tally->id, payment_id, size);
         g_hash_table_insert(record->tallies, tally->id, tally);
     }
     return tally;

@@ -1,8 +1,7 @@
 #include "perf/stub/render.h"
 
 #include "perf/stub/options.h"
-
-#include <inttypes.h>
+#include "perf/stub/text.h"
 
 #define BILLING_DETAILS                                                                            \
     "\"billing_details\": {\"address\": {\"city\": null, \"country\": \"US\", \"line1\": null, "   \
@@ -39,47 +38,71 @@ void render_json(GString *out, json_t *value)
     json_decref(value);
 }
 
-const char *render_lasting(struct store *store, json_t *value)
-{
-    g_autoptr(GString) text = g_string_sized_new(200);
-    render_json(text, value);
-    return g_string_chunk_insert_len(store->text, text->str, (gssize)text->len);
-}
-
 /* Each of these appends a piece of template and then a value. */
 
-static void put_text(GString *out, const char *before, const char *text)
+static inline void put_raw(GString *out, const char *before, const char *json)
 {
-    g_string_append(out, before);
-    if (text)
-        render_json(out, json_string(text));
-    else
-        g_string_append(out, "null");
-}
-
-static void put_raw(GString *out, const char *before, const char *json)
-{
-    g_string_append(out, before);
-    g_string_append(out, json);
+    text_append(out, before);
+    text_append(out, json);
 }
 
 /* For the stub's own words and ids, which need no escaping. */
-static void put_word(GString *out, const char *before, const char *word)
+static inline void put_word(GString *out, const char *before, const char *word)
 {
     put_raw(out, before, "\"");
     put_raw(out, word, "\"");
 }
 
+static bool is_word(const char *text)
+{
+    while (*text >= ' ' && *text <= '~' && *text != '"' && *text != '\\')
+        text++;
+    return *text == '\0';
+}
+
+static void put_text(GString *out, const char *before, const char *text)
+{
+    if (!text) {
+        put_raw(out, before, "null");
+    } else if (is_word(text)) {
+        put_word(out, before, text);
+    } else {
+        text_append(out, before);
+        render_json(out, json_string(text));
+    }
+}
+
 static void put_number(GString *out, const char *before, int64_t number)
 {
-    char digits[24];
-    g_snprintf(digits, sizeof digits, "%" PRId64, number);
-    put_raw(out, before, digits);
+    char digits[21];
+    text_write_digits(digits, sizeof digits - 1, (uint64_t)ABS(number));
+    put_raw(out, before, number < 0 ? "-" : "");
+    text_append(out, digits + MIN(strspn(digits, "0"), sizeof digits - 2));
 }
 
 static void put_bool(GString *out, const char *before, bool value)
 {
     put_raw(out, before, value ? "true" : "false");
+}
+
+const char *render_lasting(struct store *store, json_t *object)
+{
+    static GString *text;
+    text = text ? g_string_assign(text, "{") : g_string_new("{");
+    const char *key;
+    json_t *value;
+    json_object_foreach (object, key, value) {
+        put_text(text, text->len > 1 ? ", " : "", key);
+        if (json_is_string(value)) {
+            put_text(text, ": ", json_string_value(value));
+        } else {
+            text_append(text, ": ");
+            render_json(text, json_incref(value));
+        }
+    }
+    text_append(text, "}");
+    json_decref(object);
+    return g_string_chunk_insert_len(store->text, text->str, (gssize)text->len);
 }
 
 static const char *customer_id(const struct payment *payment)
@@ -110,7 +133,7 @@ static void put_card_error_members(GString *out, const struct payment *payment)
     put_word(out, ", \"charge\": ", payment_stripe_id(payment, ENDPOINT_CHARGES, id));
     put_text(out, ", \"code\": ", decline.code);
     put_text(out, ", \"decline_code\": ", decline.decline_code);
-    g_string_append(out, ", \"message\": \"" DECLINE_MESSAGE "\"");
+    text_append(out, ", \"message\": \"" DECLINE_MESSAGE "\"");
 }
 
 static void put_card_error_end(GString *out, const struct payment *payment)
@@ -122,7 +145,7 @@ static void put_card_error_end(GString *out, const struct payment *payment)
              ", \"created\": 1700000000, \"customer\": ",
              customer_id(payment));
     put_bool(out, ", \"livemode\": ", payment->livemode);
-    g_string_append(out, ", \"metadata\": {}, \"type\": \"card\"}, \"type\": \"card_error\"}");
+    text_append(out, ", \"metadata\": {}, \"type\": \"card\"}, \"type\": \"card_error\"}");
 }
 
 static void put_options(GString *out, const struct payment *payment)
@@ -149,10 +172,10 @@ static void put_common_members(GString *out, const struct payment *payment)
 static void put_last_error(GString *out, const struct payment *payment)
 {
     if (payment->state != PAYMENT_DECLINED) {
-        g_string_append(out, ", \"last_payment_error\": null");
+        text_append(out, ", \"last_payment_error\": null");
         return;
     }
-    g_string_append(out, ", \"last_payment_error\": {");
+    text_append(out, ", \"last_payment_error\": {");
     put_card_error_members(out, payment);
     put_card_error_end(out, payment);
 }
@@ -199,19 +222,19 @@ static void render_charge(GString *out, const struct payment *payment)
                                       : "{" CARD ", \"type\": \"card\"}");
     put_bool(out, ", \"refunded\": ", payment->amount_refunded == payment->amount);
     put_word(out, ", \"review\": null, \"shipping\": null, \"status\": ", statuses[payment->state]);
-    g_string_append(out, ", \"transfer_data\": null}");
+    text_append(out, ", \"transfer_data\": null}");
 }
 
 static void put_latest_charge(GString *out, const struct payment *payment, enum charge_view view)
 {
     char id[STRIPE_ID_SIZE];
     if (view == CHARGE_IN_LIST) {
-        g_string_append(out, ", \"charges\": {\"object\": \"list\", \"data\": [");
+        text_append(out, ", \"charges\": {\"object\": \"list\", \"data\": [");
         if (!payment->has_no_charge)
             render_charge(out, payment);
-        g_string_append(out, "], \"has_more\": false, \"url\": \"/v1/charges\"}");
+        text_append(out, "], \"has_more\": false, \"url\": \"/v1/charges\"}");
     } else if (view == CHARGE_EXPANDED && !payment->has_no_charge) {
-        g_string_append(out, ", \"latest_charge\": ");
+        text_append(out, ", \"latest_charge\": ");
         render_charge(out, payment);
     } else {
         put_text(out, ", \"latest_charge\": ",
@@ -239,8 +262,8 @@ void render_intent(GString *out, const struct payment *payment, enum charge_view
             "\"canceled_at\": null, \"cancellation_reason\": null, "
             "\"capture_method\": \"automatic_async\", \"client_secret\": \"",
             id);
-    g_string_append(out, "_secret_NeverLogThisStubValue0000\", "
-                         "\"confirmation_method\": \"automatic\"");
+    text_append(out, "_secret_NeverLogThisStubValue0000\", "
+                     "\"confirmation_method\": \"automatic\"");
     put_common_members(out, payment);
     put_last_error(out, payment);
     put_latest_charge(out, payment, view);
@@ -248,7 +271,7 @@ void render_intent(GString *out, const struct payment *payment, enum charge_view
             payment_requires_action(payment) ? "{\"type\": \"use_stripe_sdk\"}" : "null");
     put_text(out, ", \"on_behalf_of\": null, \"payment_method\": ",
              has_failed(payment) ? NULL : payment->method);
-    g_string_append(
+    text_append(
         out, ", \"payment_method_configuration_details\": {\"id\": \"pmc_stub\", "
              "\"parent\": null}, \"payment_method_options\": {\"card\": {\"installments\": null, "
              "\"mandate_options\": null, \"network\": null, "
@@ -260,7 +283,7 @@ void render_intent(GString *out, const struct payment *payment, enum charge_view
         put_text(out, ", \"status\": ", payment->processing_status);
     else
         put_word(out, ", \"status\": ", statuses[payment->state]);
-    g_string_append(out, ", \"transfer_data\": null}");
+    text_append(out, ", \"transfer_data\": null}");
 }
 
 void render_payment(GString *out, const struct payment *payment, enum endpoint endpoint)
@@ -291,10 +314,10 @@ json_t *render_follower(const char *prefix, const char *kind, const struct objec
 
 void render_decline(GString *out, const struct payment *payment)
 {
-    g_string_append(out, "{\"error\": {");
+    text_append(out, "{\"error\": {");
     put_card_error_members(out, payment);
     if (payment->endpoint == ENDPOINT_INTENTS) {
-        g_string_append(out, ", \"payment_intent\": ");
+        text_append(out, ", \"payment_intent\": ");
         render_intent(out, payment, CHARGE_AS_ID);
     }
     put_card_error_end(out, payment);
@@ -306,16 +329,16 @@ void render_intent_error(GString *out, const struct payment *payment, const char
 {
     put_word(out, "{\"error\": {\"code\": ", code);
     put_word(out, ", \"message\": ", message);
-    g_string_append(out, ", \"payment_intent\": ");
+    text_append(out, ", \"payment_intent\": ");
     render_intent(out, payment, CHARGE_AS_ID);
-    g_string_append(out, ", \"type\": \"invalid_request_error\"}}");
+    text_append(out, ", \"type\": \"invalid_request_error\"}}");
 }
 
 void render_customer(GString *out, const char *id, const struct customer *customer, bool livemode)
 {
     put_text(out, "{\"id\": ", id);
     if (customer->state == CUSTOMER_DELETED) {
-        g_string_append(out, ", \"object\": \"customer\", \"deleted\": true}");
+        text_append(out, ", \"object\": \"customer\", \"deleted\": true}");
         return;
     }
     put_text(out,
@@ -328,16 +351,16 @@ void render_customer(GString *out, const char *id, const struct customer *custom
              "\"default_payment_method\": ",
              customer->state == CUSTOMER_DEFAULT ? customer->method : NULL);
     put_bool(out, ", \"footer\": null, \"rendering_options\": null}, \"livemode\": ", livemode);
-    g_string_append(out, ", \"metadata\": {}, \"name\": null, \"phone\": null, "
-                         "\"preferred_locales\": [], \"shipping\": null, "
-                         "\"tax_exempt\": \"none\", \"test_clock\": null}");
+    text_append(out, ", \"metadata\": {}, \"name\": null, \"phone\": null, "
+                     "\"preferred_locales\": [], \"shipping\": null, "
+                     "\"tax_exempt\": \"none\", \"test_clock\": null}");
 }
 
 void render_account(GString *out, const char *id, bool charges_enabled)
 {
     put_text(out, "{\"id\": ", id);
     put_bool(out, ", \"object\": \"account\", \"charges_enabled\": ", charges_enabled);
-    g_string_append(out, ", \"controller\": {\"type\": \"account\"}, \"country\": \"US\", "
-                         "\"default_currency\": \"usd\", \"details_submitted\": true, "
-                         "\"payouts_enabled\": true, \"type\": \"standard\"}");
+    text_append(out, ", \"controller\": {\"type\": \"account\"}, \"country\": \"US\", "
+                     "\"default_currency\": \"usd\", \"details_submitted\": true, "
+                     "\"payouts_enabled\": true, \"type\": \"standard\"}");
 }

@@ -10,8 +10,8 @@
 /* Takes over the reference to `value`. */
 void render_json(GString *out, json_t *value);
 
-/* The same, as text that the store keeps. */
-const char *render_lasting(struct store *store, json_t *value);
+/* The same for an object, as text that the store keeps. */
+const char *render_lasting(struct store *store, json_t *object);
 
 /* The payment as `endpoint` shows it. */
 void render_payment(GString *out, const struct payment *payment, enum endpoint endpoint);

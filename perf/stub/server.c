@@ -2,9 +2,9 @@
 
 #include "perf/stub/api.h"
 #include "perf/stub/control.h"
+#include "perf/stub/text.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <microhttpd.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -14,10 +14,12 @@ enum {
     UPLOAD_MAX = 1 << 20,
     /* Room for a typical payment, so that its text is never moved. */
     ANSWER_SIZE = 2000,
+    SPARE_SIZE_MAX = 8192,
     /* Holds a request's headers. The library clears it after every request, so it is small. */
     CONNECTION_MEMORY = 8192,
     CONNECTIONS_MAX = 65536,
     SPARE_DESCRIPTORS = 16,
+    REQUEST_ID_DIGITS = 14,
 };
 
 static ssize_t read_half(void *context, uint64_t position, char *buffer, size_t size)
@@ -46,7 +48,7 @@ static void add_headers(struct MHD_Response *response, const struct call *call)
 {
     static uint64_t requests;
     char request_id[32];
-    g_snprintf(request_id, sizeof request_id, "req_%014" PRIu64, ++requests);
+    text_write_digits(stpcpy(request_id, "req_"), REQUEST_ID_DIGITS, ++requests);
     MHD_add_response_header(response, "Request-Id", request_id);
     MHD_add_response_header(response, "Content-Type",
                             call->delivery == DELIVER_GARBAGE ? "text/html" : "application/json");
@@ -88,15 +90,32 @@ static void dispatch(struct stub *stub, struct call *call, const char *method)
     }
 }
 
+/* The buffers of the last call that ended, for the next one. */
+static GString *spare_upload;
+static GString *spare_answer;
+
+static GString *take_buffer(GString **spare, size_t size)
+{
+    return *spare ? g_string_truncate(g_steal_pointer(spare), 0) : g_string_sized_new(size);
+}
+
+static void leave_buffer(GString **spare, GString *buffer)
+{
+    if (*spare || buffer->allocated_len > SPARE_SIZE_MAX)
+        g_string_free(buffer, true);
+    else
+        *spare = buffer;
+}
+
 static struct call *open_call(struct MHD_Connection *connection, const char *path)
 {
     struct call *call = g_new(struct call, 1);
     *call = (struct call){
         .connection = connection,
         .path = path,
-        .upload = g_string_sized_new(500),
+        .upload = take_buffer(&spare_upload, 500),
         .status = MHD_HTTP_OK,
-        .answer = g_string_sized_new(ANSWER_SIZE),
+        .answer = take_buffer(&spare_answer, ANSWER_SIZE),
     };
     return call;
 }
@@ -133,8 +152,8 @@ static void on_request_over(G_GNUC_UNUSED void *context,
     struct call *call = *state;
     if (!call)
         return;
-    g_string_free(call->upload, true);
-    g_string_free(call->answer, true);
+    leave_buffer(&spare_upload, call->upload);
+    leave_buffer(&spare_answer, call->answer);
     g_free(call->object_id);
     g_free(call);
 }

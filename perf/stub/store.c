@@ -1,11 +1,13 @@
 #include "perf/stub/store.h"
 
+#include "perf/stub/text.h"
+
 static const char *const id_prefixes[ENDPOINT_COUNT] = {"pi_", "ch_"};
 
 void store_init(struct store *store)
 {
     *store = (struct store){
-        .customers = g_hash_table_new(g_str_hash, g_str_equal),
+        .customers = g_hash_table_new(text_hash, g_str_equal),
         .text = g_string_chunk_new((size_t)1 << 20),
     };
     collection_init(&store->payments);
@@ -18,7 +20,7 @@ struct customer *store_customer(struct store *store, const char *id)
         size_t size = strlen(id) + 1;
         customer = g_malloc0(sizeof *customer + size);
         customer->method = DEFAULT_METHOD;
-        g_strlcpy(customer->id, id, size);
+        memcpy(customer->id, id, size);
         g_hash_table_insert(store->customers, customer->id, customer);
     }
     return customer;

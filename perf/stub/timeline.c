@@ -1,6 +1,6 @@
 #include "perf/stub/timeline.h"
 
-#include <inttypes.h>
+#include "perf/stub/text.h"
 
 enum {
     ID_DIGITS = 24
@@ -13,7 +13,7 @@ int64_t now_seconds(void)
 
 const char *stripe_id_write(const char *prefix, uint32_t number, char id[STRIPE_ID_SIZE])
 {
-    g_snprintf(id, STRIPE_ID_SIZE, "%s%0*" PRIu32, prefix, ID_DIGITS, number);
+    text_write_digits(stpcpy(id, prefix), ID_DIGITS, number);
     return id;
 }
 
