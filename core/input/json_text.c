@@ -6,6 +6,7 @@
 
 #include "core/base/buffer.h"
 #include "core/input/command_read.h"
+#include "core/input/json_plain.h"
 
 enum {
     /* Each costs another reading of the text. */
@@ -159,6 +160,9 @@ static bool is_deeper(json_t *value, int levels, const char **member)
 
 json_t *json_text_read(const char *text, size_t length, struct refusal *refusal)
 {
+    json_t *plain = json_plain_read(text, length);
+    if (plain)
+        return plain;
     /* jansson skips a NUL that follows a number or a keyword. */
     const char *nul = memchr(text, '\0', length);
     if (nul) {

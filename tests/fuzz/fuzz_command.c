@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/input/json_plain.h"
 #include "tests/fuzz/checks.h"
 
 static void check_scope_changes_only_the_id(const struct command *plain, const uint8_t *data,
@@ -19,6 +20,15 @@ static void check_scope_changes_only_the_id(const struct command *plain, const u
     free(scoped);
 }
 
+static void check_quick_reading_is_janssons(const char *text, size_t size)
+{
+    json_t *quick = json_plain_read(text, size);
+    json_t *full = json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL);
+    INVARIANT(!quick || json_equal(quick, full));
+    json_decref(quick);
+    json_decref(full);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const fields[] = {"orderId=/order/ids/0", "amountCents=/a~1b/~0",
@@ -26,6 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const struct command_rules plain = {0};
     static const struct command_rules mapped = {
         .currency = "usd", .fields = fields, .field_count = COUNT_OF(fields)};
+    check_quick_reading_is_janssons((const char *)data, size);
     struct refusal refusal;
     free(checked_parse(&mapped, data, size, &refusal));
 

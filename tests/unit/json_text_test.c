@@ -1,6 +1,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
+#include "core/input/json_plain.h"
 #include "core/input/json_text.h"
 
 Test(json_text, a_fault_names_the_field_that_it_is_in)
@@ -20,5 +21,34 @@ Test(json_text, a_fault_names_the_field_that_it_is_in)
         cr_assert_null(json_text_read(cases[i][0], strlen(cases[i][0]), &refusal));
         cr_expect_not_null(strstr(refusal.reason, cases[i][1]), "%s: %s", cases[i][0],
                            refusal.reason);
+    }
+}
+
+static bool is_read_quickly(const char *text, size_t length)
+{
+    json_t *quick = json_plain_read(text, length);
+    json_t *full = json_loadb(text, length, JSON_REJECT_DUPLICATES, NULL);
+    if (quick && (!json_equal(quick, full) || memchr(text, '\0', length)))
+        cr_assert_fail("jansson reads this otherwise: %.*s", (int)length, text);
+    bool is_read = quick != NULL;
+    json_decref(quick);
+    json_decref(full);
+    return is_read;
+}
+
+Test(json_text, the_quick_reading_agrees_with_jansson_after_any_change_of_a_byte)
+{
+    char text[] = " {\"a\":\"caf\xC3\xA9 \xE2\x82\xAC\", \"b\" : -10,\"c\":{\"d\":null,\"e\":{}},\n"
+                  "\"f\":true,\"g\":false,\"\":0,\"h\": 999999999999999999 } ";
+    size_t length = sizeof text - 1;
+    cr_assert(is_read_quickly(text, length));
+    for (size_t at = 0; at < length; at++) {
+        cr_expect(is_read_quickly(text, at) == (at == length - 1), "cut at %zu", at);
+        char original = text[at];
+        for (int byte = 0; byte < 256; byte++) {
+            text[at] = (char)byte;
+            is_read_quickly(text, length);
+        }
+        text[at] = original;
     }
 }
