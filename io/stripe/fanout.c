@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "io/stripe/sockets.h"
 #include "io/sys/clock.h"
 
 /* libcurl's cost for a request grows with the connections of its multi handle. */
@@ -32,7 +33,8 @@ struct transfer {
     struct call *call;
     int sends;
     int64_t started_at_ms;
-    struct buffer url;
+    struct buffer path; /* that `url` was made of */
+    CURLU *url;
     struct buffer version;
     struct buffer key;
     struct curl_slist headers[HEADER_COUNT];
@@ -52,7 +54,7 @@ struct group {
 };
 
 struct fanout {
-    struct event_base *base;
+    struct sockets sockets;
     const struct stripe_access *access;
     struct fanout_listener listener;
     struct group *groups;  /* the newest first */
@@ -162,7 +164,8 @@ static void destroy_group(struct group *group)
         struct transfer *transfer = &group->transfers[i];
         curl_multi_remove_handle(group->multi, transfer->easy);
         curl_easy_cleanup(transfer->easy);
-        buffer_free(&transfer->url);
+        curl_url_cleanup(transfer->url);
+        buffer_free(&transfer->path);
         buffer_free(&transfer->version);
         buffer_free(&transfer->key);
         buffer_free(&transfer->body);
@@ -206,17 +209,9 @@ static void on_event(evutil_socket_t socket, short events, void *group)
 
 static int watch_socket(CURL *easy, curl_socket_t socket, int what, void *context, void *watcher)
 {
-    (void)easy;
+    (void)watcher;
     struct group *group = context;
-    if (watcher)
-        event_free(watcher);
-    if (what == CURL_POLL_REMOVE)
-        return 0;
-    int events = (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0);
-    watcher = event_new(group->fanout->base, socket, (short)(events | EV_PERSIST), on_event, group);
-    INVARIANT(watcher);
-    event_add(watcher, NULL);
-    curl_multi_assign(group->multi, socket, watcher);
+    sockets_watch(&group->fanout->sockets, easy, socket, what, group);
     return 0;
 }
 
@@ -250,7 +245,7 @@ static void add_group(struct fanout *fanout)
     group->fanout = fanout;
     group->next = fanout->groups;
     group->multi = curl_multi_init();
-    group->timer = evtimer_new(fanout->base, on_event, group);
+    group->timer = evtimer_new(fanout->sockets.base, on_event, group);
     INVARIANT(group->multi && group->timer);
     curl_multi_setopt(group->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
     curl_multi_setopt(group->multi, CURLMOPT_SOCKETDATA, group);
@@ -268,6 +263,7 @@ static struct transfer *add_transfer(struct fanout *fanout)
     struct transfer *transfer = &fanout->groups->transfers[fanout->groups->transfer_count++];
     transfer->group = fanout->groups;
     transfer->easy = stripe_access_handle(fanout->access, &transfer->body);
+    sockets_adopt(&fanout->sockets, transfer->easy);
     curl_easy_setopt(transfer->easy, CURLOPT_WRITEFUNCTION, keep_reply);
     curl_easy_setopt(transfer->easy, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(transfer->easy, CURLOPT_PRIVATE, transfer);
@@ -289,6 +285,21 @@ static char *join(struct buffer *buffer, const char *first, const char *second)
     return buffer->data;
 }
 
+/* Most calls go where the last one did, and libcurl would parse a text for each. A URL that cannot
+ * be parsed stays empty, and the call fails unsent. */
+static void aim(struct transfer *transfer, const char *origin, const char *path)
+{
+    if (text_equal(transfer->path.data, path))
+        return;
+    CURLU *url = curl_url();
+    INVARIANT(url);
+    curl_url_set(url, CURLUPART_URL, join(&transfer->path, origin, path), 0);
+    join(&transfer->path, "", path);
+    curl_easy_setopt(transfer->easy, CURLOPT_CURLU, url);
+    curl_url_cleanup(transfer->url);
+    transfer->url = url;
+}
+
 void fanout_start(struct fanout *fanout, struct call *call)
 {
     struct transfer *transfer = fanout->free ? fanout->free : add_transfer(fanout);
@@ -305,8 +316,7 @@ void fanout_start(struct fanout *fanout, struct call *call)
     headers[HEADER_VERSION] =
         (struct curl_slist){join(&transfer->version, "Stripe-Version: ", call->api_version),
                             call->body ? &headers[HEADER_KEY] : NULL};
-    curl_easy_setopt(transfer->easy, CURLOPT_URL,
-                     join(&transfer->url, fanout->access->url, call->path));
+    aim(transfer, fanout->access->url, call->path);
     if (call->body) {
         headers[HEADER_KEY].data = join(&transfer->key, "Idempotency-Key: ", call->key);
         curl_easy_setopt(transfer->easy, CURLOPT_POSTFIELDS, call->body);
@@ -320,7 +330,8 @@ struct fanout *fanout_create(struct event_base *base, const struct stripe_access
                              const struct fanout_listener *listener)
 {
     struct fanout *fanout = must_alloc(1, sizeof *fanout);
-    *fanout = (struct fanout){.base = base, .access = access, .listener = *listener};
+    *fanout = (struct fanout){
+        .sockets = {.base = base, .on_ready = on_event}, .access = access, .listener = *listener};
     return fanout;
 }
 
@@ -330,5 +341,6 @@ void fanout_destroy(struct fanout *fanout)
         fanout->groups = group->next;
         destroy_group(group);
     }
+    sockets_free(&fanout->sockets);
     free(fanout);
 }
