@@ -41,6 +41,16 @@ def test_charges_leave_an_http2_connection_that_has_died(world, behind_nginx):
     world.assert_charged(sent)
 
 
+def test_charges_go_on_while_the_server_keeps_closing_connections(world, behind_nginx):
+    behind_nginx("keepalive_requests 20; keepalive_timeout 50ms;")
+    sent = commands(90)
+    world.start_worker()
+    for end in (30, 60, 90):
+        world.publish(sent[end - 30 : end])
+        wait_for_states(world, succeeded=end)
+    world.assert_charged(sent)
+
+
 def test_the_checks_leave_an_http2_connection_that_has_died(world, behind_nginx):
     forget = behind_nginx()
     worker = world.start_worker("--stripe-timeout=2s")

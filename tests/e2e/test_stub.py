@@ -28,10 +28,14 @@ def stub():
         yield running
 
 
+def encode(form):
+    return urlencode(form) if isinstance(form, dict) else form
+
+
 def send(stub, path, form=None, key=None, api_key="sk_test_1"):
     connection = http.client.HTTPConnection(urlsplit(stub.url).netloc, timeout=30)
     headers = {"Authorization": f"Bearer {api_key}"} | ({"Idempotency-Key": key} if key else {})
-    connection.request("POST" if form else "GET", path, form and urlencode(form), headers)
+    connection.request("POST" if form else "GET", path, encode(form), headers)
     return connection
 
 
@@ -332,6 +336,15 @@ def test_customers(stub):
 def test_an_invalid_request_charges_and_stores_nothing(stub, changes):
     assert (create(stub, **changes).status, stub.charges()) == (400, [])
     assert create(stub).status == 200
+
+
+def test_text_comes_back_as_it_was_sent_and_a_broken_form_is_refused(stub):
+    text = 'a "b" \\ & c=d + 100% \N{EURO SIGN}\n'
+    body = create(stub, description=text, **{f"metadata[{text}]": text}).body
+    assert (body["description"], body["metadata"][text]) == (text, text)
+    for tail in ("description=%", "description=%4g", "description=%00", "description=%FF", "x"):
+        reply = receive(send(stub, "/v1/payment_intents", f"{urlencode(INTENT)}&{tail}"))
+        assert "not form-encoded" in reply.body["error"]["message"], tail
 
 
 def test_the_rate_limit_admits_a_burst_and_then_its_rate(stub):
