@@ -30,7 +30,7 @@ static const struct {
     {CONSUMERS, "isolation.level", "read_committed"},
     {CONSUMERS, "fetch.wait.max.ms", "100"},
     /* A full queue stalls fetching for a second. A worker wakes it; a reader holds that much. */
-    {WORKER, "queued.min.messages", "20000"},
+    {WORKER, "queued.min.messages", "12000"},
     {WORKER, "queued.max.messages.kbytes", "16384"},
     {READER, "queued.min.messages", "80000"},
     {READER, "queued.max.messages.kbytes", "32768"},
@@ -48,6 +48,7 @@ static const struct {
     {WORKER, "topic.metadata.refresh.interval.ms", "30000"},
     {READER | SAMPLER, "enable.auto.commit", "false"},
     {READER | SAMPLER, "auto.offset.reset", "earliest"},
+    {SAMPLER, "queued.min.messages", "1"},
     {SAMPLER, "max.partition.fetch.bytes", "1024"},
     {SAMPLER, "fetch.wait.max.ms", "5"},
     {PRODUCER, "enable.idempotence", "true"},

@@ -25,6 +25,9 @@ static bool read_first(rd_kafka_t *sampler, const char *topic, int32_t partition
     if (message)
         rd_kafka_message_destroy(message);
     rd_kafka_assign(sampler, NULL);
+    /* The rest of the record's batch stays in memory until it is polled for. */
+    while ((message = rd_kafka_consumer_poll(sampler, 0)))
+        rd_kafka_message_destroy(message);
     return !code || code == RD_KAFKA_RESP_ERR__PARTITION_EOF ||
            error_set(error, "cannot read %s partition %d: %s", topic, partition,
                      rd_kafka_err2str(code));
