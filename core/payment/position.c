@@ -134,6 +134,9 @@ struct position_plan position_plan_reread(const struct partition_view *view, str
                       ", so their unpaid commands must be published again",
                       unread, from - 1);
     struct position_plan plan = go_on_at(view, from);
+    /* A backup from before the next worker's start must know this log too. */
+    if (identity == LOG_SAME && from == unread)
+        plan.checkpoint.mark = view->checkpoint.mark;
     plan.checkpoint.hold_below = max_i64(plan.checkpoint.hold_below, view->committed);
     return plan;
 }

@@ -184,7 +184,12 @@ Test(position, a_reread_goes_back_to_what_the_ledger_surely_has)
     static const struct row rows[] = {
         {"nothing lost", 50, MARKED, SAME(0, 90), {50, MARKED}, NULL},
         {"no offset", NONE, MARKED, REPLACED(0, 90), {NONE, MARKED}, NULL},
-        {"behind", 80, MARKED, SAME(0, 90), {50, {50, NO_MARK, 80, 0}}, "from offset 80 to 50"},
+        {"behind",
+         80,
+         MARKED,
+         SAME(0, 90),
+         {50, {50, RECORD(49, OURS), 80, 0}},
+         "from offset 80 to 50"},
         {"retention", 80, MARKED, EXPIRED(60, 90), {60, {60, NO_MARK, 80, 0}}, "offsets 50 to 59"},
         {"an earlier topic's checkpoint",
          30,
