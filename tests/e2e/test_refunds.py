@@ -216,7 +216,8 @@ def test_a_run_is_reversed(world):
     world.stub.refund("order_6")
 
     world.run("refund", "--run", "june", "--dry-run", expect=3)
-    assert rows(world) == {} and state_of(world, "order_7") == "held"
+    assert rows(world) == {}
+    assert state_of(world, "order_7") == "held"
     said = world.run("refund", "--run", "june", "--yes", expect=3)
     assert "order_4: it is disputed" in said.stderr
     assert world.sql("SELECT 1 FROM chargeonce.retries") == []

@@ -34,9 +34,11 @@ WITH groups AS (
     FROM groups WHERE state IN ('processing', 'succeeded', 'declined', 'rejected') GROUP BY 1
 ), came_back AS (
     SELECT p.currency, r.refunded, r.disputed
-    FROM chargeonce.reversed r
-    JOIN chargeonce.payments p ON (r.payment_id, r.paid_id) = (p.id, p.stripe_id)
-    WHERE p.state = 'succeeded' AND ($1 IS NULL OR p.run_id = $1)
+    -- OFFSET keeps this one probe a payment, however stale the statistics after a reversal.
+    FROM chargeonce.reversed r,
+         LATERAL (SELECT state, currency, run_id, stripe_id FROM chargeonce.payments
+                  WHERE id = r.payment_id OFFSET 0) p
+    WHERE p.stripe_id = r.paid_id AND p.state = 'succeeded' AND ($1 IS NULL OR p.run_id = $1)
 ), money AS (
     SELECT line, currency, sum(count) AS count, sum(amount) AS amount
     FROM (SELECT 'net' AS line, currency, count, amount FROM by_state WHERE state = 'succeeded'

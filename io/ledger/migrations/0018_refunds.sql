@@ -67,6 +67,8 @@ BEGIN
 END $$;
 
 CREATE TRIGGER payment_changes BEFORE UPDATE ON chargeonce.refunds FOR EACH ROW
+WHEN (NOT (new.version = old.version + 1 AND old.state = 'sending' AND new.state = 'succeeded'
+           AND new.owner IS NULL AND new.updated_at = now()))
 EXECUTE FUNCTION chargeonce.payment_changes();
 CREATE TRIGGER payment_needs BEFORE INSERT OR UPDATE ON chargeonce.refunds FOR EACH ROW
 WHEN (new.due_at IS NOT NULL OR new.need IS NOT NULL) EXECUTE FUNCTION chargeonce.payment_needs();
