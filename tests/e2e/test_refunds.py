@@ -8,6 +8,8 @@ from harness import commands, wait_until
 from harness.backup import dump, restore
 from harness.ledger import state_of
 from harness.paths import ROOT
+from harness.workbook import number as figure
+from harness.workbook import write_workbook
 
 
 def charge(world, count, **fields):
@@ -190,12 +192,17 @@ def test_a_file_is_checked_whole_and_refunds_once(world):
     give(good, "--expect", "usd=2:5.00", expect=1)
     assert rows(world) == {}
 
+    assert "add up to" in give("orderId,amount\norder_0,1.00\nTotal,2.00\n", expect=1).stderr
+    sheet = [["Order ID", "Amount"], ["order_1", figure("0.7")], ["Total", figure("0.7")]]
+    write_workbook(world.directory / "refunds.xlsx", {"Refunds": sheet})
+
     for _ in range(2):
         give(good, "--expect", "usd=2:5.00", "--expect", "jpy=1:120")
         give("orderId\norder_3\norder_3\n")
+        world.run("refund", "--file", "refunds.xlsx", "--yes")
         give('{"orderId": "order_1", "amountCents": 30}\n')
         drain(world)
-    assert refunded(world) == {"order_0": 500, "order_1": 30, "order_3": 1000, "order_4": 120}
+    assert refunded(world) == {"order_0": 500, "order_1": 100, "order_3": 1000, "order_4": 120}
 
 
 def test_a_run_is_reversed(world):
