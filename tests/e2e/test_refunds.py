@@ -110,7 +110,7 @@ def test_doubt_is_resent_looked_up_and_resolved(world):
 
 def test_two_workers_and_the_dashboard_never_pass_the_amount(world):
     world.configure(refunds="true")
-    sent = charge(world, 40)
+    sent = charge(world, 40, customerId="cus_large")
     drain(world)
     for number in range(10):
         world.stub.refund(f"order_{number}", 700 if number < 8 else None)

@@ -54,7 +54,10 @@ CREATE INDEX refunds_run ON chargeonce.refunds (run_id) WHERE run_id IS NOT NULL
 ALTER TABLE chargeonce.run_pauses
     ADD spares_refunds boolean NOT NULL DEFAULT false,  -- canceled, and not paused as well
     ADD is_reversed    boolean NOT NULL DEFAULT false;  -- by `refund --run`
+-- A table with a trigger pending cannot be altered, as a later migration may want to.
+SET CONSTRAINTS chargeonce.changes_facts IMMEDIATE;
 UPDATE chargeonce.run_pauses SET spares_refunds = true WHERE canceled;
+SET CONSTRAINTS chargeonce.changes_facts DEFERRED;
 
 -- The row that a person means by a name: the payment, else the refund, with or without "refund:".
 CREATE FUNCTION chargeonce.id_named(name text) RETURNS text LANGUAGE plpgsql STABLE AS $$
