@@ -13,7 +13,7 @@ readonly BUILD=(
     build-essential ca-certificates cmake file ninja-build pkg-config
     libcriterion-dev libcsv-dev libcurl4-openssl-dev libevent-dev libglib2.0-dev libinih-dev
     libjansson-dev libmicrohttpd-dev libpq-dev librdkafka-dev libssl-dev libxxhash-dev
-    libmimalloc-dev libunistring-dev libyajl-dev libexpat1-dev libzip-dev
+    libmimalloc-dev libunistring-dev libyajl-dev libexpat1-dev libzip-dev libxlsxwriter-dev
 )
 readonly DEMO=(postgresql)
 readonly TEST=(

@@ -12,6 +12,8 @@ static enum exit_status sync_now(const struct cli_call *call)
     booked_print(&report.booked);
     if (report.has_queued)
         output_line("Retries that were due are queued for the workers.");
+    if (report.fees_refusal)
+        output_line("%s", report.fees_refusal);
     if (report.booked.mismatches > 0)
         output_line("Stripe has %s that the ledger contradicts. See `chargeonce status`.",
                     output_count_of(report.booked.mismatches, "payment").text);
@@ -24,9 +26,9 @@ static enum exit_status sync_now(const struct cli_call *call)
 const struct cli_command cmd_sync = {
     .name = "sync",
     .group = CLI_CHECK,
-    .summary = "Book refunds, disputes and late outcomes from Stripe now.",
+    .summary = "Book refunds, disputes, late outcomes and fees from Stripe now.",
     .description = "Does at once what running workers do in the background: it follows Stripe's "
-                   "events, and queues the retries that are due. Run it before `run --drain`, "
+                   "events, queues the retries that are due, and reads fees and payouts. Run it before `run --drain`, "
                    "which follows no events. Exits 3 when it finds a mismatch, or events are lost.",
     .run = sync_now,
 };

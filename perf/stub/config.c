@@ -16,6 +16,7 @@ static const struct number {
      SETTING_MAX},
     {"key_lifetime_ms", offsetof(struct config, key_lifetime_ms), INT64_MAX},
     {"fault_delay_ms", offsetof(struct config, fault_delay_ms), SETTING_MAX},
+    {"fee_delay_ms", offsetof(struct config, fee_delay_ms), SETTING_MAX},
     {"seed", offsetof(struct config, seed), INT64_MAX},
 };
 
@@ -28,6 +29,7 @@ void config_init(struct config *config)
         .charges_enabled = true,
         .account_id = "acct_stub",
         .id_field = "chargeonce_id",
+        .settlement_currency = "",
         .fault_dice = g_rand_new_with_seed(1),
         .latency_dice = g_rand_new_with_seed(1),
     };
@@ -89,6 +91,8 @@ static char *change_one(struct config *config, const char *name, json_t *value)
         return change_text(&config->account_id, name, value);
     if (g_str_equal(name, "id_field"))
         return change_text(&config->id_field, name, value);
+    if (g_str_equal(name, "settlement_currency"))
+        return change_text(&config->settlement_currency, name, value);
     if (g_str_equal(name, "faults"))
         return read_faults(config->fault_rates, value);
     return g_strdup_printf("no setting is named %s", name);
@@ -120,8 +124,8 @@ json_t *config_describe(const struct config *config)
             json_object_set_new(faults, step_kinds[i].name, json_real(config->fault_rates[i]));
     }
     json_t *settings =
-        json_pack("{s:b, s:s, s:s, s:o}", "charges_enabled", config->charges_enabled, "account_id",
-                  config->account_id, "id_field", config->id_field, "faults", faults);
+        json_pack("{s:b, s:s, s:s, s:s, s:o}", "charges_enabled", config->charges_enabled, "account_id",
+                  config->account_id, "id_field", config->id_field, "settlement_currency", config->settlement_currency, "faults", faults);
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
         json_object_set_new(settings, numbers[i].name,
                             json_integer(G_STRUCT_MEMBER(json_int_t, config, numbers[i].offset)));

@@ -12,10 +12,12 @@ struct config {
     json_int_t endpoint_concurrency_limit;
     json_int_t key_lifetime_ms;
     json_int_t fault_delay_ms;
+    json_int_t fee_delay_ms;
     json_int_t seed;
     bool charges_enabled;
     const char *account_id;
     const char *id_field;
+    const char *settlement_currency; /* "": that of each payment */
     double fault_rates[STEP_KIND_COUNT];
     /* Separate streams, so that the same creates meet the same faults whatever else is read. */
     GRand *fault_dice;

@@ -51,10 +51,10 @@ static void set_outage(struct stub *stub, struct call *call, json_t *body)
     static const char *const modes[] = {"none", "401", "403", "429",  "500", "502",
                                         "503",  "504", "cut", "hang", NULL};
     static const char *const names[] = {"all",     "creates", "reads",    "lists",  "customers",
-                                        "cancels", "refunds", "disputes", "events", NULL};
+                                        "cancels", "refunds", "disputes", "events", "balance", NULL};
     static const enum scope scopes[] = {SCOPE_ALL,     SCOPE_CREATES,   SCOPE_READS,
                                         SCOPE_LISTS,   SCOPE_CUSTOMERS, SCOPE_CANCELS,
-                                        SCOPE_REFUNDS, SCOPE_DISPUTES,  SCOPE_EVENTS};
+                                        SCOPE_REFUNDS, SCOPE_DISPUTES,  SCOPE_EVENTS, SCOPE_BALANCE};
     const char *mode = NULL;
     const char *scope = "all";
     json_int_t after = 0;
@@ -85,7 +85,7 @@ static void expire_keys(struct stub *stub, struct call *call, json_t *body)
 static void set_api_key(struct stub *stub, struct call *call, json_t *body)
 {
     static const char *const names[] = {"full",      "invalid",    "read_only",   "no_account",
-                                        "no_events", "no_refunds", "no_disputes", NULL};
+                                        "no_events", "no_refunds", "no_disputes", "no_balance", "no_payouts", NULL};
     static const struct access accesses[] = {
         {0},
         {.invalid = true},
@@ -94,6 +94,8 @@ static void set_api_key(struct stub *stub, struct call *call, json_t *body)
         {.denied = SCOPE_EVENTS},
         {.denied = SCOPE_REFUNDS | SCOPE_REFUND_READS},
         {.denied = SCOPE_DISPUTES},
+        {.denied = SCOPE_BALANCE | SCOPE_PAYOUTS},
+        {.denied = SCOPE_PAYOUTS},
     };
     const char *key = NULL;
     const char *name = NULL;
@@ -133,6 +135,8 @@ static const struct command {
     {"disputes", control_dispute},
     {"dispute_status", control_dispute_status},
     {"returns", control_return},
+    {"payouts", control_payout},
+    {"payout_status", control_payout_status},
     {"event_style", control_event_style},
     {"release_events", control_release_events},
     {"age_events", control_age_events},

@@ -129,6 +129,8 @@ static void stub_init(struct stub *stub)
     store_init(&stub->store);
     collection_init(&stub->refunds);
     collection_init(&stub->disputes);
+    collection_init(&stub->transactions);
+    collection_init(&stub->payouts);
     events_init(&stub->events, &stub->store);
     keys_init(&stub->keys);
     limits_init(&stub->limits);

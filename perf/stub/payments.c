@@ -1,5 +1,7 @@
 #include "perf/stub/payments.h"
 
+#include "perf/stub/balance.h"
+
 void payment_end(struct stub *stub, struct payment *payment, enum payment_state state,
                  const struct decline *decline, const char *method)
 {
@@ -8,8 +10,10 @@ void payment_end(struct stub *stub, struct payment *payment, enum payment_state 
         payment->decline = decline;
     if (method)
         payment->method = method;
-    if (state == PAYMENT_SUCCEEDED)
+    if (state == PAYMENT_SUCCEEDED) {
         payment->has_no_charge = false;
+        balance_add_charge(stub, payment);
+    }
     record_settle(&stub->record, payment, state);
     events_of_state(&stub->events, payment);
 }

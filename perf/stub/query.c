@@ -1,5 +1,7 @@
 #include "perf/stub/query.h"
 
+#include "perf/stub/balance.h"
+
 #include <microhttpd.h>
 
 enum {
@@ -72,11 +74,22 @@ static bool read_type(struct query *query, const char *name, const char *text)
                        "Give only one of type and types.");
 }
 
+static bool read_payout(struct query *query, const char *name, const char *text)
+{
+    query->payout = collection_get(&query->stub->payouts, stripe_id_read(PAYOUT_PREFIX, text));
+    if (!query->payout)
+        return call_reject_missing(query->call, 400, name, text);
+    return query->payout->is_automatic ||
+           call_reject(query->call, 400, NULL, name, "Only an automatic payout can be listed.");
+}
+
 static bool read_filter(struct query *query, const char *name, const char *text)
 {
     struct store *store = &query->stub->store;
     if (g_str_has_prefix(name, "type"))
         return read_type(query, name, text);
+    if (g_str_equal(name, "payout"))
+        return read_payout(query, name, text);
     if (g_str_equal(name, "customer")) {
         query->customer = store_peek_customer(store, text);
         return query->customer->state != CUSTOMER_MISSING ||
@@ -94,7 +107,9 @@ static bool read_expansion(struct query *query, const char *text)
         !g_strv_contains(query->resource->expansions, text + strlen(prefix)))
         return call_reject(query->call, 400, NULL, NULL, "This property cannot be expanded (%s).",
                            text);
-    *(g_str_has_suffix(text, "charge") ? &query->expands_charge : &query->expands_intent) = true;
+    query->expands_charge |= g_str_has_suffix(text, "charge");
+    query->expands_intent |= g_str_has_suffix(text, "intent");
+    query->expands_source |= g_str_has_suffix(text, "source");
     return true;
 }
 

@@ -16,12 +16,14 @@ struct query {
     struct page_query page;
     int64_t limit;
 
-    struct customer *customer;     /* may be NULL, as may the two below */
+    struct customer *customer;     /* may be NULL, as may the three below */
     const struct payment *payment; /* the one that refunds or disputes must belong to */
+    const struct payout *payout;
     const char *type_pattern;
     const char *types[TYPES_MAX + 1];
     bool expands_charge;
     bool expands_intent;
+    bool expands_source;
 };
 
 /* One kind of object that can be read and listed. */

@@ -11,3 +11,5 @@ void read_events(struct stub *stub, struct call *call);
 
 void read_customer(struct stub *stub, struct call *call);
 void read_account(struct stub *stub, struct call *call);
+void read_transactions(struct stub *stub, struct call *call);
+void read_payouts(struct stub *stub, struct call *call);

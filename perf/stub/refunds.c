@@ -1,5 +1,6 @@
 #include "perf/stub/refunds.h"
 
+#include "perf/stub/balance.h"
 #include "perf/stub/render.h"
 
 #define INVALID "invalid_request_error"
@@ -44,6 +45,7 @@ static void move_money(struct stub *stub, const struct refund *refund, int64_t a
     struct payment *payment = refund->payment;
     payment_prepare_change(payment);
     payment->amount_refunded += amount;
+    balance_add_reversal(stub, SOURCE_REFUND, &refund->object, payment, -amount);
     if (!(refund->from_dashboard && payment->inserted))
         record_add_amount(stub->record.refunded, payment->currency, amount);
 }

@@ -21,6 +21,8 @@ static const struct route routes[] = {
     {"GET /v1/disputes/ID", SCOPE_DISPUTES, ENDPOINT_COUNT, read_disputes},
     {"GET /v1/events", SCOPE_EVENTS, ENDPOINT_COUNT, read_events},
     {"GET /v1/events/ID", SCOPE_EVENTS, ENDPOINT_COUNT, read_events},
+    {"GET /v1/balance_transactions", SCOPE_BALANCE, ENDPOINT_COUNT, read_transactions},
+    {"GET /v1/payouts", SCOPE_PAYOUTS, ENDPOINT_COUNT, read_payouts},
     {"GET /v1/account", SCOPE_ACCOUNT, ENDPOINT_COUNT, read_account},
 };
 

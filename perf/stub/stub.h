@@ -21,9 +21,11 @@ enum scope {
     SCOPE_DISPUTES = 1 << 8,
     SCOPE_EVENTS = 1 << 9,
     SCOPE_NEW_CUSTOMERS = 1 << 10,
+    SCOPE_BALANCE = 1 << 11,
+    SCOPE_PAYOUTS = 1 << 12,
     SCOPE_WRITES = SCOPE_NEW_CUSTOMERS | SCOPE_CREATES | SCOPE_CANCELS | SCOPE_REFUNDS,
     SCOPE_READS = SCOPE_LISTS | SCOPE_CUSTOMERS | SCOPE_ACCOUNT | SCOPE_OTHER_READS |
-                  SCOPE_REFUND_READS | SCOPE_DISPUTES | SCOPE_EVENTS,
+                  SCOPE_REFUND_READS | SCOPE_DISPUTES | SCOPE_EVENTS | SCOPE_BALANCE | SCOPE_PAYOUTS,
     SCOPE_ALL = SCOPE_WRITES | SCOPE_READS,
 };
 
@@ -43,6 +45,9 @@ struct stub {
     struct store store;
     struct collection refunds;
     struct collection disputes;
+    struct collection transactions;
+    struct collection payouts;
+    uint32_t payments_in_balance;
     struct events events;
     struct keys keys;
     struct record record;

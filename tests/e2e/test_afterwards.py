@@ -117,7 +117,7 @@ def test_ordinary_charges_and_other_peoples_events_cost_no_read_and_debits_cost_
     world.configure(stripe_api=api)
     charge(world, 150)
     world.stub.insert("cus_{n}", 500, count=50, api=api.replace("-", "_"))
-    assert requests_of(world, "sync") == 1 + 2, "the account, and two pages of events"
+    assert requests_of(world, "sync") == 1 + 2 + 2 + 1, "account, events, balance, payouts"
 
     world.stub.configure(faults={"processing": 1})
     world.publish(commands(400, "debit"))
@@ -127,7 +127,7 @@ def test_ordinary_charges_and_other_peoples_events_cost_no_read_and_debits_cost_
     assert world.sql(soonest) == [(True,)], "polls wait while events are followed"
 
     world.stub.settle()
-    assert requests_of(world, "sync") <= 1 + 6 + 6
+    assert requests_of(world, "sync") <= 1 + 6 + 6 + 6 + 1
     assert world.states() == {"succeeded": 550}
     world.assert_charged(commands(150) + commands(400, "debit"))
 

@@ -1,6 +1,7 @@
 #include "io/app/follow/jobs.h"
 
 #include "io/app/follow/events.h"
+#include "io/app/follow/fees.h"
 #include "io/app/follow/overtaken.h"
 #include "io/app/follow/retries.h"
 #include "io/app/follow/stripe_ids.h"
@@ -20,6 +21,7 @@ const struct job jobs[] = {
     {"polls", resume_polls, 10000, DRAIN_RUNS},
     {"retries", retries_make_due, 2000, DRAIN_AWAITS},
     {"overtaken_intents", overtaken_cancel, 10000, DRAIN_RUNS},
+    {"fees", fees_follow, 10000, DRAIN_SKIPS},
     {0},
 };
 

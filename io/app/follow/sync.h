@@ -7,6 +7,7 @@ struct sync_report {
     struct booked booked;
     struct events_trouble trouble;
     bool has_queued;
+    const char *fees_refusal; /* a sentence, or NULL */
 };
 
 /* A job that fails does not keep the others from running. */

@@ -100,6 +100,16 @@ class Stub:
         """The bank takes back a debit that succeeded. Returns the id of that lost dispute."""
         return self._post("returns", id=payment_id, **fields)["id"]
 
+    def payout(self, status=None, **fields):
+        """Pays out the balance: currency="usd", automatic=True. Returns the payout's id."""
+        payout_id = self._post("payouts", **fields)["id"]
+        if status:
+            self.payout_status(payout_id, status)
+        return payout_id
+
+    def payout_status(self, payout_id, status):
+        self._post("payout_status", id=payout_id, status=status)
+
     def event_style(self, **style):
         """How events come out from here on: late=True, twice=True, api_version="2019-02-19"."""
         self._post("event_style", **style)

@@ -1,0 +1,1 @@
+SELECT refused FROM chargeonce.fee_reader

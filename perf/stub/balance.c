@@ -1,0 +1,99 @@
+#include "perf/stub/balance.h"
+
+enum {
+    FEE_PER_MILLE = 29,
+    FEE_FIXED = 30,
+    DISPUTE_FEE = 1500,
+    ARRIVAL_S = 2 * 24 * 60 * 60,
+};
+
+static struct transaction *add(struct stub *stub, const struct payment *payment,
+                               struct transaction draft)
+{
+    const char *settlement = stub->config.settlement_currency;
+    draft.is_converted = *settlement && !g_str_equal(settlement, payment->currency);
+    draft.currency = draft.is_converted ? settlement : payment->currency;
+    if (draft.is_converted)
+        draft.amount += draft.amount / 4;
+    return collection_add(&stub->transactions, &draft.object, sizeof draft);
+}
+
+static void add_charge(struct stub *stub, const struct payment *payment, int64_t created)
+{
+    struct transaction *added =
+        add(stub, payment,
+            (struct transaction){.object.created = created,
+                                 .amount = payment->amount,
+                                 .type = payment_is_debit(payment) ? "payment" : "charge",
+                                 .source = &payment->object});
+    added->fee = (added->amount * FEE_PER_MILLE + 500) / 1000 + FEE_FIXED;
+}
+
+void balance_catch_up(struct stub *stub)
+{
+    const GPtrArray *payments = stub->store.payments.by_serial;
+    while (stub->payments_in_balance < payments->len) {
+        const struct payment *payment = payments->pdata[stub->payments_in_balance++];
+        if (payment_as_created(payment)->state == PAYMENT_SUCCEEDED)
+            add_charge(stub, payment, payment->object.created);
+    }
+}
+
+void balance_add_charge(struct stub *stub, const struct payment *payment)
+{
+    add_charge(stub, payment, now_seconds());
+}
+
+void balance_add_reversal(struct stub *stub, enum source_kind kind, const struct object *source,
+                          const struct payment *payment, int64_t amount)
+{
+    const char *of_refund = amount < 0 ? "refund" : "refund_failure";
+    add(stub, payment,
+        (struct transaction){.object.created = now_seconds(),
+                             .amount = amount,
+                             .fee = kind == SOURCE_DISPUTE && amount < 0 ? DISPUTE_FEE : 0,
+                             .type = kind == SOURCE_DISPUTE ? "adjustment" : of_refund,
+                             .source = source,
+                             .source_kind = kind});
+}
+
+struct payout *balance_pay_out(struct stub *stub, const struct payout *draft)
+{
+    balance_catch_up(stub);
+    struct payout *payout = collection_add(&stub->payouts, &draft->object, sizeof *draft);
+    const GPtrArray *transactions = stub->transactions.by_serial;
+    for (unsigned i = 0; i < transactions->len; i++) {
+        struct transaction *each = transactions->pdata[i];
+        if (!each->payout && g_str_equal(each->currency, payout->currency)) {
+            each->payout = payout;
+            payout->amount += each->amount - each->fee;
+        }
+    }
+    struct transaction own = {.object.created = payout->object.created,
+                              .amount = -payout->amount,
+                              .currency = payout->currency,
+                              .type = "payout",
+                              .source = &payout->object,
+                              .payout = payout,
+                              .source_kind = SOURCE_PAYOUT};
+    collection_add(&stub->transactions, &own.object, sizeof own);
+    return payout;
+}
+
+json_t *payout_describe(const struct payout *payout)
+{
+    char id[STRIPE_ID_SIZE];
+    const char *reconciliation = payout->is_reconciled ? "completed" : "in_progress";
+    /* clang-format off */
+    return json_pack("{s:s, s:s, s:I, s:I, s:b, s:I, s:s, s:s, s:s}",
+        "id", stripe_id_write(PAYOUT_PREFIX, payout->object.serial, id),
+        "object", "payout",
+        "amount", (json_int_t)payout->amount,
+        "arrival_date", (json_int_t)(payout->object.created + ARRIVAL_S),
+        "automatic", payout->is_automatic,
+        "created", (json_int_t)payout->object.created,
+        "currency", payout->currency,
+        "reconciliation_status", payout->is_automatic ? reconciliation : "not_applicable",
+        "status", payout->status);
+    /* clang-format on */
+}

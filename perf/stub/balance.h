@@ -1,0 +1,52 @@
+/* The account's balance transactions and payouts. Those of a payment that succeeds at once are
+ * derived when somebody asks, so that a create request pays nothing for them. */
+#pragma once
+
+#include "perf/stub/stub.h"
+
+#define TRANSACTION_PREFIX "txn_"
+#define PAYOUT_PREFIX "po_"
+
+struct payout {
+    struct object object;
+    int64_t amount;
+    const char *currency;
+    const char *status;
+    bool is_automatic;
+    bool is_reconciled;
+};
+
+enum source_kind {
+    SOURCE_CHARGE,
+    SOURCE_REFUND,
+    SOURCE_DISPUTE,
+    SOURCE_PAYOUT,
+};
+
+struct transaction {
+    struct object object;
+    int64_t amount;
+    int64_t fee;
+    const char *currency;
+    const char *type;
+    const struct object *source;
+    const struct payout *payout; /* NULL until it is paid out */
+    enum source_kind source_kind;
+    bool is_converted;
+};
+
+/* Derives the transactions of the payments made since the last call. */
+void balance_catch_up(struct stub *stub);
+
+/* For a payment that succeeds after it was made. */
+void balance_add_charge(struct stub *stub, const struct payment *payment);
+
+/* `amount` is in the payment's currency, and below zero when money leaves the account. */
+void balance_add_reversal(struct stub *stub, enum source_kind kind, const struct object *source,
+                          const struct payment *payment, int64_t amount);
+
+/* Pays out all in the draft's currency that is not paid out yet. */
+struct payout *balance_pay_out(struct stub *stub, const struct payout *draft);
+
+/* As Stripe shows it. */
+json_t *payout_describe(const struct payout *payout);
