@@ -23,10 +23,10 @@ static bool add_transaction(json_t *item, json_t *rows)
         paid_id = text_of(source, is_charge ? "id" : "charge");
     if (!paid_id || !(is_charge || text_equal(kind, "refund") || text_equal(kind, "dispute")))
         return true;
-    json_t *row = json_pack("{ss ss ss sb sI sI ss}", "id", text_of(item, "id"), "paid_id", paid_id,
-                            "source_id", text_of(source, "id"), "is_charge",
-                            is_charge && amount > 0, "amount", amount, "fee", fee, "currency",
-                            currency);
+    json_t *row =
+        json_pack("{ss ss ss sb sI sI ss}", "id", text_of(item, "id"), "paid_id", paid_id,
+                  "source_id", text_of(source, "id"), "is_charge", is_charge && amount > 0,
+                  "amount", amount, "fee", fee, "currency", currency);
     return json_array_append_new(rows, row) == 0;
 }
 
@@ -35,9 +35,9 @@ static bool add_payout(json_t *item, json_t *rows)
     if (!json_is_true(json_object_get(item, "automatic")) ||
         !text_equal(text_of(item, "reconciliation_status"), "completed"))
         return true;
-    json_t *row = json_pack("{ss ss sO}", "id", text_of(item, "id"), "status",
-                            text_of(item, "status"), "arrives_s",
-                            json_object_get(item, "arrival_date"));
+    json_t *row =
+        json_pack("{ss ss sO}", "id", text_of(item, "id"), "status", text_of(item, "status"),
+                  "arrives_s", json_object_get(item, "arrival_date"));
     return json_array_append_new(rows, row) == 0;
 }
 

@@ -307,7 +307,8 @@ enum reply_kind stripe_page_read(const struct stripe_reply *reply, struct stripe
     if (verdict != REPLY_OK)
         return verdict;
     if (page->read_list)
-        return page->read_list(reply, page) ? REPLY_OK : fail_shape("the list that was asked for", error);
+        return page->read_list(reply, page) ? REPLY_OK
+                                            : fail_shape("the list that was asked for", error);
     /* A failure leaves the page as it was, so that the same one can be asked for again. */
     struct stripe_page read = *page;
     read.last_id[0] = '\0';

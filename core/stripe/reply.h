@@ -114,7 +114,7 @@ struct stripe_page {
     void *context;                                                          /* in */
     /* in: reads a list of some other kind, in place of the visitors; may be NULL */
     bool (*read_list)(const struct stripe_reply *reply, struct stripe_page *page);
-    bool has_more;                                                          /* out */
+    bool has_more;     /* out */
     bool is_forbidden; /* out of a pager: the key may not list */
     char last_id[256]; /* out: `starting_after` for the next page */
 };

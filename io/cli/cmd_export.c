@@ -1,15 +1,13 @@
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "io/app/report/export.h"
+#include "io/app/report/workbook.h"
 #include "io/cli/cli.h"
+#include "io/cli/export_print.h"
 #include "io/cli/mistyped.h"
 #include "io/cli/time_flag.h"
 #include "io/ledger/ledger.h"
 #include "io/sys/clock.h"
-#include "io/sys/csv_cell.h"
 #include "io/sys/log.h"
 #include "io/sys/output.h"
 
@@ -20,12 +18,20 @@ enum export_format {
 
 struct export_options {
     const char *run;
+    const char *customer;
+    const char *only;
     struct text_list states;
     const char *since;
     const char *until;
     bool never_received;
-    bool net;
     bool only_refunds;
+    bool net;
+    bool fees;
+    bool method;
+    bool paid_at;
+    bool metadata;
+    bool bom;
+    const char *xlsx;
     int format;
     bool json;
 };
@@ -33,6 +39,8 @@ struct export_options {
 #define AT(field) offsetof(struct export_options, field)
 static const struct setting export_flags[] = {
     {"run", SETTING_TEXT, AT(run), "ID", .help = "Only this billing run."},
+    {"customer", SETTING_TEXT, AT(customer), "ID", .help = "Only this customer."},
+    {"only", SETTING_TEXT, AT(only), "REASON", .help = "Only this reason, such as expired_card."},
     {"state", SETTING_NAMES, AT(states), "STATE,...",
      .help = "Only these states; `open` stands for all that are no outcome yet."},
     {"since", SETTING_TEXT, AT(since), "TIME",
@@ -40,67 +48,21 @@ static const struct setting export_flags[] = {
     {"until", SETTING_TEXT, AT(until), "TIME", .help = "Last changed before this."},
     {"never-received", SETTING_SWITCH, AT(never_received),
      .help = "What the files of --run list and the ledger lacks, instead."},
-    {"net", SETTING_SWITCH, AT(net), .help = "Add the refunded, disputed and net amounts."},
     {"only-refunds", SETTING_SWITCH, AT(only_refunds),
      .help = "The refunds that were asked of chargeonce, instead."},
+    {"net", SETTING_SWITCH, AT(net), .help = "Add the refunded, disputed and net amounts."},
+    {"fees", SETTING_SWITCH, AT(fees),
+     .help = "Add Stripe's fee, the net after it, and the payout."},
+    {"method", SETTING_SWITCH, AT(method), .help = "Add the payment method."},
+    {"paid-at", SETTING_SWITCH, AT(paid_at), .help = "Add when it was paid."},
+    {"metadata", SETTING_SWITCH, AT(metadata), .help = "Add a column for each metadata key."},
+    {"bom", SETTING_SWITCH, AT(bom), .help = "Mark the CSV as UTF-8, as Excel needs."},
+    {"xlsx", SETTING_TEXT, AT(xlsx), "FILE",
+     .help = "Write a workbook: a summary, the payments and what is outstanding."},
     {"format", SETTING_CHOICE, AT(format), "csv|jsonl", "csv", .help = "CSV or JSON Lines."},
     {"json", SETTING_SWITCH, AT(json), .help = "The same as --format jsonl."},
     {0},
 };
-
-struct exporter {
-    bool json;
-    bool to_terminal;
-    int columns;
-    const char *names[EXPORT_COLUMN_COUNT];
-    int64_t rows;
-    struct buffer line;
-};
-
-static void print_csv(struct exporter *exporter, const char *const *cells)
-{
-    struct buffer *line = &exporter->line;
-    buffer_clear(line);
-    for (int column = 0; column < exporter->columns; column++) {
-        if (column > 0)
-            buffer_add(line, ",", 1);
-        /* A net below zero is a number, and no formula. */
-        if (cells[column] && column >= EXPORT_COLUMN_NET_CENTS)
-            buffer_add_text(line, cells[column]);
-        else if (cells[column])
-            csv_cell_add(line, cells[column]);
-    }
-    if (exporter->to_terminal)
-        output_line("%s", line->data);
-    else
-        puts(line->data);
-}
-
-static void print_json(const struct exporter *exporter, const char *const *cells)
-{
-    json_t *object = json_object();
-    for (int column = 0; column < exporter->columns; column++) {
-        bool number = export_column_is_integer(column);
-        json_t *value = json_null();
-        if (cells[column])
-            value = number ? json_integer(strtoll(cells[column], NULL, 10))
-                           : json_string(cells[column]);
-        json_object_set_new_nocheck(object, exporter->names[column], value);
-    }
-    output_json_line(object);
-}
-
-static bool print_row(void *context, const char *const *cells, struct error *error)
-{
-    struct exporter *exporter = context;
-    if (exporter->json)
-        print_json(exporter, cells);
-    else
-        print_csv(exporter, cells);
-    exporter->rows++;
-    return !ferror(stdout) ||
-           error_set(error, "cannot write to standard output: %s", strerror(errno));
-}
 
 static bool add_states(struct export_filter *filter, const char *name, struct error *error)
 {
@@ -130,12 +92,6 @@ static bool read_bound(const char *flag, const char *text, char **bound, struct 
 static bool read_filter(const struct export_options *options, struct export_filter *filter,
                         struct error *error)
 {
-    if (options->never_received &&
-        (!options->run || options->states.count > 0 || options->since || options->until))
-        return error_set(error, "--never-received needs --run and takes no other filter");
-    if (options->only_refunds && (options->never_received || options->net))
-        return error_set(error, "--only-refunds goes with neither --never-received nor --net");
-    filter->only_refunds = options->only_refunds;
     for (size_t i = 0; i < options->states.count; i++)
         if (!add_states(filter, options->states.items[i], error))
             return false;
@@ -147,42 +103,69 @@ static bool read_filter(const struct export_options *options, struct export_filt
                      filter->until);
 }
 
-static bool stream(const struct cli_call *call, const struct export_filter *filter,
-                   struct error *error)
+static bool is_json(const struct export_options *options)
+{
+    return options->json || options->format == EXPORT_JSONL;
+}
+
+static bool flags_agree(const struct export_options *options, const struct export_filter *filter,
+                        struct error *error)
+{
+    if (options->never_received && (!options->run || export_is_narrowed(filter)))
+        return error_set(error, "--never-received needs --run and takes no other filter");
+    if (options->never_received && options->xlsx)
+        return error_set(error, "--xlsx lists what was never received as outstanding; leave out "
+                                "--never-received");
+    if (options->only_refunds && (options->never_received || options->xlsx || filter->extras))
+        return error_set(error,
+                         "--only-refunds takes no further columns, --xlsx or --never-received");
+    return (options->xlsx != NULL) + is_json(options) + options->bom <= 1 ||
+           error_set(error, "give only one of --xlsx, --json and --bom, which is for CSV");
+}
+
+static bool write_payments(const struct cli_call *call, const struct export_filter *filter,
+                           struct error *error)
 {
     const struct export_options *options = call->options;
     PGconn *db = ledger_join(call->settings, error);
     if (!db)
         return false;
-    struct exporter exporter = {
-        .json = options->json || options->format == EXPORT_JSONL,
-        .to_terminal = isatty(STDOUT_FILENO),
-        .columns = export_column_count(filter),
-    };
-    for (int column = 0; column < exporter.columns; column++)
-        exporter.names[column] = export_column_name(filter, column);
-    if (!exporter.json)
-        print_csv(&exporter, exporter.names);
-    bool ok = export_visit(db, filter, print_row, &exporter, error);
-    if (ok && exporter.rows == 0) {
+    int64_t count = 0;
+    struct export_style style = {is_json(options), options->bom};
+    bool ok = options->xlsx ? workbook_write(db, *filter, options->xlsx, &count, error)
+                            : export_print(db, filter, style, &count, error);
+    if (ok && options->xlsx)
+        output_line("Wrote %s to %s.", output_count_of(count, "payment").text, options->xlsx);
+    if (ok && count == 0) {
         log_line(LEVEL_WARN, "export_empty", "no payment matches");
         mistyped_remark(db, KNOWN_RUN, filter->run);
+        mistyped_remark(db, KNOWN_REASON, filter->reason);
     }
-    buffer_free(&exporter.line);
     PQfinish(db);
     return ok;
+}
+
+static unsigned extras_of(const struct export_options *options)
+{
+    return (options->net ? EXPORT_NET : 0U) | (options->fees ? EXPORT_FEES : 0U) |
+           (options->method ? EXPORT_METHOD : 0U) | (options->paid_at ? EXPORT_PAID_AT : 0U) |
+           (options->metadata ? EXPORT_METADATA : 0U);
 }
 
 static enum exit_status export_payments(const struct cli_call *call)
 {
     struct error error;
     const struct export_options *options = call->options;
-    struct export_filter filter = {
-        .run = options->run, .never_received = options->never_received, .net = options->net};
+    struct export_filter filter = {.run = options->run,
+                                   .customer = options->customer,
+                                   .reason = options->only,
+                                   .never_received = options->never_received,
+                                   .only_refunds = options->only_refunds,
+                                   .extras = extras_of(options)};
     enum exit_status status = EXIT_DONE;
-    if (!read_filter(options, &filter, &error))
+    if (!read_filter(options, &filter, &error) || !flags_agree(options, &filter, &error))
         status = cli_misuse("%s", error.message);
-    else if (!stream(call, &filter, &error))
+    else if (!write_payments(call, &filter, &error))
         status = cli_fail(&error);
     free(filter.since);
     free(filter.until);
@@ -192,7 +175,7 @@ static enum exit_status export_payments(const struct cli_call *call)
 const struct cli_command cmd_export = {
     .name = "export",
     .group = CLI_LOOK,
-    .summary = "Write payments as CSV or JSON Lines.",
+    .summary = "Write payments as CSV, JSON Lines or a workbook.",
     .description =
         "Streams one snapshot of the ledger to standard output, in the order of the ids. "
         "In CSV, text that a spreadsheet could run as a formula gets an apostrophe in "

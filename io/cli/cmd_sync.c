@@ -28,7 +28,8 @@ const struct cli_command cmd_sync = {
     .group = CLI_CHECK,
     .summary = "Book refunds, disputes, late outcomes and fees from Stripe now.",
     .description = "Does at once what running workers do in the background: it follows Stripe's "
-                   "events, queues the retries that are due, and reads fees and payouts. Run it before `run --drain`, "
+                   "events, queues the retries that are due, and reads fees and payouts. Run it "
+                   "before `run --drain`, "
                    "which follows no events. Exits 3 when it finds a mismatch, or events are lost.",
     .run = sync_now,
 };

@@ -1,7 +1,13 @@
 /* status --html. */
 #include <stdlib.h>
 
+#include "io/app/follow/fees.h"
+#include "io/app/report/bridge.h"
 #include "io/cli/status_view.h"
+
+enum {
+    BARS_MAX = 10
+};
 
 static const enum html_tone tones[STATE_COUNT] = {
     [STATE_HELD] = TONE_WARN,    [STATE_QUEUED] = TONE_BUSY,     [STATE_SENDING] = TONE_BUSY,
@@ -43,6 +49,88 @@ static void add_outcomes(struct buffer *page, const json_t *status)
     else
         html_paragraph(page, "No payments yet.");
     add_section(page, NULL, status_states_table(status));
+}
+
+/* One currency's part of the bridge. */
+struct statement {
+    struct buffer *page;
+    struct table table;
+    char currency[4];
+};
+
+static void end_statement(struct statement *statement)
+{
+    if (statement->currency[0])
+        html_statement(statement->page, &statement->table);
+    table_free(&statement->table);
+    statement->table = (struct table){.align = "lrr"};
+}
+
+static bool add_bridge_line(void *context, const struct bridge_line *line, struct error *error)
+{
+    (void)error;
+    struct statement *statement = context;
+    if (!statement->currency[0])
+        html_heading(statement->page, "From expected to net");
+    if (!text_equal(statement->currency, line->currency)) {
+        end_statement(statement);
+        text_copy(statement->currency, sizeof statement->currency, line->currency);
+        TABLE_ROW(&statement->table, output_currency(line->currency).text, "Payments", "Amount");
+    }
+    char *label = must_format("%s%s", line->is_total ? HTML_TOTAL : "", line->label);
+    TABLE_ROW(&statement->table, label,
+              line->count ? output_count(strtoll(line->count, NULL, 10)).text : "",
+              line->amount ? output_amount(strtoll(line->amount, NULL, 10), line->currency).text
+                           : BRIDGE_NOT_KNOWN);
+    free(label);
+    return true;
+}
+
+static bool add_bridge(struct buffer *page, PGconn *db, const json_t *status, struct error *error)
+{
+    struct statement statement = {page, .table = {.align = "lrr"}};
+    struct export_filter filter = {.run = document_text(status, "run")};
+    const char *refusal = NULL;
+    bool ok = export_take_snapshot(db, error) &&
+              bridge_visit(db, filter, add_bridge_line, &statement, error) &&
+              fees_read_refusal(db, &refusal, error) && db_commit(db, error);
+    end_statement(&statement);
+    if (refusal)
+        html_paragraph(page, refusal);
+    return ok;
+}
+
+static int compare_bars(const void *left, const void *right)
+{
+    const struct html_bar *a = left;
+    const struct html_bar *b = right;
+    return (a->value < b->value) - (a->value > b->value);
+}
+
+/* The most frequent, whatever the currency. A single reason needs no chart. */
+static void add_declines(struct buffer *page, const json_t *status)
+{
+    json_t *counts = json_object();
+    size_t i;
+    json_t *row;
+    json_array_foreach (json_object_get(status, "reasons"), i, row) {
+        const char *reason = document_text(row, "reason");
+        int64_t count = document_integer(counts, reason) + document_integer(row, "count");
+        if (text_equal(document_text(row, "state"), "declined"))
+            json_object_set_new(counts, reason, json_integer(count));
+    }
+    size_t count = 0;
+    struct html_bar *bars = must_alloc(json_object_size(counts) + 1, sizeof *bars);
+    const char *reason;
+    json_object_foreach (counts, reason, row)
+        bars[count++] = (struct html_bar){reason, json_number_value(row), .tone = TONE_BAD};
+    qsort(bars, count, sizeof *bars, compare_bars);
+    if (count > 1) {
+        html_heading(page, "Why payments were declined");
+        html_bar_chart(page, "Declines by reason", bars, count < BARS_MAX ? count : BARS_MAX);
+    }
+    free(bars);
+    json_decref(counts);
 }
 
 /* Free the result. */
@@ -103,15 +191,19 @@ bool status_write_page(PGconn *db, const json_t *status, const char *path, struc
     free(subtitle);
     status_explain_charging(status, (struct status_reader){add_notice, &page});
     status_explain(status, (struct status_reader){add_notice, &page});
+    if (!add_bridge(&page, db, status, error)) {
+        buffer_free(&page);
+        json_decref(progress);
+        return false;
+    }
     add_outcomes(&page, status);
-    add_section(&page, "After refunds and disputes", status_money_table(status));
     add_section(&page, "Refunds that were asked for", status_refunds_table(status));
     add_section(&page, NULL, status_failed_refunds_table(status));
     add_section(&page, "What the reversal leaves", status_unrefunded_table(status));
     add_section(&page, "Disputes that await a response", status_disputes_table(status));
-    add_section(&page, "Against the expected total", status_books_table(status));
     if (document_integer(status, "payments") > 0)
         add_progress(&page, status, progress);
+    add_declines(&page, status);
     add_section(&page, "Reasons", status_reasons_table(status));
     add_section(&page, NULL, status_messages_table(status));
     add_section(&page, "Payments that failed at first", status_collection_table(status));

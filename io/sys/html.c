@@ -36,6 +36,8 @@ static const char style[] =
     "th,td{padding:.35em .7em;border-bottom:1px solid #dfe3e8;text-align:left}"
     "th{color:#59636e;font-weight:600;border-bottom-width:2px}"
     ".r{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}"
+    ".statement{margin-bottom:1.2em;break-inside:avoid}.statement .r{width:22%}"
+    ".total{font-weight:600;background:#f5f6f8}"
     "svg{width:100%;display:block;margin:.8em 0}svg text{font-size:13px;fill:#39414a}"
     ".sign{display:flex;gap:2em;break-inside:avoid;break-before:avoid}"
     ".sign div{flex:1;margin-top:4em;border-top:1px solid;color:#59636e;font-size:.87em}"
@@ -91,16 +93,19 @@ void html_notice(struct buffer *page, enum html_tone tone, const char *text)
     buffer_add_text(page, "</div>\n");
 }
 
-void html_table(struct buffer *page, const struct table *table)
+static void add_table(struct buffer *page, const struct table *table, bool is_statement)
 {
     static const char *const tags[2][2] = {{"th", "th class=\"r\""}, {"td", "td class=\"r\""}};
     size_t columns = strlen(table->align);
-    buffer_add_text(page, "<div class=\"scroll\"><table>\n");
+    buffer_format(page, "<div class=\"scroll%s\"><table>\n", is_statement ? " statement" : "");
     for (size_t first = 0; first < table->cell_count; first += columns) {
-        buffer_add_text(page, "<tr>");
+        bool is_total =
+            is_statement && strncmp(table->cells[first], HTML_TOTAL, strlen(HTML_TOTAL)) == 0;
+        buffer_add_text(page, is_total ? "<tr class=\"total\">" : "<tr>");
         for (size_t column = 0; column < columns; column++)
             add_element(page, tags[first > 0][table->align[column] == 'r'],
-                        table->cells[first + column]);
+                        table->cells[first + column] +
+                            (is_total && column == 0 ? strlen(HTML_TOTAL) : 0));
         buffer_add_text(page, "</tr>\n");
     }
     buffer_add_text(page, "</table></div>\n");
@@ -115,6 +120,16 @@ void html_signatures(struct buffer *page, const char *const *labels)
         buffer_add_text(page, ": name, date and signature</div>");
     }
     buffer_add_text(page, "</div>\n");
+}
+
+void html_table(struct buffer *page, const struct table *table)
+{
+    add_table(page, table, false);
+}
+
+void html_statement(struct buffer *page, const struct table *table)
+{
+    add_table(page, table, true);
 }
 
 static void begin_chart(struct buffer *page, const char *title, size_t height)

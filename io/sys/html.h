@@ -26,6 +26,10 @@ void html_table(struct buffer *page, const struct table *table);
 /* A line to sign on for each of the labels, which end with NULL. */
 void html_signatures(struct buffer *page, const char *const *labels);
 
+/* The same, where a row whose first cell starts with HTML_TOTAL is set off as a total. */
+#define HTML_TOTAL "= "
+void html_statement(struct buffer *page, const struct table *table);
+
 struct html_bar {
     const char *label;
     double value;

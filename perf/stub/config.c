@@ -124,8 +124,9 @@ json_t *config_describe(const struct config *config)
             json_object_set_new(faults, step_kinds[i].name, json_real(config->fault_rates[i]));
     }
     json_t *settings =
-        json_pack("{s:b, s:s, s:s, s:s, s:o}", "charges_enabled", config->charges_enabled, "account_id",
-                  config->account_id, "id_field", config->id_field, "settlement_currency", config->settlement_currency, "faults", faults);
+        json_pack("{s:b, s:s, s:s, s:s, s:o}", "charges_enabled", config->charges_enabled,
+                  "account_id", config->account_id, "id_field", config->id_field,
+                  "settlement_currency", config->settlement_currency, "faults", faults);
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
         json_object_set_new(settings, numbers[i].name,
                             json_integer(G_STRUCT_MEMBER(json_int_t, config, numbers[i].offset)));

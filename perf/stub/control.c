@@ -50,11 +50,12 @@ static void set_outage(struct stub *stub, struct call *call, json_t *body)
 {
     static const char *const modes[] = {"none", "401", "403", "429",  "500", "502",
                                         "503",  "504", "cut", "hang", NULL};
-    static const char *const names[] = {"all",     "creates", "reads",    "lists",  "customers",
-                                        "cancels", "refunds", "disputes", "events", "balance", NULL};
-    static const enum scope scopes[] = {SCOPE_ALL,     SCOPE_CREATES,   SCOPE_READS,
-                                        SCOPE_LISTS,   SCOPE_CUSTOMERS, SCOPE_CANCELS,
-                                        SCOPE_REFUNDS, SCOPE_DISPUTES,  SCOPE_EVENTS, SCOPE_BALANCE};
+    static const char *const names[] = {"all",       "creates", "reads",   "lists",
+                                        "customers", "cancels", "refunds", "disputes",
+                                        "events",    "balance", NULL};
+    static const enum scope scopes[] = {
+        SCOPE_ALL,     SCOPE_CREATES, SCOPE_READS,    SCOPE_LISTS,  SCOPE_CUSTOMERS,
+        SCOPE_CANCELS, SCOPE_REFUNDS, SCOPE_DISPUTES, SCOPE_EVENTS, SCOPE_BALANCE};
     const char *mode = NULL;
     const char *scope = "all";
     json_int_t after = 0;
@@ -84,8 +85,9 @@ static void expire_keys(struct stub *stub, struct call *call, json_t *body)
 
 static void set_api_key(struct stub *stub, struct call *call, json_t *body)
 {
-    static const char *const names[] = {"full",      "invalid",    "read_only",   "no_account",
-                                        "no_events", "no_refunds", "no_disputes", "no_balance", "no_payouts", NULL};
+    static const char *const names[] = {"full",       "invalid",    "read_only",   "no_account",
+                                        "no_events",  "no_refunds", "no_disputes", "no_balance",
+                                        "no_payouts", NULL};
     static const struct access accesses[] = {
         {0},
         {.invalid = true},

@@ -42,7 +42,8 @@ static const char *move_money(struct stub *stub, struct dispute *dispute)
     dispute->reinstated = !takes;
     struct payment *payment = dispute->payment;
     payment->chargebacks += takes ? 1 : -1;
-    balance_add_reversal(stub, SOURCE_DISPUTE, &dispute->object, payment, takes ? -dispute->amount : dispute->amount);
+    balance_add_reversal(stub, SOURCE_DISPUTE, &dispute->object, payment,
+                         takes ? -dispute->amount : dispute->amount);
     if (!payment->inserted)
         record_add_amount(stub->record.disputed, payment->currency,
                           takes ? dispute->amount : -dispute->amount);

@@ -30,7 +30,7 @@ APIS = ["payment-intents", "charges"]
 
 
 def every_kind_of_request(world, api):
-    """Charges, reads a customer, looks up over two pages, polls, and reconciles."""
+    """Charges, reads a customer, looks up over two pages, polls, reconciles, and reads fees."""
     world.configure(stripe_api=api)
     world.stub.customer("cus_full", "source_only")
     world.stub.script("doubtful", {"do": "500_late", "ms": 1})
@@ -52,6 +52,8 @@ def every_kind_of_request(world, api):
         wait_until(lambda: world.states() == {"succeeded": 3})
         worker.stop()
         world.run("reconcile")
+        world.stub.payout("paid")
+        world.run("sync")
     world.assert_charged(sent)
 
     requests = [request for request, _ in exchanges]
@@ -59,7 +61,7 @@ def every_kind_of_request(world, api):
     routes = {f"POST {collection}", f"GET {collection}", f"GET {collection}/ID", "GET customers/ID"}
     assert routes <= {request.route for request in requests}
     names = set().union(*(request.names for request in requests))
-    assert {"description", "metadata[plan]", "created[gte]", "starting_after"} <= names
+    assert {"description", "metadata[plan]", "created[gte]", "starting_after", "payout"} <= names
     assert set(options) <= {name.split("[")[0] for name in names}
     return requests
 
@@ -76,13 +78,15 @@ SDK_TYPES = {
     "GET refunds": "RefundListParams",
     "GET disputes": "DisputeListParams",
     "GET events": "EventListParams",
+    "GET balance_transactions": "BalanceTransactionListParams",
+    "GET payouts": "PayoutListParams",
 }
 
 
 def sdk_knows(route, name):
     """Whether the `stripe` package's types have a parameter such as "created[gte]"."""
     type_name = SDK_TYPES[route]
-    for part in name.replace("]", "").split("["):
+    for part in name.removesuffix("[]").replace("]", "").split("["):
         if part not in getattr(params, type_name).__annotations__:
             return False
         if part in ("metadata", "allowed_payment_method_types"):

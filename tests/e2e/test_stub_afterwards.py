@@ -290,3 +290,28 @@ def test_what_happens_to_the_payments_of_others_is_not_counted(stub, client):
     stub.dispute(other)
     assert len(events(client)) == 6
     assert [stub.summary()[name] for name in ("amounts", "refunded", "disputed")] == [{}] * 3
+
+
+def test_the_balance_shows_each_movement_with_its_source_and_an_automatic_payout(stub, client, pay):
+    intent = pay()
+    pay("order_2", "decline")
+    stub.refund("order_1", 100)
+    stub.dispute("order_1", amount=400)
+    payout, manual = stub.payout(), stub.payout(automatic=False)
+    assert client.balance_transactions.list({"payout": payout}).data == []
+    stub.payout_status(payout, "paid")
+
+    listed = client.balance_transactions.list({"payout": payout, "expand": ["data.source"]}).data
+
+    assert {type(each.source): (each.amount, each.fee, each.net) for each in listed} == {
+        stripe.Charge: (500, 45, 455),
+        stripe.Refund: (-100, 0, -100),
+        stripe.Dispute: (-400, 1500, -1900),
+        stripe.Payout: (1545, 0, 1545),
+    }
+    assert {each.source.payment_intent for each in listed if each.type != "payout"} == {intent}
+    payouts = client.payouts.list().data
+    assert [each.reconciliation_status for each in payouts] == ["not_applicable", "completed"]
+    for each in listed + payouts:
+        assert set(each.to_dict()) <= set(type(each).__annotations__)
+    assert refusal(client.balance_transactions.list, {"payout": manual}) == (None, "payout")

@@ -47,9 +47,9 @@ static bool read_page(struct turn *turn, const PGresult *next, struct error *err
                                              .created_from_s = db_integer(next, 0, NEXT_FROM_S)}};
     text_copy(pager.after, sizeof pager.after, db_text(next, 0, NEXT_AFTER));
     json_t *items = json_array();
-    struct stripe_page page = {
-        .read_list = is_of_payouts(next) ? stripe_payouts_read : stripe_transactions_read,
-        .context = items};
+    struct stripe_page page = {.read_list = is_of_payouts(next) ? stripe_payouts_read
+                                                                : stripe_transactions_read,
+                               .context = items};
     bool ok = turn_read_page(turn, &pager, &page, error) &&
               save_page(turn->db, next, &pager, items, error);
     json_decref(items);

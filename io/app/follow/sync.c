@@ -22,7 +22,7 @@ bool sync_run(struct settings *settings, struct sync_report *report, struct erro
     bool ok = turn.stripe && run_jobs(&turn, error);
     *report = (struct sync_report){.booked = turn.booked, .has_queued = turn.has_queued};
     ok = ok && events_read_trouble(turn.db, &report->trouble, error) &&
- fees_read_refusal(turn.db, &report->fees_refusal, error) &&
+         fees_read_refusal(turn.db, &report->fees_refusal, error) &&
          (turn.booked.mismatches == 0 || facts_await_workers(turn.db, error));
     turn_free(&turn);
     return ok;

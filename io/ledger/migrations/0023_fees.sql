@@ -37,12 +37,11 @@ INSERT INTO chargeonce.fee_reader DEFAULT VALUES;
 
 -- What a successful payment has brought in, or no row while that is not known: the
 -- balance does not show it yet, or lacks a reversal that has a fee or an exchange rate.
--- `kept` is in the payment's currency, after refunds and disputes. `gross` is the same in the
--- settlement currency, and the fee includes those of disputes.
+-- `gross` is what refunds and disputes have left, and the fee includes those of disputes.
 CREATE FUNCTION chargeonce.settlement_of(payment text, paid text, charged bigint, charged_in text)
-RETURNS TABLE (settlement_currency text, kept bigint, gross bigint, fee bigint, payout_id text)
+RETURNS TABLE (settlement_currency text, gross bigint, fee bigint, payout_id text)
 LANGUAGE sql STABLE AS $$
-    SELECT t.currency, kept, CASE WHEN t.currency = charged_in THEN kept ELSE t.amount END, t.fee,
+    SELECT t.currency, CASE WHEN t.currency = charged_in THEN kept ELSE t.amount END, t.fee,
            t.payout_id
     FROM (SELECT min(currency) AS currency, sum(amount)::bigint AS amount, sum(fee)::bigint AS fee,
                  max(payout_id) FILTER (WHERE is_charge) AS payout_id,

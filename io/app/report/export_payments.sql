@@ -1,0 +1,1 @@
+SELECT * FROM selected ORDER BY id
