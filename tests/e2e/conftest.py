@@ -1,10 +1,13 @@
 """The fixtures that every end-to-end test shares (docs/testing.md)."""
 
 import os
+import uuid
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
+from harness.roles import PASSWORD
 from harness.services import Kafka, Postgres, Service
 from harness.world import World
 
@@ -82,3 +85,14 @@ def make_world(request, postgres, kafka, tmp_path):
 def world(make_world):
     """A fresh database, topic of four partitions, group and stub."""
     return make_world()
+
+
+@pytest.fixture
+def roles(postgres):
+    """Ask for them before `world`, so that they are dropped after the database."""
+    names = {kind: f"{kind}_{uuid.uuid4().hex}" for kind in ("sender", "approver", "both")}
+    for name in names.values():
+        postgres.sql(f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'")
+    yield SimpleNamespace(**names)
+    for name in names.values():
+        postgres.clean_up(f"DROP ROLE {name}")

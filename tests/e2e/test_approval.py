@@ -2,45 +2,16 @@
 
 import json
 import os
-import uuid
-from types import SimpleNamespace
 
 import psycopg
 import pytest
 
-from harness import CHARGEONCE, ROOT, command, commands, wait_until
+from harness import CHARGEONCE, command, commands, wait_until
 from harness.faults import wait_for_held_calls, wait_for_states
 from harness.ledger import column
+from harness.roles import PASSWORD, grant, login
 
-PASSWORD = "pw4roles"
 RUN = ("--run", "dec")
-
-
-@pytest.fixture
-def roles(postgres):
-    """Ask for them before `world`, so that they are dropped after the database."""
-    names = {kind: f"{kind}_{uuid.uuid4().hex}" for kind in ("sender", "approver", "both")}
-    for name in names.values():
-        postgres.sql(f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'")
-    yield SimpleNamespace(**names)
-    for name in names.values():
-        postgres.clean_up(f"DROP ROLE {name}")
-
-
-def login(role):
-    return {"PGUSER": role, "PGPASSWORD": PASSWORD}
-
-
-def grant(world, roles):
-    """From here on, commands run as the sender."""
-    world.run("migrate")
-    for variables in (
-        [f"-vrole={roles.sender}"],
-        [f"-vapprover={roles.approver}"],
-        [f"-vrole={roles.both}", f"-vapprover={roles.both}"],
-    ):
-        world.run(*variables, "-f", ROOT / "deploy" / "grants.sql", program="psql")
-    world.env |= login(roles.sender)
 
 
 def send(world, payments, *flags, **options):

@@ -4,13 +4,17 @@ shell without a pause. Every command block of these pages is run, unless it is n
 import csv
 import json
 import os
+import shutil
 import signal
 import time
 
-from harness import command, commands
+import openpyxl
+
+from harness import ROOT, command, commands
 from harness.faults import wait_for_states
 from harness.ledger import let_time_pass
 from harness.manual import blocks, command_blocks, finish_pasting, paste, section, start_pasting
+from harness.roles import grant
 
 FIRST_STRIPE_ID = "pi_000000000000000000000001"
 
@@ -38,12 +42,16 @@ def test_the_readme(world):
     world.assert_charged(examples)
 
 
-def test_a_month_end(world):
+def test_a_month_end(roles, world):
     world.configure(stripe_rate=300)
-    world.run("migrate")
+    shutil.copy(ROOT / "docs" / "december.xlsx", world.directory)
+    grant(world, roles)
+    world.run("policy", "set", "approval=on", "--yes")
     world.start_worker("--cap-charge", "usd=500.00", "--cap-run", "usd=100000.00")
 
-    shell = start_pasting(world, command_blocks("docs/month-end.md"))
+    shell = start_pasting(
+        world, command_blocks("docs/month-end.md"), {"chargeonce_approver": roles.approver}
+    )
     attention = {line.split()[0] for line in finish_pasting(world, shell)}
 
     # The page says that `cancel` may come too late.
@@ -55,8 +63,13 @@ def test_a_month_end(world):
     assert "Released 10 payments." in shell.stdout
     canaries = [row for row in csv.reader(shell.stdout.splitlines()) if len(row) > 8]
     assert [row[0] for row in canaries].index("id", 1) == 1 + 10
-    with (world.directory / "december-results.csv").open() as results:
-        assert sum(row["state"] == "succeeded" for row in csv.DictReader(results)) == len(paid)
+    report = openpyxl.load_workbook(world.directory / "december-report.xlsx")
+    names = [row[-1] for row in report["Payments"].values if row[3] == "succeeded"]
+    assert names == [f"Company {int(sent['orderId'][4:])}" for sent in paid]
+    net = 8513673 + (subscriptions - 999) * (7999 - 262)
+    assert list(report["Summary"].values)[-1] == ("USD", "Net", None, net / 100)
+    assert f"{net / 100:,.2f}" in (world.directory / "december.html").read_text()
+    assert "88,068.99" in (world.directory / "plan.html").read_text()
     world.run("status", "--run", "2026-12")
 
 

@@ -2,7 +2,8 @@
 , owed (id, customer_id, run_id, amount, currency, state, reason, detail, stage, next_at,
         description, metadata) AS (
     SELECT id, customer_id, s.run_id, amount_cents, s.currency, state::text, reason, s.detail,
-           CASE WHEN state IN ('declined', 'rejected') THEN stage ELSE state::text END,
+           CASE WHEN state IN ('declined', 'rejected') THEN stage
+                WHEN state = 'held' AND reason = 'unapproved' THEN reason ELSE state::text END,
            next_retry_at, description, metadata
     FROM selected s LEFT JOIN chargeonce.collection USING (id)
     WHERE state NOT IN ('succeeded', 'canceled', 'imported')
@@ -20,6 +21,7 @@
     FROM whole_run, chargeonce.absent_from_run(run) WHERE state IS NULL
 ), steps (stage, step) AS (
     VALUES ('held', 'Waits for a person to let it go or cancel it.'),
+           ('unapproved', 'Waits for a second person''s approval.'),
            ('queued', 'Is about to be charged.'),
            ('sending', 'Is being charged.'),
            ('unknown', 'Is looked up at Stripe, and not charged again meanwhile.'),
