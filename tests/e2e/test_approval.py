@@ -165,6 +165,12 @@ def test_approval_binds_a_run_that_is_being_charged(roles, make_world):
     detail = column(world, "detail", "order_19")
     assert detail == "It would make 10.19 USD where --cap-charge allows 10.18 USD."
 
+    owner = world.postgres.env | {"PGDATABASE": world.database}
+    send(world, commands(1, "owners"), *RUN, env=owner)
+    assert "sent run dec" in world.run("approve", *RUN, "--yes", env=owner, expect=1).stderr
+    refused = world.run("policy", "unset", "approval", "--yes", env=owner, expect=1)
+    assert "may not turn approval off" in refused.stderr
+
 
 def test_bulk_refunds_wait_too(roles, world):
     grant(world, roles)

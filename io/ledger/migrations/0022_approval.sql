@@ -165,7 +165,7 @@ EXECUTE FUNCTION chargeonce.raise_facts_version();
 -- Has approval_lifts_hold look at these rows again. The lock keeps `resume --run` from missing one.
 CREATE FUNCTION chargeonce.queue_approved(ids text[], by_actor text, with_note text) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET jit = off AS $$
+SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     total bigint;
 BEGIN
