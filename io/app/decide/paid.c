@@ -1,5 +1,6 @@
 #include "io/app/decide/paid.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "core/payment/figures.h"
@@ -52,8 +53,9 @@ static bool fits(const struct stripe_payment *found, const struct stored_payment
         found->amount == payment->amount && text_equal(found->currency, payment->currency))
         return true;
     return error_set(
-        why, "that payment is %s from %s, and this one %s from %s",
-        figures_money(found->amount, found->currency).text, found->customer_id,
+        why, "that payment is %s (%" PRId64 " %s in Stripe's API) from %s, and this one %s from %s",
+        figures_money(found->amount, found->currency).text, found->amount, found->currency,
+        found->customer_id,
         figures_money(payment->amount, payment->currency ? payment->currency : "").text,
         payment->customer_id ? payment->customer_id : "");
 }
