@@ -10,8 +10,8 @@
 
 enum {
     CHART_WIDTH = 760,
-    BAR_LEFT = 170,
-    BAR_LONGEST = 430,
+    BAR_LEFT = 240,
+    BAR_LONGEST = 360,
     BAR_PITCH = 28,
     PLOT_LEFT = 80,
     PLOT_TOP = 34,
@@ -41,7 +41,7 @@ static const char style[] =
     "svg{width:100%;display:block;margin:.8em 0}svg text{font-size:13px;fill:#39414a}"
     ".sign{display:flex;gap:2em;break-inside:avoid;break-before:avoid}"
     ".sign div{flex:1;margin-top:4em;border-top:1px solid;color:#59636e;font-size:.87em}"
-    "td:not(.r){max-width:14em;overflow-wrap:break-word}"
+    "td:not(.r){max-width:17em;overflow-wrap:break-word}"
     "@media print{body{font-size:12px;margin:0 auto}.scroll{overflow:visible}}"
     "svg,tr{break-inside:avoid}h2{break-after:avoid}";
 

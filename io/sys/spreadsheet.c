@@ -62,7 +62,7 @@ static void add_formats(struct spreadsheet *book, bool is_bold)
         format_set_num_format(format, patterns[style]);
         bool is_number = style < STYLE_TEXT || style == STYLE_REMARK;
         format_set_align(format, is_number ? LXW_ALIGN_RIGHT : LXW_ALIGN_LEFT);
-        format_set_indent(format, 1);
+        format_set_indent(format, is_number ? 0 : 1);
         if (is_bold) {
             format_set_bold(format);
             format_set_bg_color(format, 0xEEF1F4);
@@ -165,7 +165,7 @@ static void begin_sheet(struct spreadsheet *book)
         return;
     }
     worksheet_set_paper(book->sheet, PAPER_A4);
-    worksheet_fit_to_pages(book->sheet, 1, 0);
+    worksheet_fit_to_pages(book->sheet, book->table.preface ? 1 : 2, 0);
     if (!book->table.preface)
         worksheet_set_landscape(book->sheet);
     add_headings(book);

@@ -89,7 +89,7 @@ json_t *payout_describe(const struct payout *payout)
         "id", stripe_id_write(PAYOUT_PREFIX, payout->object.serial, id),
         "object", "payout",
         "amount", (json_int_t)payout->amount,
-        "arrival_date", (json_int_t)(payout->object.created + ARRIVAL_S),
+        "arrival_date", (json_int_t)payout->object.created + ARRIVAL_S,
         "automatic", payout->is_automatic,
         "created", (json_int_t)payout->object.created,
         "currency", payout->currency,

@@ -86,8 +86,8 @@ def test_the_reports_go_from_expected_to_net(month):
 
     usd = [
         ("Expected", 6, 505),
-        ("Not received", 1, -5),
-        ("Received", 5, 500),
+        ("Not in the ledger", 1, -5),
+        ("In the ledger", 5, 500),
         ("Processing at the bank", 1, -100),
         ("Declined", 1, -100),
         ("Charged", 3, 300),
@@ -110,14 +110,14 @@ def test_the_reports_go_from_expected_to_net(month):
         "declined": ("declined", 100),
         "disputed": ("disputed", 100),
         "poor": ("declined", 3),
-        "lost": ("not received", 5),
+        "lost": ("missing", 5),
     }
     assert owed["declined"]["Reason"] == "expired_card"
     assert "another card" in owed["declined"]["What happens next"]
     assert owed["declined"]["metadata.name"] == "Zoë declined"
     assert isinstance(owed["disputed"]["When"], datetime)
     assert bridge(workbook(month, "--run", "dec", "--only", "expired_card"), "USD")[:2] == [
-        ("Received", 1, 100),
+        ("In the ledger", 1, 100),
         ("Declined", 1, -100),
     ]
 
@@ -192,6 +192,23 @@ def test_a_key_that_may_not_read_fees_disturbs_nothing_and_a_worker_catches_up(w
     world.stub.api_key(API_KEY, "full")
     assert "not known" not in world.run("sync").stdout
     world.assert_charged(sent)
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "UPDATE chargeonce.fee_reader SET pass_began_at = now() - interval '61 minutes'",
+        "UPDATE chargeonce.follower SET active_at = now(), booked_until = now() + interval '31 s'",
+    ],
+    ids=["hourly", "at_rest"],
+)
+def test_a_worker_reads_fees_by_itself(world, cause):
+    world.publish(commands(1))
+    world.drain()
+    world.sql(cause)
+    world.start_worker()
+    wait_until(lambda: fees(world) == {"order_0": "usd 59 941"})
+    assert world.stub.summary()["endpoints"]["GET /v1/balance_transactions"]["requests"] == 1
 
 
 def test_a_workbook_keeps_text_as_text_and_each_currencys_decimals(world):

@@ -43,7 +43,7 @@ static const struct column payment_columns[] = {
     {"Description", "description", 30, CELL_TEXT},
     {"Payment method", "payment_method", 32, CELL_TEXT},
     {"Stripe id", "stripe_id", 32, CELL_TEXT},
-    {"Received", "created_at", 22, CELL_TIME},
+    {"Entered", "created_at", 22, CELL_TIME},
     {0},
 };
 

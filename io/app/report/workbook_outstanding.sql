@@ -16,7 +16,7 @@
     FROM selected s JOIN chargeonce.reversals r ON (r.payment_id, r.paid_id) = (s.id, s.stripe_id)
     WHERE state = 'succeeded' AND kind <> 'refund' AND takes_money
     UNION ALL
-    SELECT id, customer_id, run, amount, currency, 'not received', NULL, NULL, 'missing', NULL,
+    SELECT id, customer_id, run, amount, currency, 'missing', NULL, NULL, 'missing', NULL,
            NULL, NULL
     FROM whole_run, chargeonce.absent_from_run(run) WHERE state IS NULL
 ), steps (stage, step) AS (
