@@ -10,5 +10,6 @@ SET pass_began_at = now(), step = step + 1,
 WHERE listing IS NULL
   AND ($1 OR pass_began_at < now() - interval '1 hour'
        OR EXISTS (SELECT FROM chargeonce.follower
-                  WHERE active_at > pass_began_at AND booked_until > active_at + interval '30 seconds'))
+                  WHERE active_at > fee_reader.pass_began_at
+                    AND booked_until > active_at + interval '30 seconds'))
 RETURNING true
