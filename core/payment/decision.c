@@ -344,6 +344,8 @@ static enum attempts_step step_for(enum verb verb, const struct attempt *attempt
     bool ends_attempts = verb == VERB_RETRY || verb == VERB_CLOSE;
     if (attempt->state == STATE_SUCCEEDED)
         return ends_attempts && attempt->is_recorded ? ATTEMPTS_PAID : ATTEMPTS_MISMATCH;
+    if (verb == VERB_RESEND && attempt->state == STATE_DECLINED && !attempt->is_recorded)
+        return ATTEMPTS_ANSWERED;
     if (attempt->is_payable && verb != VERB_NOT_PAID)
         return ATTEMPTS_CANCEL;
     return attempt->state == STATE_PROCESSING ? ATTEMPTS_WAIT : ATTEMPTS_GO_ON;
@@ -354,7 +356,7 @@ enum attempts_step decision_after_attempts(enum verb verb, const struct attempt 
 {
     /* Canceling comes first: beside a success, too, nothing may stay payable. */
     static const enum attempts_step order[] = {ATTEMPTS_CANCEL, ATTEMPTS_PAID, ATTEMPTS_MISMATCH,
-                                               ATTEMPTS_WAIT};
+                                               ATTEMPTS_WAIT, ATTEMPTS_ANSWERED};
     for (size_t i = 0; i < COUNT_OF(order); i++) {
         for (*which = 0; *which < count; ++*which) {
             if (step_for(verb, &attempts[*which]) == order[i])

@@ -153,6 +153,7 @@ enum attempts_step {
     ATTEMPTS_WAIT,     /* this one is processing */
     ATTEMPTS_PAID,     /* the customer completed this one: the payment has succeeded */
     ATTEMPTS_MISMATCH, /* this one has succeeded, and the ledger does not know of it */
+    ATTEMPTS_ANSWERED, /* this one has failed, and a look-up would take it for a resend's outcome */
 };
 
 /* What the earlier attempts mean for the verb. Unless it may go on, *which is the one to blame. */

@@ -47,7 +47,7 @@ def test_an_attempt_that_the_ledger_does_not_name_is_canceled_too(world):
     assert [world.stub.complete(intent) for intent in (ours, foreign)] == [False, True]
 
 
-def test_a_resend_leaves_no_declined_intent_payable(world):
+def test_what_stripe_has_declined_is_retried_and_not_resent(world):
     order = command("order")
     world.stub.script("order", {"do": "hang", "then": "decline"})
     world.publish([order])
@@ -56,7 +56,9 @@ def test_a_resend_leaves_no_declined_intent_payable(world):
     (first,) = wait_until(lambda: intents(world, "order"))
     world.stub.expire_keys()
     let_time_pass(world, "25 hours")
-    world.run("resolve", "order", "--resend")
+    assert f"declined it ({first})" in world.run("resolve", "order", "--resend", expect=3).stderr
+    world.run("resolve", "order", "--not-paid")
+    world.run("retry", "order")
     assert not world.stub.complete(first)
     world.drain()
     world.assert_charged([order])

@@ -173,6 +173,7 @@ Test(decision, a_new_attempt_waits_until_no_earlier_one_can_succeed)
 {
     const struct attempt dead = {.state = STATE_DECLINED};
     const struct attempt payable = {.state = STATE_DECLINED, .is_payable = true};
+    const struct attempt recorded = {.state = STATE_DECLINED, .is_recorded = true};
     const struct attempt unconfirmed = {.state = STATE_PROCESSING, .is_payable = true};
     const struct attempt debit = {.state = STATE_PROCESSING};
     const struct attempt completed = {.state = STATE_SUCCEEDED, .is_recorded = true};
@@ -193,7 +194,10 @@ Test(decision, a_new_attempt_waits_until_no_earlier_one_can_succeed)
         {VERB_CLOSE, {dead, debit}, ATTEMPTS_WAIT},
         {VERB_CLOSE, {dead, completed}, ATTEMPTS_PAID},
         {VERB_NOT_PAID, {dead, payable}, ATTEMPTS_GO_ON},
-        {VERB_RESEND, {dead, payable}, ATTEMPTS_CANCEL},
+        {VERB_RESEND, {recorded, recorded}, ATTEMPTS_GO_ON},
+        {VERB_RESEND, {recorded, dead}, ATTEMPTS_ANSWERED},
+        {VERB_RESEND, {recorded, payable}, ATTEMPTS_ANSWERED},
+        {VERB_RESEND, {recorded, unconfirmed}, ATTEMPTS_CANCEL},
         {VERB_RESEND, {dead, debit}, ATTEMPTS_WAIT},
         {VERB_NOT_PAID, {dead, completed}, ATTEMPTS_MISMATCH},
     };

@@ -209,6 +209,10 @@ static enum check rule_out_money(struct inquiry *inquiry, json_t *changes)
         error_format(why, "the customer has paid %s, so it is recorded as succeeded", stripe_id);
     } else if (step == ATTEMPTS_WAIT) {
         error_format(why, "Stripe is still processing %s for it", stripe_id);
+    } else if (step == ATTEMPTS_ANSWERED) {
+        inquiry->setback = SETBACK_FINAL;
+        error_format(why, "Stripe has declined it (%s); use --not-paid, and then `retry`",
+                     stripe_id);
     } else {
         inquiry->setback = SETBACK_FINAL;
         error_format(why, "Stripe has charged it; record that with `resolve --paid %s`", stripe_id);
