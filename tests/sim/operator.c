@@ -209,8 +209,10 @@ static void tidy_payment(struct world *world, struct order *payment)
     bool is_paid_late = money && money->is_completed && row->state != STATE_SUCCEEDED;
     if (is_paid_late && world->has_follower)
         jobs_follow(world, payment);
-    else if (is_paid_late)
+    else if (is_paid_late && row->key)
         decide_now(world, payment, VERB_RETRY, "retry");
+    else if (is_paid_late) /* `retry` refuses a row that was rebuilt from Stripe */
+        decide_now(world, payment, VERB_CLOSE, "close");
     /* What may still be resent, or is at Stripe, is the workers' to finish. */
     if (row->state != STATE_UNKNOWN || stripe_attempt(world, payment, row->attempt) ||
         world->now_ms <= row->key_sent_at_ms + world->workers[0].config.key_window_ms)
