@@ -10,7 +10,7 @@ function(add_criterion_runner name folder)
 endfunction()
 
 add_criterion_runner(unit-tests unit loadtest)
-add_criterion_runner(sim-tests sim batching)
+add_criterion_runner(sim-tests sim ${ALLOCATOR} batching)
 
 # The simulator's models without its tests, against a real ledger.
 file(GLOB sources CONFIGURE_DEPENDS sim/*.c differential/*.c)

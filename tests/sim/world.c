@@ -9,6 +9,13 @@
 
 #define START_MS INT64_C(1800000000000)
 
+/* Allocations share a block, except where the sanitizer can watch the ends of each. */
+#ifdef __SANITIZE_ADDRESS__
+#define BLOCK_BYTES 1
+#else
+#define BLOCK_BYTES 32000
+#endif
+
 struct event {
     int64_t at_ms;
     uint64_t order;
@@ -20,6 +27,7 @@ struct event {
 
 struct block {
     struct block *older;
+    size_t used;
     max_align_t bytes[];
 };
 
@@ -54,10 +62,16 @@ void world_destroy(struct world *world)
 
 void *world_alloc(struct world *world, size_t count, size_t size)
 {
-    struct block *block = must_alloc(1, sizeof *block + count * size);
-    block->older = world->blocks;
-    world->blocks = block;
-    return block->bytes;
+    size_t length = count * size;
+    struct block *block = world->blocks;
+    if (!block || block->used + length >= BLOCK_BYTES) {
+        block = must_alloc(1, sizeof *block + (length > BLOCK_BYTES ? length : BLOCK_BYTES));
+        block->older = world->blocks;
+        world->blocks = block;
+    }
+    char *bytes = (char *)block->bytes + block->used;
+    block->used += length + -length % _Alignof(max_align_t);
+    return bytes;
 }
 
 char *world_copy(struct world *world, const char *text)
