@@ -12,7 +12,9 @@
 #include "tests/differential/twin.h"
 
 enum {
-    SEEDS_SEARCHED = 300,
+    SEEDS_SEARCHED = 5000,
+    /* After these, a long way to a sight will do. */
+    SEEDS_COMPARED = 300,
     /* After a sight, for what follows from it. */
     STEPS_MORE = 10,
     STEPS_FEW = 200,
@@ -48,7 +50,7 @@ static int64_t steps_until(const char *trace, const char *sight)
     return seen ? steps : NEVER;
 }
 
-/* True once every sight has a short way to it. */
+/* True once every sight has a way to it that will do. */
 static bool search(uint64_t seed, char **sights, struct replay *replays, int count)
 {
     char *text;
@@ -66,7 +68,7 @@ static bool search(uint64_t seed, char **sights, struct replay *replays, int cou
         int64_t steps = steps_until(text, sights[i]);
         if (steps < replays[i].steps)
             replays[i] = (struct replay){seed, steps};
-        is_over &= replays[i].steps <= STEPS_FEW;
+        is_over &= seed < SEEDS_COMPARED ? replays[i].steps <= STEPS_FEW : replays[i].seed != 0;
     }
     free(text);
     return is_over;

@@ -9,7 +9,7 @@ cd "$(dirname "$0")/../.."
 
 copy=$(mktemp -d)
 services=${CHARGEONCE_TEST_SERVICES:-$(mktemp -d)}
-readonly copy services
+readonly copy services BATCH=50 SEEDS_MAX=10000
 
 clean_up() {
     rm -rf "$copy"
@@ -21,20 +21,16 @@ trap clean_up EXIT
 caught=0
 missed=0
 
-# replace FILE OLD NEW: patches the copy. OLD must stand in the file exactly once.
-replace() {
-    local text
-    text=$(<"$1")
-    if [[ $text != *"$2"* || $text == *"$2"*"$2"* ]]; then
-        echo "the patch of $1 no longer applies; it needs this exactly once: $2" >&2
-        exit 1
-    fi
-    printf '%s\n' "${text/"$2"/"$3"}" >"$copy/$1"
+# patched FILE OLD NEW: prints the file. OLD must stand in it exactly once, however it is wrapped.
+patched() {
+    OLD=$2 NEW=$3 perl -0777 -pe '$old = join "\\s+", map quotemeta, split " ", $ENV{OLD};
+        s/$old/$ENV{NEW}/g == 1 or die "the patch of $ARGV needs this exactly once: $ENV{OLD}\n"' "$1"
 }
 
+# storms FIRST: a few, from that seed on.
 storms() {
-    ninja -C "$copy/build" --quiet sim-tests >&2 &&
-        CHARGEONCE_TEST_SEEDS=$1 "$copy/build/sim-tests" --filter 'storms/*' 2>&1
+    CHARGEONCE_TEST_FIRST_SEED=$1 CHARGEONCE_TEST_SEEDS=$BATCH "$copy/build/sim-tests" \
+        --filter 'storms/*' 2>&1
 }
 
 # replay SIGHT: the differential test, in a database of its own.
@@ -55,24 +51,31 @@ judge() {
 
 # mutant NAME PROMISE FILE OLD NEW: PROMISE is a pattern of the checkers that must notice.
 mutant() {
-    replace "${@:3}"
-    judge "$1" "$3" "$(storms 1500 | grep -oE "$2 broken: .*" | sed -n 1p)"
+    patched "${@:3}" >"$copy/$3"
+    ninja -C "$copy/build" --quiet sim-tests
+    local first report=
+    for ((first = 1; first < SEEDS_MAX && ${#report} == 0; first += BATCH)); do
+        report=$(storms "$first" | grep -oE "$2 broken: .*" | sed -n 1p) || true
+    done
+    judge "$1" "$3" "$report"
 }
 
 # sql_mutant NAME SIGHT FILE OLD NEW: the rows must differ in a storm that shows SIGHT.
 sql_mutant() {
     local file=io/ledger/$3
-    replace "$file" "${@:4}"
+    patched "$file" "${@:4}" >"$copy/$file"
     judge "$1" "$file" "$(replay "$2" | grep -oE 'PostgreSQL differ.*' | sed -n 1p)"
 }
 
 [[ ${CHARGEONCE_TEST_SERVICES:-} ]] || deploy/services.sh start "$services" postgres >/dev/null
 eval "$(deploy/services.sh env "$services" postgres)"
 cp -r CMakeLists.txt core batching io deploy docs perf tests README.md "$copy"
-replace core/base/base.h 'invariant_broken(#condition, __FILE__, __LINE__)' '(void)0'
+patched core/base/base.h 'invariant_broken(#condition, __FILE__, __LINE__)' '(void)0' \
+    >"$copy/core/base/base.h"
 cmake -S "$copy" -B "$copy/build" -G Ninja -DCHARGEONCE_TESTS=ON -DCMAKE_BUILD_TYPE=Debug \
     -DCMAKE_C_FLAGS_DEBUG=-w >/dev/null
-if ! report=$(storms 50) || ! report=$(replay '(cap_run)') || [[ $report != *'alike in seed'* ]]; then
+ninja -C "$copy/build" --quiet sim-tests
+if ! report=$(storms 1) || ! report=$(replay '(cap_run)') || [[ $report != *'alike in seed'* ]]; then
     printf '%s\nthe simulator fails without a mutant\n' "$report" >&2
     exit 1
 fi
@@ -83,7 +86,7 @@ mutant 'no key window' 'P[13]' core/payment/payment.c 'key_window_ms - row->key_
 mutant 'no lease' P5 "$rules" 'facts->now_ms < facts->lease_until_ms' true
 mutant 'no pause of a run' P5 "$rules" '} else if (pause) {' '} else if (false) {'
 mutant 'a mismatch holds nothing' P5 "$rules" 'if (payment->has_mismatch)' 'if (false)'
-mutant 'old facts count' P5 "$rules" ' || payment->facts_version != facts->version' ''
+mutant 'old facts count' P5 "$rules" '|| payment->facts_version != facts->version' ''
 mutant 'a refund in doubt shrinks' 'P[48]' "$rules" 'REPLY_OK && !payment->in_doubt' \
     'REPLY_OK && is_refund(payment)'
 mutant 'no prefix rule' P3 batching/offset_tracker.c 'if (!oldest)' 'if (true)'
