@@ -34,6 +34,12 @@ struct cell_row {
     bool is_hidden;
 };
 
+/* Rows count from 1 and columns from 0, and both ends belong to it. */
+struct cell_range {
+    int64_t top, bottom;
+    size_t left, right;
+};
+
 /* The text without the spaces around it, no-break and zero-width ones too. It adds no NUL. */
 struct cell cell_trim(const char *text, size_t length);
 

@@ -52,6 +52,8 @@ json_t *command_field_get(const struct command_rules *rules, const json_t *objec
     const char *source = command_field_source(rules, field);
     json_t *value =
         *source == '/' ? json_text_follow(object, source) : json_object_get(object, source);
+    if (!value && rules->has_own_names)
+        value = json_object_get(object, names[field]);
     return json_is_null(value) ? NULL : value;
 }
 

@@ -33,6 +33,7 @@ struct command_rules {
     bool scope_by_customer;    /* --id-scope customer */
     const char *const *fields; /* "NAME=/json/pointer" or "NAME=member", from --field */
     size_t field_count;
+    bool has_own_names; /* a field that its source lacks is sought under its own name */
     enum refund_reading refunds;
     struct where where; /* command_parse and command_from_json do not apply it */
     const char *group;

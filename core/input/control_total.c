@@ -47,6 +47,7 @@ void control_total_add(struct control_total *total, const struct command *comman
         total->is_unknown = true;
         return;
     }
+    total->has_rests |= command->is_rest;
     totals_add(&total->selected, currency, 1, amount);
     totals_add(&total->all, currency, 1, amount);
 }
@@ -101,6 +102,10 @@ bool control_total_check(const struct control_total *total, const struct csv_hea
         return false;
     if (total->is_unknown)
         return true;
+    if (total->has_rests)
+        return refuse(refusal, "row", "total",
+                      "this row of totals leaves out a row with no amount, which would refund "
+                      "everything; fill the amount in, or remove the total");
     char currency[4];
     if (!find_currency(total, cell_of(header, row, COLUMN_CURRENCY)->text, currency))
         return refuse(refusal, "row", "total",

@@ -8,6 +8,7 @@
 struct control_total {
     struct totals selected;
     struct totals all; /* with the rows that --where leaves out, which a sheet's SUM counts too */
+    bool has_rests;    /* refunds of all that is left, which no total counts */
     bool is_unknown;   /* a bad row has spoilt the sums, and the file is refused for that */
 };
 

@@ -18,8 +18,10 @@ const char *file_note_code(enum note note)
     static const char *const codes[] = {
         [NOTE_SHEET] = "sheet",
         [NOTE_CONTROL_TOTAL] = "control_total",
+        [NOTE_KAFKA_HEADER] = "kafka_header",
         [WARNING_STATUS] = "ignored_status",
         [WARNING_TYPES] = "mixed_types",
+        [WARNING_CURRENCY] = "assumed_currency",
         [WARNING_MINIMUM] = "below_minimum",
         [WARNING_DECIMALS] = "third_decimal",
         [WARNING_RESEMBLANCE] = "like_recent_run",
@@ -41,6 +43,14 @@ void file_notes_drop(struct file_notes *notes, enum note note)
 {
     free(notes->notes[note].text);
     notes->notes[note] = (struct file_note){0};
+}
+
+bool file_notes_warn(const struct file_notes *notes)
+{
+    for (enum note note = WARNING_STATUS; note < NOTE_COUNT; note++)
+        if (notes->notes[note].text)
+            return true;
+    return false;
 }
 
 void file_notes_ignore(struct file_notes *notes, const char *name)
@@ -86,7 +96,7 @@ void file_notes_check_status(struct file_notes *notes, int64_t place, const char
 {
     if (says_stop(name, value))
         file_notes_add(notes, WARNING_STATUS,
-                       "%s %" PRId64 " has %s in the ignored %s %s, and is charged like any other; "
+                       "%s %" PRId64 " has %s in the ignored %s %s, and is taken like any other; "
                        "choose rows with --where \"%.80s=VALUE\"",
                        notes->unit, place, refusal_show_text(value).text,
                        notes->has_fields ? "field" : "column", refusal_show_text(name).text, name);

@@ -10,8 +10,10 @@
 enum note {
     NOTE_SHEET,
     NOTE_CONTROL_TOTAL,
+    NOTE_KAFKA_HEADER,
     WARNING_STATUS, /* the first of the warnings */
     WARNING_TYPES,
+    WARNING_CURRENCY,
     WARNING_MINIMUM,
     WARNING_DECIMALS,
     WARNING_RESEMBLANCE,
@@ -39,6 +41,8 @@ void file_notes_add(struct file_notes *notes, enum note note, const char *format
     PRINTF_LIKE(3, 4);
 
 void file_notes_drop(struct file_notes *notes, enum note note);
+
+bool file_notes_warn(const struct file_notes *notes);
 
 /* Lists the name once. */
 void file_notes_ignore(struct file_notes *notes, const char *name);

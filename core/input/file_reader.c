@@ -176,6 +176,10 @@ bool file_reader_finish(struct file_reader *reader, struct error *error)
     if ((!reader->has_begun && !begin(reader, error)) ||
         !(reader->workbook ? read_workbook : finish_text)(reader, error))
         return false;
+    /* It may stand in a configuration that workers share, so it is no fault. */
+    if (where_has(&reader->rows.rules.where, WHERE_HEADERS))
+        file_notes_add(reader->options.notes, NOTE_KAFKA_HEADER,
+                       "A file has no Kafka headers, so --where header:KEY leaves out no row");
     struct error warning;
     if (type_survey_warns(&reader->options.notes->types, &warning))
         file_notes_add(reader->options.notes, WARNING_TYPES, "%s", warning.message);

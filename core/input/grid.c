@@ -13,8 +13,10 @@ bool grid_read_header(struct grid *grid, const struct cell_row *row, struct erro
     if (!csv_header_read(header, &grid->rows->rules, row->cells, row->count, error))
         return error_set(error, "%s %" PRId64 ": %s", notes->unit, row->number, error->message);
     for (size_t i = 0; i < header->count; i++)
-        if (csv_column_is_ignored(&header->columns[i]) && *header->columns[i].name)
-            file_notes_ignore(notes, header->columns[i].name);
+        if (csv_column_is_ignored(&header->columns[i]) && *header->columns[i].name &&
+            !file_rows_ignore(grid->rows, header->columns[i].name, error))
+            return false;
+    grid->header_at = row->number;
     return true;
 }
 
@@ -88,6 +90,29 @@ static bool refuse_early_total(struct grid *grid, struct error *error)
     return file_rows_visit(grid->rows, &found, error);
 }
 
+static bool has_amounts(const struct csv_header *header)
+{
+    return csv_header_find(header, COLUMN_MAJOR_AMOUNT) != SIZE_MAX ||
+           csv_header_find(header, COLUMN_MINOR_AMOUNT) != SIZE_MAX ||
+           csv_header_find(header, COLUMN_REFUND_AMOUNT) != SIZE_MAX;
+}
+
+static void check_unread(const struct grid *grid, const struct cell_row *row,
+                         struct file_row *found)
+{
+    static const struct csv_column beyond = {.holds = COLUMN_IGNORED, .name = ""};
+    for (size_t i = 0; found->command && i < row->count; i++) {
+        const struct csv_column *column =
+            i < grid->header.count ? &grid->header.columns[i] : &beyond;
+        const char *text = row->cells[i].text;
+        if (column->holds != COLUMN_IGNORED || column->selects || !*text)
+            continue;
+        file_notes_check_status(grid->rows->notes, row->number, column->name, text);
+        if (!column->key && (!*column->name || !has_amounts(&grid->header)))
+            file_rows_check_unread(found, column->name, text);
+    }
+}
+
 static bool add_payment(struct grid *grid, const struct cell_row *row, struct error *error)
 {
     struct file_row found = {.line = row->number};
@@ -99,17 +124,18 @@ static bool add_payment(struct grid *grid, const struct cell_row *row, struct er
     else
         found.command = csv_row_read(&grid->header, &grid->rows->rules, row, &found.refusal);
     file_rows_check(grid->rows, &found);
+    check_unread(grid, row, &found);
+    if (found.command && !found.command->refund_of)
+        assumed_currency_check(&grid->assumed, &grid->header, row, found.command->currency,
+                               grid->rows->notes);
     control_total_add(&grid->total, found.command);
-    for (size_t i = 0; found.command && i < grid->header.count; i++)
-        if (csv_column_is_ignored(&grid->header.columns[i]))
-            file_notes_check_status(grid->rows->notes, row->number, grid->header.columns[i].name,
-                                    cell_at(row, i)->text);
     return file_rows_visit(grid->rows, &found, error);
 }
 
 bool grid_add_row(struct grid *grid, const struct cell_row *row, struct error *error)
 {
     enum where_verdict verdict = judge(grid, row);
+    grid->last_at = row->number;
     if (control_total_is_row(&grid->header, row)) {
         if (verdict != WHERE_OTHER)
             return add_total(grid, row, error);
@@ -119,6 +145,22 @@ bool grid_add_row(struct grid *grid, const struct cell_row *row, struct error *e
     grid->rows->notes->left_out += verdict != WHERE_SELECTED;
     return verdict != WHERE_SELECTED ||
            ((!grid->total_at || refuse_early_total(grid, error)) && add_payment(grid, row, error));
+}
+
+/* Only the first cell has the value, and the rows below it would be read as if they had none. */
+bool grid_check_merged(const struct grid *grid, const struct cell_range *range, struct error *error)
+{
+    if (range->bottom == range->top || range->top <= grid->header_at || range->top >= grid->last_at)
+        return true;
+    for (size_t i = range->left; i <= range->right && i < grid->header.count; i++)
+        if (!csv_column_is_ignored(&grid->header.columns[i]))
+            return error_set(error,
+                             "the cells %s:%s under %s are merged; unmerge them and give each row "
+                             "its own value",
+                             cell_name(range->top, range->left).text,
+                             cell_name(range->bottom, range->right).text,
+                             refusal_show_text(grid->header.columns[i].name).text);
+    return true;
 }
 
 void grid_free(struct grid *grid)

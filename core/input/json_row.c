@@ -58,8 +58,8 @@ static void add_step(struct buffer *pointer, const char *member)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as a command may be */
-static void note_ignored(struct file_rows *rows, int64_t line, json_t *object,
-                         struct buffer *pointer)
+static bool note_ignored(struct file_rows *rows, struct file_row *row, json_t *object,
+                         struct buffer *pointer, struct error *error)
 {
     size_t length = pointer->length;
     const char *member;
@@ -68,16 +68,20 @@ static void note_ignored(struct file_rows *rows, int64_t line, json_t *object,
         pointer->length = length;
         add_step(pointer, member);
         enum use use = use_of(&rows->rules, pointer, member);
-        if (use == USE_PART)
-            note_ignored(rows, line, value, pointer);
+        if (use == USE_PART && !note_ignored(rows, row, value, pointer, error))
+            return false;
         if (use != USE_NONE)
             continue;
         const char *name = length ? pointer->data : member;
         const char *text = json_is_true(value) ? "true" : json_string_value(value);
-        file_notes_ignore(rows->notes, name);
+        if (!file_rows_ignore(rows, name, error))
+            return false;
         if (text)
-            file_notes_check_status(rows->notes, line, name, text);
+            file_notes_check_status(rows->notes, row->line, name, text);
+        if (rows->rules.refunds == REFUNDS_ONLY && !json_is_null(value))
+            file_rows_check_unread(row, name, text ? text : refusal_show(value).text);
     }
+    return true;
 }
 
 bool json_row_add(struct file_rows *rows, int64_t line, const char *text, size_t length,
@@ -97,10 +101,11 @@ bool json_row_add(struct file_rows *rows, int64_t line, const char *text, size_t
         type_survey_add(&rows->notes->types, (struct headers){0}, envelope.layers, envelope.count);
     file_rows_check(rows, &row);
     struct buffer pointer = {0};
-    if (row.command)
-        note_ignored(rows, line, envelope.layers[0], &pointer);
+    bool goes_on = !row.command || note_ignored(rows, &row, envelope.layers[0], &pointer, error);
     buffer_free(&pointer);
     envelope_close(&envelope);
     rows->notes->left_out += !is_selected;
-    return !is_selected || file_rows_visit(rows, &row, error);
+    if (!goes_on)
+        free(row.command);
+    return goes_on && (!is_selected || file_rows_visit(rows, &row, error));
 }

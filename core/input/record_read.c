@@ -63,6 +63,14 @@ static bool check_group(const struct command_rules *rules, const char *group,
                   refusal_show_text(group).text);
 }
 
+static struct command *read_command(struct command_rules rules, struct headers headers,
+                                    const json_t *object, struct refusal *refusal)
+{
+    rules.has_own_names =
+        rules.field_count > 0 && headers_find(headers, RECORD_OWN_NAMES_HEADER).value;
+    return command_from_json(&rules, object, refusal);
+}
+
 static enum record_kind read_value(const struct command_rules *rules,
                                    const struct record_content *content, bool lacks_header,
                                    struct type_survey *survey, struct record_reading *reading)
@@ -78,7 +86,8 @@ static enum record_kind read_value(const struct command_rules *rules,
     bool is_selected = !lacks_header && verdict == WHERE_SELECTED;
     if (is_open && !is_left_out &&
         (is_selected || check_group(rules, own_group(content), &reading->refusal)))
-        reading->command = command_from_json(rules, envelope.layers[0], &reading->refusal);
+        reading->command =
+            read_command(*rules, content->headers, envelope.layers[0], &reading->refusal);
     envelope_close(&envelope);
     if (is_left_out)
         return leave_out(verdict, reading);

@@ -8,6 +8,9 @@
 /* On the commands that chargeonce publishes itself: the group that they are for. */
 #define RECORD_GROUP_HEADER "chargeonce_group"
 
+/* On those of `send`. A worker's --field must not hide their run, their currency or their card. */
+#define RECORD_OWN_NAMES_HEADER "chargeonce_own_names"
+
 /* Borrowed. */
 struct record_content {
     const void *value; /* NULL for a tombstone */

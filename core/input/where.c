@@ -17,6 +17,11 @@ static enum where_part part_of(const char *condition)
                                                                          : WHERE_FIELDS;
 }
 
+const char *where_header_key(const char *condition)
+{
+    return part_of(condition) == WHERE_HEADERS ? condition + strlen(HEADER_PREFIX) : NULL;
+}
+
 struct name {
     char text[NAME_BYTES_MAX + 1];
 };

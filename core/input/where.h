@@ -27,6 +27,9 @@ enum where_verdict {
 MUST_USE bool where_check(const struct where *where, struct error *error);
 bool where_has(const struct where *where, enum where_part part);
 
+/* The KEY of a condition "header:KEY=VALUE", with what follows it; NULL for any other. */
+const char *where_header_key(const char *condition);
+
 /* The text under a NAME or a header's KEY, or NULL. It need only last until the next call. */
 typedef const char *where_lookup(void *context, const char *name);
 

@@ -51,7 +51,7 @@ static bool survey_sheet(struct xlsx *book, const struct xlsx_tab *tab, struct s
                          struct error *error)
 {
     survey->likeness = LIKE_EMPTY;
-    return xlsx_sheet_read(&book->shared, tab->path, GRID_TITLES_MAX + 1, survey_row, survey,
+    return xlsx_sheet_read(&book->shared, tab->path, GRID_TITLES_MAX + 1, survey_row, NULL, survey,
                            error);
 }
 
@@ -128,13 +128,20 @@ static bool read_row(void *context, const struct cell_row *row, struct error *er
     return row->number == survey->header_at || grid_add_row(survey->grid, row, error);
 }
 
+static bool read_merged(void *context, const struct cell_range *range, struct error *error)
+{
+    const struct survey *survey = context;
+    return grid_check_merged(survey->grid, range, error);
+}
+
 static bool read_sheet(struct xlsx *book, const char *path, struct survey *survey,
                        struct error *error)
 {
     if (survey->likeness == LIKE_TEXT)
         return grid_fail_headless(survey->grid, survey->first_at, survey->first, error);
-    return xlsx_sheet_read(&book->shared, path, GRID_TITLES_MAX + 1, read_header, survey, error) &&
-           xlsx_sheet_read(&book->shared, path, INT64_MAX, read_row, survey, error);
+    return xlsx_sheet_read(&book->shared, path, GRID_TITLES_MAX + 1, read_header, NULL, survey,
+                           error) &&
+           xlsx_sheet_read(&book->shared, path, INT64_MAX, read_row, read_merged, survey, error);
 }
 
 bool workbook_read(struct xlsx *book, const char *sheet, struct grid *grid, struct error *error)

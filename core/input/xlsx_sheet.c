@@ -10,6 +10,7 @@ struct sheet {
     struct xlsx_shared *shared;
     int64_t rows_left;
     cell_row_visitor *visit;
+    cell_range_visitor *visit_merged;
     void *context;
 
     bool in_row;
@@ -170,6 +171,23 @@ static void on_start(struct xlsx_part *part, const char *name, const char **attr
     }
 }
 
+static int64_t row_of(const char *name)
+{
+    return strtoll(name + strcspn(name, "0123456789"), NULL, 10);
+}
+
+static void on_start_after_rows(struct xlsx_part *part, const char *name, const char **attributes)
+{
+    struct sheet *sheet = part->context;
+    const char *first = xlsx_attribute(attributes, "ref");
+    const char *colon = first ? strchr(first, ':') : NULL;
+    if (!sheet->visit_merged || strcmp(name, "mergeCell") != 0 || !colon)
+        return;
+    struct cell_range range = {row_of(first), row_of(colon + 1), (size_t)column_of(first) - 1,
+                               (size_t)column_of(colon + 1) - 1};
+    part->has_failed = !sheet->visit_merged(sheet->context, &range, part->error);
+}
+
 static void on_end(struct xlsx_part *part, const char *name)
 {
     struct sheet *sheet = part->context;
@@ -178,8 +196,8 @@ static void on_end(struct xlsx_part *part, const char *name)
         end_cell(part, sheet);
     else if (strcmp(name, "row") == 0)
         end_row(part, sheet);
-    else if (strcmp(name, "sheetData") == 0) /* the rest is read only for its checksum */
-        part->start = NULL, part->end = NULL;
+    else if (strcmp(name, "sheetData") == 0)
+        part->start = on_start_after_rows, part->end = NULL;
 }
 
 static void on_text(struct xlsx_part *part, const char *text, size_t length)
@@ -189,10 +207,14 @@ static void on_text(struct xlsx_part *part, const char *text, size_t length)
 }
 
 bool xlsx_sheet_read(struct xlsx_shared *shared, const char *path, int64_t rows_max,
-                     cell_row_visitor *visit, void *context, struct error *error)
+                     cell_row_visitor *visit, cell_range_visitor *visit_merged, void *context,
+                     struct error *error)
 {
-    struct sheet sheet = {
-        .shared = shared, .rows_left = rows_max, .visit = visit, .context = context};
+    struct sheet sheet = {.shared = shared,
+                          .rows_left = rows_max,
+                          .visit = visit,
+                          .visit_merged = visit_merged,
+                          .context = context};
     struct xlsx_part part = {on_start, on_end, on_text, &sheet, .error = error};
     bool read = xlsx_package_read(&shared->package, path, &part);
     buffer_free(&sheet.texts);

@@ -19,6 +19,10 @@ struct xlsx_shared {
 /* False stops the reading, with the visitor's error. */
 typedef bool cell_row_visitor(void *context, const struct cell_row *row, struct error *error);
 
-/* Visits the first `rows_max` rows that are not blank. */
+typedef bool cell_range_visitor(void *context, const struct cell_range *range, struct error *error);
+
+/* Visits the first `rows_max` rows that are not blank, and after the sheet's last row each range of
+ * merged cells. `visit_merged` may be NULL. */
 MUST_USE bool xlsx_sheet_read(struct xlsx_shared *shared, const char *path, int64_t rows_max,
-                              cell_row_visitor *visit, void *context, struct error *error);
+                              cell_row_visitor *visit, cell_range_visitor *visit_merged,
+                              void *context, struct error *error);

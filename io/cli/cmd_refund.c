@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "io/app/billing/remarks.h"
 #include "io/app/billing/source.h"
 #include "io/app/billing/stated.h"
 #include "io/app/refund/refunding.h"
@@ -74,13 +75,7 @@ static void print_preview(const struct session *session)
         TABLE_ROW(&table, "Cannot be refunded", output_count(tally->bad).text);
     table_print(&table, stdout);
     table_free(&table);
-    const struct file_notes *notes = &session->refunding.orders.notes;
-    if (notes->left_out > 0)
-        output_line("Left out by --where: %s", output_count(notes->left_out).text);
-    if (notes->ignored.length > 0)
-        output_line("Ignored: %s", notes->ignored.data);
-    if (notes->notes[NOTE_SHEET].text)
-        output_line("%s.", notes->notes[NOTE_SHEET].text);
+    remarks_print(&session->refunding.orders.notes);
     if (tally->known_unmade > 0)
         output_line("Of those asked for before, %s did not go through; see `chargeonce show`.",
                     output_count(tally->known_unmade).text);

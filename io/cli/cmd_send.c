@@ -1,20 +1,37 @@
+#include <unistd.h>
+
 #include "core/input/file_reader.h"
 #include "io/app/billing/remarks.h"
 #include "io/app/billing/send.h"
 #include "io/app/billing/source.h"
 #include "io/app/billing/stated.h"
 #include "io/cli/cli.h"
+#include "io/cli/confirm.h"
 #include "io/sys/output.h"
 
 struct options {
     const char *run;
     struct text_list expect;
     const char *reason;
+    bool yes;
 };
 
 static void print_bad_row(const struct error *problem)
 {
     cli_fail(problem);
+}
+
+static bool asks(const struct send *send)
+{
+    return send->may_ask && file_notes_warn(&send->notes);
+}
+
+static bool agrees(const struct send *send, struct error *error)
+{
+    if (!asks(send))
+        return true;
+    remarks_print(&send->notes);
+    return cli_confirm(false, "Publish anyway?", error);
 }
 
 static void print_file(const struct send *send)
@@ -35,7 +52,8 @@ static void print_file(const struct send *send)
         TABLE_ROW(&table, "Rows that repeat a payment", output_count(send->repeats).text);
     table_print(&table, stdout);
     table_free(&table);
-    remarks_print(&send->notes);
+    if (!asks(send))
+        remarks_print(&send->notes);
 }
 
 static void print_runs(const struct send *send)
@@ -70,12 +88,19 @@ static enum exit_status run_send(const struct cli_call *call)
         .run = options->run,
         .reason = options->reason,
         .tell_bad_row = print_bad_row,
+        .agrees = agrees,
     };
+    /* A script is never asked. */
+    send.may_ask = !options->yes && !text_equal(send.path, "-") && isatty(STDIN_FILENO) &&
+                   isatty(STDOUT_FILENO);
     struct error error;
     enum exit_status status = EXIT_DONE;
     if (!read_usage(options, &send, &error)) {
         status = cli_misuse("%s", error.message);
     } else if (!send_perform(&send, &error)) {
+        if (send.bad_rows > 0)
+            remarks_print(&send.notes);
+        fflush(stdout);
         status = cli_fail(&error);
     } else {
         if (send.path)
@@ -94,6 +119,8 @@ static const struct setting option_table[] = {
              "what the whole run must."},
     {"reason", SETTING_TEXT, offsetof(struct options, reason), "TEXT",
      .help = "Why, for the log of decisions."},
+    {"yes", SETTING_SWITCH, offsetof(struct options, yes),
+     .help = "Do not ask at a terminal whether to publish a file with warnings."},
     {0},
 };
 

@@ -77,6 +77,11 @@ struct producer *producer_open(const struct settings *settings, struct error *er
     return producer;
 }
 
+void producer_add_header(struct producer *producer, struct header header)
+{
+    headers_add(&producer->own_headers, header);
+}
+
 void producer_close(struct producer *producer)
 {
     if (!producer)

@@ -36,6 +36,9 @@ MUST_USE bool producer_check_topic(struct producer *producer, const char *topic,
 /* Logs a warning if the topic is compacted, and nothing if Kafka does not tell. */
 void producer_warn_of_compaction(struct producer *producer, const char *topic);
 
+/* Gives every later message of producer_publish on a topic of commands this header too. */
+void producer_add_header(struct producer *producer, struct header header);
+
 /* Queues a message, waiting while too many are under way. False once any message since the last
  * flush is known to be undelivered; the caller may stop or go on, and the flush gives the cause.
  * On a topic of commands it gets RECORD_GROUP_HEADER, so that no --where loses it. */

@@ -172,6 +172,19 @@ def test_approval_binds_a_run_that_is_being_charged(roles, make_world):
     assert "may not turn approval off" in refused.stderr
 
 
+def test_a_workers_field_hides_neither_the_run_nor_the_currency_of_what_was_sent(roles, world):
+    grant(world, roles)
+    world.run("policy", "set", "approval=on", "--yes")
+    sent = commands(2, currency="eur")
+    send(world, sent, *RUN)
+    names = ("--field", "runId=batch", "--field", "currency=unit", "--currency", "usd")
+    world.drain(*names, expect=3)
+    assert held(world) == {"unapproved": 2}
+    world.run("approve", *RUN, "--yes", env=login(roles.approver))
+    world.drain(*names)
+    world.assert_charged(sent)
+
+
 def test_bulk_refunds_wait_too(roles, world):
     grant(world, roles)
     world.publish(commands(3, amount=1000, runId="dec") + commands(3, "loose", amount=1000))

@@ -1,8 +1,11 @@
 """What `plan` and `send` say of a file that can be charged, but perhaps should not be."""
 
 import json
+import os
+import pty
+import subprocess
 
-from harness import command, commands
+from harness import CHARGEONCE, command, commands
 
 BILLS = """Invoice,customerId,amount,currency,Status
 A-1,cus_1,200.00,GBP,Awaiting Payment
@@ -33,6 +36,27 @@ def test_a_voided_invoice_is_warned_of_and_where_leaves_it_out(world):
     assert "Warning" not in sent
     world.drain()
     world.assert_charged([command("A-1", 20000, "cus_1", currency="gbp")])
+
+
+def test_a_person_at_a_terminal_is_asked_before_a_doubtful_file_is_published(world):
+    book = world.directory / "bills.csv"
+    book.write_text(BILLS)
+
+    def send(typed, *flags):
+        ours, theirs = pty.openpty()
+        os.write(ours, typed)
+        argv = [CHARGEONCE, "send", book, "--run", "dec", "--field", "orderId=Invoice", *flags]
+        status = subprocess.call(argv, env=world.env, stdin=theirs, stdout=theirs, timeout=60)
+        screen = os.read(ours, 4096).decode()
+        os.close(ours)
+        os.close(theirs)
+        return status, "Voided" in screen, world.lag()
+
+    assert send(b"n\n") == (1, True, 0)
+    assert world.sql("SELECT count(*) FROM chargeonce.expected_payments") == [(0,)]
+    assert send(b"y\n") == (0, True, 4)
+    assert send(b"", "--yes") == (0, True, 8)
+    assert send(b"", "--where", "Status=Awaiting Payment") == (0, False, 9)
 
 
 def test_a_recent_run_under_new_ids_is_named(world):

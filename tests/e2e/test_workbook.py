@@ -87,6 +87,22 @@ def test_where_settles_hidden_rows_and_sheet_settles_rival_sheets(world):
     assert (plan["new"]["amounts"], plan["left_out"]) == ({"usd": 700}, 1)
 
 
+def test_cells_merged_down_a_column_that_is_read_are_refused(world):
+    rows = [["December"], [*HEADER, "Team"], [*ONE[1][:3], "EUR", "North"], ["A-2", "cus_2", 6]]
+    parts = workbook_parts({"S": rows})
+
+    def plan(*ranges, **options):
+        merged = "".join(f'<mergeCell ref="{cells}"/>' for cells in ranges)
+        sheet = parts[SHEET].replace(
+            "</worksheet>", f"<mergeCells>{merged}</mergeCells></worksheet>"
+        )
+        book = write_parts(world.directory / "b.xlsx", parts | {SHEET: sheet})
+        return world.run("plan", book, "--currency", "usd", "--json", **options)
+
+    assert 'D3:D4 under "Currency" are merged' in plan("A1:E1", "D3:D4", expect=1).stderr
+    assert plan("A1:E1", "E3:E4", "A6:D8").json()["new"]["count"] == 2
+
+
 def test_other_writers_shapes_and_texts_too_many_for_memory_are_read(world):
     rows = [[*HEADER, "Note"]]
     rows += [[f"A-{n}", f"cus_{n}", n + 1, "USD", f"{n} " * 5000] for n in range(300)]

@@ -30,14 +30,15 @@ static bool note(void *context, const struct file_row *row, struct error *error)
     (void)context;
     (void)error;
     const struct command *command = row->command;
-    char *json = command ? command_to_json(command) : NULL;
+    char *json = command && whole_commands ? command_to_json(command) : NULL;
     if (!command)
         buffer_format(&seen, "line %" PRId64 ": %s;", row->line, row->refusal.reason);
     else if (whole_commands)
         buffer_add_text(&seen, json);
     else
-        buffer_format(&seen, "%s %s %" PRId64 " %s;", command->id, command->customer_id,
-                      command->amount, command->currency);
+        buffer_format(&seen, "%s %s %" PRId64 " %s;", command->id ? command->id : "-",
+                      command->customer_id ? command->customer_id : "-", command->amount,
+                      command->currency);
     free(json);
     free(row->command);
     return true;
@@ -290,6 +291,56 @@ Test(file_reader, field_carries_metadata_and_what_nothing_reads_is_named)
     cr_expect(eq(str, notes.ignored.data, "tax, /to/state"));
     cr_expect(eq(i64, notes.notes[WARNING_STATUS].count, 1));
     expect_within(read_text(HEADER), "there is no column for --field metadata.who=Name");
+}
+
+Test(file_reader, a_refund_of_everything_is_never_an_amount_that_was_passed_over)
+{
+    rules.refunds = REFUNDS_ONLY;
+    static const char *const cases[][2] = {
+        {"orderId,Credit\na,12.50", "\"12.50\" stands under \"Credit\""},
+        {"orderId,Betrag\na,EUR 12", "which would refund everything"},
+        {"orderId,,amount\na,$5,", "stands under no name"},
+        {"{\"orderId\":\"a\",\"amountCents\":5}\n{\"orderId\":\"b\",\"sum\":5}",
+         "line 2: it has no"},
+        {"orderId,amount\na,5\nb,\nTotal,5", "line 4: this row of totals leaves out a row"},
+    };
+    expect_causes(cases, COUNT_OF(cases));
+    expect_within(read_text("orderId,refundId,Ticket,Day\na,r,T-17,2026-12-01"), "r - 0 ;");
+    expect_within(read_text("orderId,refundId,amount,Paid\na,r,,80.00"), "r - 0 ;");
+}
+
+Test(file_reader, a_kafka_header_in_where_is_not_passed_over_in_silence)
+{
+    rules.currency = "usd";
+    rules.where = (struct where){(const char *[]){"header:status=Open"}, 1};
+    expect_within(read_text(BILLS), "write --where \"status=Open\"");
+    expect_within(read_text("{\"orderId\":\"a\",\"customerId\":\"c\",\"amountCents\":5,"
+                            "\"currency\":\"usd\",\"status\":\"Void\"}"),
+                  "FAULT header: in --where");
+    cr_expect(eq(str, read_text(HEADER "a,c,5,usd"), "a c 500 usd;"));
+    cr_expect(eq(i64, notes.notes[NOTE_KAFKA_HEADER].count, 1));
+}
+
+Test(file_reader, a_default_currency_or_a_carried_status_that_the_file_belies_is_warned_of)
+{
+    rules.currency = "usd";
+    rules.fields = (const char *[]){"amount=Net (EUR)", "metadata.state=Status"};
+    static const struct {
+        size_t field_count;
+        const char *text;
+        int64_t currencies, statuses;
+    } cases[] = {
+        {0, HEADER "a,c,5,EUR\nb,c,5,\nc,c,5,USD\nd,c,5,", 1, 0},
+        {0, "orderId,customerId,amount,Ccy\na,c,5,GBP\nb,c,5,USD\nc,c,5,n/a", 1, 0},
+        {0, "orderId,customerId,Amount ($)\na,c,5", 0, 0},
+        {2, "orderId,customerId,Net (EUR),Status\na,c,5,Void", 1, 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        rules.field_count = cases[i].field_count;
+        expect_within(read_text(cases[i].text), "a c 500");
+        cr_expect(eq(i64, notes.notes[WARNING_CURRENCY].count, cases[i].currencies), "case %zu", i);
+        cr_expect(eq(i64, notes.notes[WARNING_STATUS].count, cases[i].statuses), "case %zu", i);
+    }
 }
 
 Test(file_reader, a_named_encoding_is_decoded_or_refused_but_never_guessed)

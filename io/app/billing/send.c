@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/input/record_read.h"
 #include "core/input/record_writer.h"
 #include "io/app/billing/source.h"
 #include "io/app/billing/stated.h"
@@ -81,6 +82,7 @@ static bool publish(struct send *send, struct error *error)
     struct buffer key = {0};
     bool read = true;
     int64_t count = 0;
+    producer_add_header(send->producer, (struct header){RECORD_OWN_NAMES_HEADER, "1", 1});
     for (uint64_t position = 0; position < scratch_end(&send->records);) {
         read = scratch_read(&send->records, &position, &key, error) &&
                scratch_read(&send->records, &position, &send->record, error);
@@ -132,7 +134,7 @@ bool send_perform(struct send *send, struct error *error)
         !expectation_begin(&send->expectation, error))
         return false;
     bool ready = send->path
-                     ? check_file(send, error)
+                     ? check_file(send, error) && send->agrees(send, error)
                      : expectation_state(&send->expectation, send->run, &send->stated, error);
     if (!ready || !log_decision(send, error))
         return false;

@@ -13,7 +13,10 @@ struct send {
     const char *run;    /* may be NULL */
     const char *reason; /* may be NULL */
     struct totals stated;
+    bool may_ask;
     void (*tell_bad_row)(const struct error *problem);
+    /* Called when the file has passed its checks, before anything is recorded or published. */
+    bool (*agrees)(const struct send *send, struct error *error);
 
     struct totals payments; /* each id once */
     int64_t rows;

@@ -14,7 +14,6 @@ enum {
 /* Rows that wait to learn their payments' currencies. */
 struct batch {
     struct orders *orders;
-    bool has_amounts;
     size_t count;
     struct command *refunds[BATCH_SIZE];
     int64_t lines[BATCH_SIZE];
@@ -87,20 +86,9 @@ static bool add_row(void *context, const struct file_row *row, struct error *err
         batch->orders->tell_bad(batch->orders->context, row->line, row->refusal.reason);
         return true;
     }
-    batch->has_amounts |= !row->command->is_rest;
     batch->lines[batch->count] = row->line;
     batch->refunds[batch->count++] = row->command;
     return batch->count < BATCH_SIZE || flush(batch, error);
-}
-
-/* Without an amount everything is refunded, so a column that may hold one is not passed over. */
-static bool check_ignored(const char *names, struct error *error)
-{
-    return !names || !(strcasestr(names, "amount") || strcasestr(names, "cents")) ||
-           error_set(error,
-                     "no row has an amount, and these are ignored: %s; name it with --field "
-                     "amount=COLUMN, or remove it to refund in full",
-                     names);
 }
 
 bool orders_add_file(struct orders *orders, const char *path, struct error *error)
@@ -111,8 +99,7 @@ bool orders_add_file(struct orders *orders, const char *path, struct error *erro
     bool ok = source_visit_file(orders->settings, &rules, path, NULL,
                                 (struct source_visit){add_row, .context = &batch}, &orders->notes,
                                 error) &&
-              flush(&batch, error) &&
-              (batch.has_amounts || check_ignored(orders->notes.ignored.data, error));
+              flush(&batch, error);
     clear(&batch);
     return ok;
 }
