@@ -61,13 +61,15 @@ struct sample {
     const char *ledger_name;
     struct buffer ids;
     struct buffer attempts;
-    int found; /* at the endpoint being listed */
-    int pages; /* likewise */
+    int found;    /* at the endpoint being listed */
+    int pages;    /* likewise */
+    bool has_any; /* of anybody's; without one there is no refund to look for */
 };
 
 static void sample_payment(void *context, const struct stripe_payment *payment)
 {
     struct sample *sample = context;
+    sample->has_any = true;
     if (!stripe_is_ours(payment, sample->ledger_name))
         return;
     db_array_add(&sample->ids, payment->payment_id);
@@ -107,10 +109,11 @@ enum check witness_ask_stripe(PGconn *db, struct stripe_client *stripe,
     /* The lost payments may be older than a change of --stripe-api. */
     enum stripe_api other =
         settings->stripe_api == STRIPE_CHARGES ? STRIPE_PAYMENT_INTENTS : STRIPE_CHARGES;
-    bool ok = sample_endpoint(stripe, settings->stripe_api, &sample, doubt, error) &&
-              sample_endpoint(stripe, other, &sample, &ignored, error) &&
-              sample_endpoint(stripe, STRIPE_REFUNDS, &sample, &ignored, error) &&
-              behind_lost_sends(db, &sample.ids, &sample.attempts, &lost, error);
+    bool ok =
+        sample_endpoint(stripe, settings->stripe_api, &sample, doubt, error) &&
+        sample_endpoint(stripe, other, &sample, &ignored, error) &&
+        (!sample.has_any || sample_endpoint(stripe, STRIPE_REFUNDS, &sample, &ignored, error)) &&
+        behind_lost_sends(db, &sample.ids, &sample.attempts, &lost, error);
     buffer_free(&sample.ids);
     buffer_free(&sample.attempts);
     if (!ok) {
