@@ -139,6 +139,6 @@ void assignment_confirm(struct assignment *assignment, const struct assignment *
             assigned->mark = seen->newest;
         if (seen->checkpoint > seen->confirmed)
             store(kafka, seen, seen->checkpoint);
-        assigned->confirmed = seen->checkpoint;
+        assigned->confirmed = max_i64(seen->confirmed, seen->checkpoint);
     }
 }

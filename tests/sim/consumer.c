@@ -127,7 +127,7 @@ static void confirm(struct worker *worker, int number, const struct reader *seen
         reader->stored = seen->checkpoint;
         world_post(world, worker, world_between(world, 0, COMMIT_INTERVAL_MS), auto_commit, worker);
     }
-    reader->confirmed = seen->checkpoint;
+    reader->confirmed = max_i64(seen->confirmed, seen->checkpoint);
     pipeline_set_mark(worker->pipeline, TOPIC, number, reader->mark);
 }
 
