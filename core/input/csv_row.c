@@ -238,9 +238,14 @@ static bool convert_amount(struct draft *draft, const struct command_rules *rule
 {
     size_t place = csv_header_find(draft->header, COLUMN_MAJOR_AMOUNT);
     const struct cell *cell = cell_at(draft->row, place);
-    if (cell->length == 0 || rules->refunds == REFUNDS_ONLY)
+    if (cell->length == 0)
         return true;
     const char *given = json_string_value(json_object_get(draft->fields, "currency"));
+    /* A refund's amount is read later, in its payment's currency, which the sign must then fit. */
+    if (rules->refunds == REFUNDS_ONLY)
+        return given || !cell->sign || text_equal(cell->sign, "$") ||
+               json_object_set_new(draft->fields, "amount",
+                                   json_sprintf("%s%s", cell->sign, cell->text)) == 0;
     if (!given && cell->sign && money_sign_contradicts(cell->sign, rules->currency)) {
         refusal_format(draft->refusal, "amount", "unreadable",
                        "the amount is shown with %s, but --currency is %s; give the row a currency",

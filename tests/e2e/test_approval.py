@@ -172,16 +172,19 @@ def test_approval_binds_a_run_that_is_being_charged(roles, make_world):
     assert "may not turn approval off" in refused.stderr
 
 
-def test_a_workers_field_hides_neither_the_run_nor_the_currency_of_what_was_sent(roles, world):
+def test_neither_a_workers_field_nor_a_redrive_gets_round_the_approval(roles, world):
     grant(world, roles)
     world.run("policy", "set", "approval=on", "--yes")
     sent = commands(2, currency="eur")
     send(world, sent, *RUN)
+    world.publish([b"{}"])
     names = ("--field", "runId=batch", "--field", "currency=unit", "--currency", "usd")
     world.drain(*names, expect=3)
     assert held(world) == {"unapproved": 2}
+    redrive = ("dead-letters", "redrive", "1", "--yes", "--command", json.dumps(command("own")))
+    assert "add a runId" in world.run(*redrive, expect=1).stderr
     world.run("approve", *RUN, "--yes", env=login(roles.approver))
-    world.drain(*names)
+    world.drain(*names, expect=(0, 3))
     world.assert_charged(sent)
 
 

@@ -143,12 +143,14 @@ def test_what_is_no_sound_workbook_is_refused_with_its_cause(world):
 
 
 def test_a_workbook_of_refunds_is_read_too(world):
-    world.publish([command("1001", 5000), command("A-2", 700)])
+    world.publish([command("1001", 5000), command("A-2", 700), command("euro", currency="eur")])
     world.drain()
     rows = [["Credit notes"], ["Order ID", "Amount"], [1001, 12.3], ["A-2", ""]]
     book = write_workbook(world.directory / "r.xlsx", {"S": [rows[3], *rows[1:3]]})
     assert "above the header" in world.run("refund", "--file", book, "--yes", expect=1).stderr
-    write_workbook(book, {"S": rows})
+    write_workbook(book, {"S": [rows[1], [1001, number(5, "money")]]})
+    assert "€5" in world.run("refund", "--file", book, "--yes", expect=1).stderr
+    write_workbook(book, {"S": [*rows, ["euro", number(1.5, "money")]]})
     world.run("refund", "--file", book, "--yes", "--reason", "goodwill")
     world.drain()
-    assert sorted(refund["amount"] for refund in world.stub.refunds()) == [700, 1230]
+    assert sorted(refund["amount"] for refund in world.stub.refunds()) == [150, 700, 1230]

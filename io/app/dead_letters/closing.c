@@ -1,4 +1,5 @@
 #include "io/app/dead_letters/closing.h"
+#include "io/ledger/approval.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -30,6 +31,12 @@ static bool read_correction(struct closing *closing, struct error *error)
         return error_set(error, "--command: %s", refusal.reason);
     if (closing->corrected->refund_of)
         return true;
+    bool needs_run = false;
+    if (!closing->corrected->run_id && !approval_is_on(closing->db, &needs_run, error))
+        return false;
+    if (needs_run)
+        return error_set(error, "--command: this ledger asks for approval, which is given to a "
+                                "run; add a runId");
     struct preview *preview = preview_create(closing->db, PREVIEW_TOPIC, refuse_conflict, NULL);
     bool ok =
         preview_add(preview, "--command", -1, command_copy(closing->corrected), NULL, error) &&
