@@ -20,6 +20,7 @@ enum {
     CONNECTIONS_MAX = 65536,
     SPARE_DESCRIPTORS = 16,
     REQUEST_ID_DIGITS = 14,
+    WAIT_MAX_MS = 5,
 };
 
 static ssize_t read_half(void *context, uint64_t position, char *buffer, size_t size)
@@ -193,6 +194,14 @@ static struct MHD_Daemon *start(struct stub *stub, const struct server_options *
     /* clang-format on */
 }
 
+/* When a multiple of 128 connections is ready at once, the library waits again before it serves
+ * them. Without a limit that is for ever, if they are all that a client has. */
+static int32_t next_wait_ms(struct stub *stub)
+{
+    int32_t due_ms = waits_run_due(&stub->waits);
+    return due_ms < 0 ? WAIT_MAX_MS : MIN(due_ms, WAIT_MAX_MS);
+}
+
 static char *serve(struct stub *stub, struct MHD_Daemon *daemon, const char *host, bool tls)
 {
     int port = MHD_get_daemon_info(daemon, MHD_DAEMON_INFO_BIND_PORT)->port;
@@ -200,7 +209,7 @@ static char *serve(struct stub *stub, struct MHD_Daemon *daemon, const char *hos
         g_uri_join(G_URI_FLAGS_NONE, tls ? "https" : "http", NULL, host, port, "", NULL, NULL);
     if (puts(url) == EOF || fflush(stdout) == EOF)
         return g_strdup_printf("cannot print the URL: %s", g_strerror(errno));
-    while (MHD_run_wait(daemon, waits_run_due(&stub->waits)) == MHD_YES)
+    while (MHD_run_wait(daemon, next_wait_ms(stub)) == MHD_YES)
         continue;
     return g_strdup_printf("the server failed: %s", g_strerror(errno));
 }
