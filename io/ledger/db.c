@@ -63,7 +63,9 @@ bool db_explain(const PGconn *db, const PGresult *result, struct error *error)
         return wire_explain_timeout(db, error);
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
     message = message ? message : PQerrorMessage(db);
-    return error_set(error, "PostgreSQL: %.*s", (int)strcspn(message, "\n"), message);
+    bool lacks_right = strstr(message, "permission denied for table") != NULL;
+    return error_set(error, "PostgreSQL: %.*s%s", (int)strcspn(message, "\n"), message,
+                     lacks_right ? " (grants.sql is due after every `migrate`)" : "");
 }
 
 struct db_number db_number(int64_t value)
