@@ -2,6 +2,7 @@
 
 #include "io/cli/confirm.h"
 #include "io/cli/decide.h"
+#include "io/ledger/facts.h"
 #include "io/ledger/pauses.h"
 
 static bool cancel_run(struct dialog *dialog)
@@ -26,12 +27,32 @@ static bool cancel_run(struct dialog *dialog)
     return true;
 }
 
+/* Only a pause stops the refunds that workers have in hand. */
+static bool cancel_refunds(struct dialog *dialog)
+{
+    struct decider *decider = &dialog->decider;
+    const char *run = dialog->options->run;
+    if (!decide_preview(decider) || !dialog_ask(dialog))
+        return false;
+    const struct run_pause *pause = facts_run_pause(&decider->facts, run, 0);
+    if (!pause || !pause->is_reversed)
+        return dialog_apply(dialog);
+    if (!pauses_set_run(decider->db, run, false, &decider->decision, &decider->error) ||
+        !facts_await_workers(decider->db, &decider->error) || !dialog_apply(dialog) ||
+        !dialog_decide_on_arrivals(dialog))
+        return false;
+    output_line("Further refunds of run %s are held until `resume --run`.", run);
+    return true;
+}
+
 static enum exit_status run(const struct cli_call *call)
 {
     const struct decide_options *options = call->options;
-    bool whole_run = options->run && !options->only && !options->limit && !options->only_refunds;
+    bool whole_run = options->run && !options->only && !options->limit;
     return dialog_run(call, "cancel", (struct instruction){.verb = VERB_CANCEL},
-                      whole_run ? cancel_run : dialog_decide);
+                      !whole_run              ? dialog_decide
+                      : options->only_refunds ? cancel_refunds
+                                              : cancel_run);
 }
 
 const struct cli_command cmd_cancel = {

@@ -24,7 +24,9 @@ static bool pause_run(struct dialog *dialog)
     if (!decide_apply(decider) || !selection_count_run(decider->db, run, &counts, &decider->error))
         return false;
     const struct run_pause *pause = facts_run_pause(&decider->facts, run, 0);
-    if (pause && pause->canceled)
+    if (pause && pause->is_reversed)
+        output_line("Paused the reversal of run %s. Its unsent refunds are held.", run);
+    else if (pause && pause->canceled)
         output_line("Run %s is canceled, and so are its payments as they arrive.", run);
     else
         output_line("Paused run %s%s. Its unsent payments are held as they arrive.", run,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "io/cli/confirm.h"
 #include "io/cli/mistyped.h"
@@ -45,7 +46,9 @@ static void print_met(const struct stored_payment *payment)
 
 static void print_canceled_unseen(const char *id)
 {
-    output_line("Canceled %s ahead of its command, which will not be charged.", id);
+    bool is_refund = strncmp(id, "refund:", strlen("refund:")) == 0;
+    output_line("Canceled %s ahead of its command, which will not be %s.", id,
+                is_refund ? "refunded" : "charged");
 }
 
 static bool ask_if_unrelated(struct decider *decider, const char *id, const char *charges,

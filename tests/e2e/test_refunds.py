@@ -167,6 +167,13 @@ def test_records_on_the_topic(world):
     assert world.sql(codes) == [("conflict",), ("refundCents.missing",), ("refundOf.with_amount",)]
     world.assert_charged(sent[:2])
 
+    world.run("cancel", "refund:r3")
+    world.publish([refund | {"refundId": "r3"}])
+    world.run("retry", "order_2", "--payment-method", "pm_card_mastercard")
+    drain(world)
+    assert refunded(world) == {"order_0": 100, "order_1": 1000, "order_2": 1000}
+    assert rows(world)["r3"] == ("canceled", None, None)
+
 
 def test_a_file_is_checked_whole_and_refunds_once(world):
     charge(world, 4)
@@ -203,6 +210,8 @@ def test_a_file_is_checked_whole_and_refunds_once(world):
         give('{"orderId": "order_1", "amountCents": 30}\n')
         drain(world)
     assert refunded(world) == {"order_0": 500, "order_1": 100, "order_3": 1000, "order_4": 120}
+    decisions = world.run("show", "order_4", "--json").json()["decisions"]
+    assert [decision["subject"] for decision in decisions] == ["refunds.csv"]
 
 
 def test_a_run_is_reversed(world):
@@ -264,6 +273,29 @@ def test_a_run_is_reversed(world):
     world.drain()
     assert "charged minus refunded is zero" in world.run("status", "--run", "june").stdout
     assert world.stub.summary()["refunded"] == world.stub.summary()["amounts"] == {"usd": 5000}
+
+
+def test_a_reversal_is_stopped_and_taken_up_again(world):
+    charge(world, 40, runId="june")
+    drain(world)
+    world.stub.script_refund("order_0", "decline")
+    world.run("refund", "order_0", "--amount", "1.00", "--yes")
+    drain(world)
+    world.run("close", "order_0:100", "--as", "written-off", "--yes")
+
+    world.run("refund", "--run", "june", "--yes")
+    worker = world.start_worker("--stripe-rate", "5")
+    wait_until(lambda: refunded(world), "a refund")
+    world.run("cancel", "--run", "june", "--only-refunds", "--yes", expect=(0, 3))
+    made = refunded(world)
+    worker.stop()
+    drain(world)
+    assert refunded(world) == made
+
+    world.run("refund", "--run", "june", "--yes")
+    world.drain()
+    assert refunded(world) == {f"order_{number}": 1000 for number in range(40)}
+    assert "charged minus refunded is zero" in world.run("status", "--run", "june").stdout
 
 
 def test_caps_pauses_and_permissions_hold_refunds_and_no_charge(world):

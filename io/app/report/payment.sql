@@ -65,7 +65,9 @@ SELECT json_build_object(
               WHERE CASE WHEN starts_with(subject, 'run ')
                          THEN starts_with(subject || ',', 'run ' || p.run_id || ',')
                          ELSE strpos(' ' || subject || ' ', ' ' || p.id || ' ') > 0 END
-                 OR (at, actor) IN (SELECT at, actor FROM history)) d),
+                 OR (at, actor) IN (SELECT at, actor FROM history)
+                 OR (action, at) IN (SELECT 'refund', created_at FROM chargeonce.refunds
+                                     WHERE refund_of = p.id)) d),
     'mismatches', (
         SELECT coalesce(json_agg(m ORDER BY at), '[]')
         FROM (SELECT chargeonce.utc_text(found_at) AS at, stripe_id, detail,

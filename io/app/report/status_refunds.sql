@@ -33,9 +33,9 @@ WITH groups AS (
                   FROM chargeonce.reversals
                   WHERE payment_id = p.id AND paid_id = p.stripe_id AND takes_money) back,
          LATERAL (SELECT coalesce(bool_or(state <= 'unknown'), false) AS is_under_way,
-                         bool_or(chargeonce.is_closed(state, reason)) AS is_closed,
+                         bool_or(chargeonce.closes_payment(r, p.amount)) AS is_closed,
                          max(reason) FILTER (WHERE state IN ('declined', 'rejected')) AS failure
-                  FROM chargeonce.refunds
+                  FROM chargeonce.refunds r
                   WHERE refund_of = p.id AND NOT of_second_charge AND refunded < p.amount) ours
     WHERE p.run_id = $1 AND p.state = 'succeeded' AND refunded < p.amount
 )

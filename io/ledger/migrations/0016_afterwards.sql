@@ -19,7 +19,7 @@ CREATE TABLE chargeonce.reversals (
     reason         text                   -- of a failed refund: why it failed
 );
 CREATE INDEX reversals_payment ON chargeonce.reversals (payment_id);
-CREATE INDEX reversals_charge ON chargeonce.reversals (charge_id);
+CREATE INDEX reversals_charge ON chargeonce.reversals (charge_id) WHERE charge_id IS NOT NULL;
 CREATE INDEX reversals_to_answer ON chargeonce.reversals (respond_by) WHERE needs_response;
 
 -- What has come back of each PaymentIntent or Charge that has a reversal. Returned debits count as
@@ -66,22 +66,21 @@ END $$;
 CREATE FUNCTION chargeonce.write_reversal_result() RETURNS trigger LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF chargeonce.results_are_wanted() THEN
-        PERFORM chargeonce.write_later_result(id, new.stripe_id, jsonb_build_object(
-            'reversal', jsonb_build_object('kind', new.kind, 'stripeId', new.stripe_id,
-                                           'status', new.status, 'amountCents', new.amount,
-                                           'reason', new.reason,
-                                           'respondBy', chargeonce.utc_text(new.respond_by))))
-        FROM chargeonce.payments WHERE id = new.payment_id AND stripe_id = new.paid_id;
-    END IF;
+    PERFORM chargeonce.write_later_result(id, new.stripe_id, jsonb_build_object(
+        'reversal', jsonb_build_object('kind', new.kind, 'stripeId', new.stripe_id,
+                                       'status', new.status, 'amountCents', new.amount,
+                                       'reason', new.reason,
+                                       'respondBy', chargeonce.utc_text(new.respond_by))))
+    FROM chargeonce.payments WHERE id = new.payment_id AND stripe_id = new.paid_id;
     RETURN NULL;
 END $$;
 REVOKE ALL ON FUNCTION chargeonce.write_reversal_result FROM PUBLIC;
 
 CREATE TRIGGER announce_insert AFTER INSERT ON chargeonce.reversals FOR EACH ROW
-EXECUTE FUNCTION chargeonce.write_reversal_result();
+WHEN (chargeonce.results_are_wanted()) EXECUTE FUNCTION chargeonce.write_reversal_result();
 CREATE TRIGGER announce_update AFTER UPDATE ON chargeonce.reversals FOR EACH ROW
-WHEN (new.version <> old.version) EXECUTE FUNCTION chargeonce.write_reversal_result();
+WHEN (new.version <> old.version AND chargeonce.results_are_wanted())
+EXECUTE FUNCTION chargeonce.write_reversal_result();
 
 -- The leases and the timetable of the background jobs (io/app/follow/jobs.h).
 CREATE TABLE chargeonce.jobs (

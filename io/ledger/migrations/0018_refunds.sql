@@ -41,7 +41,7 @@ CREATE TABLE chargeonce.refunds (
     CHECK (starts_with(id, E'\001refund:')),
     CHECK (endpoint IS NOT NULL AND endpoint = 'refunds'),
     CHECK (state IN ('held', 'rejected', 'canceled') OR (amount > 0 AND paid_id <> '') IS TRUE)
-) INHERITS (chargeonce.operations) WITH (fillfactor = 50);
+) INHERITS (chargeonce.operations) WITH (fillfactor = 30);
 ALTER TABLE chargeonce.refunds ALTER endpoint SET DEFAULT 'refunds';
 
 CREATE INDEX refunds_due ON chargeonce.refunds (need, due_at) WHERE due_at IS NOT NULL;
@@ -69,9 +69,16 @@ BEGIN
                     name);
 END $$;
 
+-- The usual refund writes no history: a worker takes it, sends it once, and it succeeds. Who asked
+-- for it is told by the decision of its created_at.
 CREATE TRIGGER payment_changes BEFORE UPDATE ON chargeonce.refunds FOR EACH ROW
-WHEN (NOT (new.version = old.version + 1 AND old.state = 'sending' AND new.state = 'succeeded'
-           AND new.owner IS NULL AND new.updated_at = now()))
+WHEN (NOT (new.version = old.version + 1 AND CASE old.state
+    WHEN 'sending' THEN new.state = 'succeeded' AND new.owner IS NULL AND new.updated_at = now()
+    WHEN 'queued' THEN new.owner IS NOT NULL AND old.reason IS NULL AND CASE new.state
+        WHEN 'queued' THEN old.owner IS NULL
+        WHEN 'sending' THEN old.version <= 2 OR old.actor IS NULL
+        ELSE false END
+    ELSE false END))
 EXECUTE FUNCTION chargeonce.payment_changes();
 CREATE TRIGGER payment_needs BEFORE INSERT OR UPDATE ON chargeonce.refunds FOR EACH ROW
 WHEN (new.due_at IS NOT NULL OR new.need IS NOT NULL) EXECUTE FUNCTION chargeonce.payment_needs();
@@ -152,6 +159,11 @@ LANGUAGE sql STABLE AS $$
             THEN 'partial_debit' END OFFSET 0) v (verdict)
 $$;
 
+-- Whether a person has closed the refund, and with it all of a payment of `paid`.
+CREATE FUNCTION chargeonce.closes_payment(r chargeonce.refunds, paid bigint)
+RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN chargeonce.is_closed(r.state, r.reason) AND (r.asked = 0 OR coalesce(r.amount, r.asked) = paid);
+
 -- Judges the waiting refunds that are due. One that must go on waiting is looked at less often the
 -- older it is. This is polled because a trigger would be a cost to every payment.
 CREATE FUNCTION chargeonce.wake_refunds() RETURNS void LANGUAGE plpgsql AS $$
@@ -187,6 +199,25 @@ BEGIN
     END LOOP;
     PERFORM set_config('chargeonce.repair', 'off', true);
 END $$;
+
+-- A payment that had failed is paid after all, so its dropped refunds are judged again. Those that
+-- wait are included, as one may be about to be dropped.
+CREATE FUNCTION chargeonce.revive_refunds() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    repair text := coalesce(current_setting('chargeonce.repair', true), 'off');
+BEGIN
+    PERFORM set_config('chargeonce.repair', 'on', true);
+    UPDATE chargeonce.refunds
+    SET version = version + 1, state = 'held', reason = 'awaits_payment', wake_at = now()
+    WHERE refund_of = new.id AND reason IN ('payment_not_paid', 'awaits_payment');
+    PERFORM set_config('chargeonce.repair', repair, true);
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER revive_refunds AFTER UPDATE ON chargeonce.payments FOR EACH ROW
+WHEN ((new.attempt > 1 OR old.state > 'succeeded') AND new.state = 'succeeded'
+      AND old.state <> 'succeeded')
+EXECUTE FUNCTION chargeonce.revive_refunds();
 
 -- For a worker that is about to end: makes due those that need not wait, and says if there are any.
 CREATE FUNCTION chargeonce.hurry_refunds() RETURNS boolean LANGUAGE plpgsql AS $$
@@ -270,20 +301,19 @@ EXECUTE FUNCTION chargeonce.book_refund();
 CREATE FUNCTION chargeonce.write_refund_result() RETURNS trigger LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF chargeonce.results_are_wanted() THEN
-        PERFORM chargeonce.write_later_result(id, new.refund_id, jsonb_build_object(
-            'refund', jsonb_build_object('refundId', new.refund_id, 'state', new.state,
-                                         'amountCents', new.amount, 'stripeId', new.stripe_id,
-                                         'reason', new.reason, 'actor', new.actor)))
-        FROM chargeonce.payments WHERE id = new.refund_of AND state > 'processing';
-    END IF;
+    PERFORM chargeonce.write_later_result(id, new.refund_id, jsonb_build_object(
+        'refund', jsonb_build_object('refundId', new.refund_id, 'state', new.state,
+                                     'amountCents', new.amount, 'stripeId', new.stripe_id,
+                                     'reason', new.reason, 'actor', new.actor)))
+    FROM chargeonce.payments WHERE id = new.refund_of AND state > 'processing';
     RETURN NULL;
 END $$;
 REVOKE ALL ON FUNCTION chargeonce.write_refund_result FROM PUBLIC;
 
 -- By its name it follows book_update, so the event has the new totals.
 CREATE TRIGGER tell_result AFTER UPDATE ON chargeonce.refunds FOR EACH ROW
-WHEN (new.state <> old.state AND new.state NOT IN ('queued', 'sending'))
+WHEN (new.state <> old.state AND new.state NOT IN ('queued', 'sending')
+      AND chargeonce.results_are_wanted())
 EXECUTE FUNCTION chargeonce.write_refund_result();
 
 -- The refunds that did not go through, unless all of the payment has gone back anyway.

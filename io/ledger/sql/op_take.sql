@@ -41,7 +41,7 @@ WITH resends AS (
     ORDER BY due_at LIMIT $4 - (SELECT count(*) FROM expired) FOR UPDATE SKIP LOCKED
 ), taken AS (
     UPDATE chargeonce.operations p
-    SET owner = $1, due_at = NULL, version = version + 1,
+    SET owner = $1, due_at = NULL, need = NULL, version = version + 1,
         state = CASE state WHEN 'sending' THEN 'unknown' ELSE state END
     FROM (TABLE resends UNION ALL TABLE unparked UNION ALL TABLE sends UNION ALL TABLE overflow
           UNION ALL TABLE expired UNION ALL TABLE follow_ups) due
