@@ -30,7 +30,7 @@ def names(count: int) -> Iterator[str]:
 def publish(topic: str, count: int, customer: str) -> None:
     settings = {"compression.type": "lz4", "linger.ms": 100, "queue.buffering.max.messages": 0}
     producer = Producer({"bootstrap.servers": rig.brokers(), **settings})
-    for name in names(count):
+    for n, name in enumerate(names(count)):
         fields = {
             "orderId": f"order_2026_{name}",
             "eventId": f"00000000-0000-4000-8000-{name:0>12}",
@@ -39,6 +39,8 @@ def publish(topic: str, count: int, customer: str) -> None:
             "currency": "usd",
         }
         producer.produce(topic, json.dumps(fields).encode())
+        if n % 100_000 == 0:
+            producer.flush(rig.PATIENCE_S)
     rig.expect("the number of unpublished records", producer.flush(rig.PATIENCE_S), 0)
 
 

@@ -202,7 +202,8 @@ const struct cli_command cmd_policy = {
     .description = "The names are stripe-rate, stripe-endpoint-rate, cap-charge, cap-customer-day, "
                    "cap-run, cap-day and max-age, with the values of those settings: "
                    "cap-charge=usd=500.00. A rate here replaces the workers' own; of two caps or "
-                   "ages the lower holds. retry-after=1d,3d,7d retries soft declines that long "
+                   "ages the lower holds. cap-refund-day limits a day's refunds. "
+                   "retry-after=1d,3d,7d retries soft declines that long "
                    "after each one. approval=on holds runs and bulk refunds until `approve`. "
                    "A change binds every worker when the command returns.",
     .options =

@@ -77,7 +77,8 @@ static void *keep(struct world *world, const void *bytes, size_t size)
 /* Of what no statement sends, or the workload never has, the pointers are not followed. */
 static struct entry *keep_entry(struct world *world, const struct entry *original)
 {
-    struct entry *entry = keep(world, original, sizeof *entry);
+    struct entry *entry = world_alloc(world, 1, sizeof *entry);
+    *entry = *original;
     struct payment *payment = &entry->payment;
     char **texts[] = {&payment->key,         &payment->api_version, &payment->request,
                       &payment->used_method, &payment->stripe_id,   &payment->request_id,

@@ -26,6 +26,10 @@ bool stated_check(const struct totals *stated, const struct totals *found, const
                                                 : found->currencies[i - stated_count].currency;
         struct total says = total_in(stated, currency);
         struct total holds = total_in(found, currency);
+        if (i >= stated_count && !totals_find(stated, currency))
+            return error_set(error, "--expect says nothing of one currency: %s holds %s for %s",
+                             source, output_count(holds.count).text,
+                             output_money(holds.amount, currency).text);
         if (says.count != holds.count || says.amount != holds.amount)
             return error_set(
                 error, "--expect says %s for %s, but %s holds %s for %s",

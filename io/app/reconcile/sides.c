@@ -182,7 +182,7 @@ static bool list(struct sides *sides, struct stripe_listing listing, bool requir
               !walk.stopped;
     log_progress(NULL);
     if (ok)
-        log_line(LEVEL_INFO, "reconcile_progress", "listed %" PRId64 " %s", walk.count, name);
+        log_line(LEVEL_INFO, "reconcile_progress", "%s listed: %" PRId64, name, walk.count);
     else if (!required && walk.count == 0 && page.is_forbidden && is_unused(sides->share.db, name))
         log_line(LEVEL_WARN, "endpoint_skipped", "the key may not list %s, so %s are left out",
                  name, listing.collection ? "they" : "payments made there");
