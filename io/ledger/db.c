@@ -134,6 +134,17 @@ bool db_begin(PGconn *db, struct error *error)
     return db_script(db, "BEGIN ISOLATION LEVEL READ COMMITTED", error);
 }
 
+PGresult *db_survey(PGconn *db, const char *sql, struct error *error)
+{
+    PGresult *rows = db_script(db, "BEGIN READ ONLY; SET LOCAL jit = off", error)
+                         ? db_query(db, sql, DB_NO_PARAMS, error)
+                         : NULL;
+    if (rows && db_commit(db, error))
+        return rows;
+    PQclear(rows);
+    return NULL;
+}
+
 bool db_commit(PGconn *db, struct error *error)
 {
     return db_script(db, "COMMIT", error);

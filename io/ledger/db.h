@@ -58,6 +58,10 @@ MUST_USE bool db_stream(PGconn *db, const char *sql, struct db_params params,
                         bool (*visit)(void *context, const PGresult *row, struct error *error),
                         void *context, struct error *error);
 
+/* Counts over the whole ledger, which would take longer to compile than to run. After a failure,
+ * close the connection. */
+PGresult *db_survey(PGconn *db, const char *sql, struct error *error);
+
 /* Fills the error from a failed result, or from the connection when that is NULL. Is false. */
 bool db_explain(const PGconn *db, const PGresult *result, struct error *error);
 

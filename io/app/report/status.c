@@ -270,7 +270,7 @@ bool status_count_open_matters(const struct settings *settings, struct open_matt
                                struct error *error)
 {
     PGconn *db = db_connect(settings->database, error);
-    PGresult *row = db ? db_query(db, sql_status_open_matters, DB_NO_PARAMS, error) : NULL;
+    PGresult *row = db ? db_survey(db, sql_status_open_matters, error) : NULL;
     PQfinish(db);
     if (!row)
         return false;
