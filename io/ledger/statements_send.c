@@ -189,6 +189,18 @@ static int send_begin(struct statements *statements, struct link *link,
     return send_columns(statements, link, sql_op_begin, 6, DB_PARAMS(flag_refunds(op)));
 }
 
+static void send_bookings(struct statements *statements, struct link *link,
+                          const struct ledger_op *op)
+{
+    clear_columns(statements);
+    for (size_t i = 0; i < op->count; i++) {
+        const struct entry *entry = op->entries[i];
+        if (is_refund(entry) && entry->step == STEP_RECORD && entry->state == STATE_SUCCEEDED)
+            ADD_ROW(statements, entry->payment.command->id);
+    }
+    send_columns(statements, link, sql_op_book_refunds, 1, DB_NO_PARAMS);
+}
+
 static int send_record(struct statements *statements, struct link *link, const struct ledger_op *op)
 {
     for (size_t i = 0; i < op->count; i++) {
@@ -214,8 +226,10 @@ static int send_record(struct statements *statements, struct link *link, const s
                     payment->former_owner ? db_number(payment->former_owner).text : NULL,
                     payment->new_amount ? db_number(payment->new_amount).text : NULL);
     }
-    return send_columns(statements, link, sql_op_record, 14,
-                        DB_PARAMS(db_number(WORKER_DEAD_MS).text, flag_refunds(op)));
+    int place = send_columns(statements, link, sql_op_record, 14,
+                             DB_PARAMS(db_number(WORKER_DEAD_MS).text, flag_refunds(op)));
+    send_bookings(statements, link, op);
+    return place;
 }
 
 static int send_take(struct statements *statements, struct link *link,

@@ -379,6 +379,22 @@ def test_pending_and_failed_refunds_are_followed(world):
     ]
 
 
+def test_a_late_reply_does_not_hide_that_the_refund_has_failed(world):
+    charge(world, 1)
+    drain(world)
+    world.run("refund", "order_0", "--yes")
+    world.stub.script_refund("order_0", "charge_hang")
+    worker = world.start_worker()
+    (made,) = wait_until(world.stub.refunds, "the refund")
+    world.stub.refund_status(made["id"], "failed", "lost_or_stolen_card")
+    world.run("sync")
+    assert rows(world)["order_0:rest"][0] == "sending"
+    world.stub.release()
+    wait_until(lambda: rows(world)["order_0:rest"][0] == "declined", "the failure")
+    worker.stop()
+    assert world.sql("SELECT net FROM chargeonce.net_amounts") == [(1000,)]
+
+
 def test_refunding_a_second_charge_closes_its_mismatch(world):
     (command,) = charge(world, 1)
     drain(world)

@@ -264,38 +264,47 @@ EXECUTE FUNCTION chargeonce.reversal_changes();
 
 -- Books a refund with its outcome, so that what is left of the payment is right at every moment.
 -- If the books are further on than the row, the row follows them.
-CREATE FUNCTION chargeonce.book_refund() RETURNS trigger LANGUAGE plpgsql AS $$
+CREATE FUNCTION chargeonce.book_refund(made chargeonce.refunds) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF new.of_second_charge AND new.state <> 'processing' THEN
-        UPDATE chargeonce.mismatches SET closed_at = CASE new.state WHEN 'succeeded' THEN now() END
-        WHERE (payment_id, stripe_id) = (new.refund_of, new.paid_id);
+    IF made.of_second_charge AND made.state <> 'processing' THEN
+        UPDATE chargeonce.mismatches SET closed_at = CASE made.state WHEN 'succeeded' THEN now() END
+        WHERE (payment_id, stripe_id) = (made.refund_of, made.paid_id);
     END IF;
     INSERT INTO chargeonce.reversals AS r (
         stripe_id, payment_id, paid_id, kind, amount, currency, created_at, read_at, needs_response,
         takes_money, status, reason)
-    VALUES (new.stripe_id, new.refund_of, new.paid_id, 'refund', new.amount, new.currency,
-            new.last_sent_at, new.last_sent_at, false, new.state <> 'declined',
-            CASE WHEN new.state = 'succeeded' THEN 'succeeded'
-                 WHEN new.state = 'processing' THEN coalesce(new.reason, 'pending')
-                 WHEN new.reason = 'canceled' THEN 'canceled' ELSE 'failed' END,
-            CASE new.state WHEN 'declined' THEN new.reason END)
+    VALUES (made.stripe_id, made.refund_of, made.paid_id, 'refund', made.amount, made.currency,
+            made.last_sent_at, made.last_sent_at, false, made.state <> 'declined',
+            CASE WHEN made.state = 'succeeded' THEN 'succeeded'
+                 WHEN made.state = 'processing' THEN coalesce(made.reason, 'pending')
+                 WHEN made.reason = 'canceled' THEN 'canceled' ELSE 'failed' END,
+            CASE made.state WHEN 'declined' THEN made.reason END)
     ON CONFLICT (stripe_id) DO UPDATE
     SET version = r.version + 1, updated_at = now(), read_at = now(), status = excluded.status,
         takes_money = excluded.takes_money, reason = excluded.reason
-    WHERE r.takes_money AND r.status <> excluded.status AND new.state <> 'processing';
+    WHERE r.takes_money AND r.status <> excluded.status AND made.state <> 'processing';
     IF NOT found THEN
         PERFORM chargeonce.follow_refund(r) FROM chargeonce.reversals r
-        WHERE stripe_id = new.stripe_id;
+        WHERE stripe_id = made.stripe_id;
     END IF;
+END $$;
+
+CREATE FUNCTION chargeonce.refund_ends() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM chargeonce.book_refund(new);
     RETURN NULL;
 END $$;
 
 CREATE TRIGGER book_insert AFTER INSERT ON chargeonce.refunds FOR EACH ROW
-WHEN (new.stripe_id IS NOT NULL) EXECUTE FUNCTION chargeonce.book_refund();
+WHEN (new.stripe_id IS NOT NULL) EXECUTE FUNCTION chargeonce.refund_ends();
+-- A worker books its successes all at once, with op_book_refunds.sql.
 CREATE TRIGGER book_update AFTER UPDATE ON chargeonce.refunds FOR EACH ROW
 WHEN (new.stripe_id IS NOT NULL AND new.state <> old.state
-      AND new.state IN ('processing', 'succeeded', 'declined'))
-EXECUTE FUNCTION chargeonce.book_refund();
+      AND CASE new.state
+          WHEN 'succeeded' THEN old.state <> 'sending' OR new.of_second_charge
+                                OR coalesce(current_setting('chargeonce.worker', true), '') = ''
+          ELSE new.state IN ('processing', 'declined') END)
+EXECUTE FUNCTION chargeonce.refund_ends();
 
 -- The version of a payment that is still open is a worker's to raise, so that gets no event.
 CREATE FUNCTION chargeonce.write_refund_result() RETURNS trigger LANGUAGE plpgsql
@@ -310,8 +319,9 @@ BEGIN
 END $$;
 REVOKE ALL ON FUNCTION chargeonce.write_refund_result FROM PUBLIC;
 
--- By its name it follows book_update, so the event has the new totals.
-CREATE TRIGGER tell_result AFTER UPDATE ON chargeonce.refunds FOR EACH ROW
+-- It waits for the commit, so that the event has the new totals.
+CREATE CONSTRAINT TRIGGER tell_result AFTER UPDATE ON chargeonce.refunds
+INITIALLY DEFERRED FOR EACH ROW
 WHEN (new.state <> old.state AND new.state NOT IN ('queued', 'sending')
       AND chargeonce.results_are_wanted())
 EXECUTE FUNCTION chargeonce.write_refund_result();
