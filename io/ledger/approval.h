@@ -1,5 +1,5 @@
 /* A second role's consent to a run or to bulk refunds. Who may give it is for the ledger to say:
- * see migrations/0022_approval.sql. */
+ * see migrations/0021_approval.sql. */
 #pragma once
 
 #include "core/base/totals.h"
