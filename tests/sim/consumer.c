@@ -182,6 +182,7 @@ static bool deliver(struct worker *worker, int number, const struct message *mes
     reader->next = message->offset + 1;
     if (message->kind == MESSAGE_MARKER)
         return true;
+    reader->at_end = false;
     reader->newest = message->mark;
     if (reader->mark.kind == MARK_EMPTY) {
         reader->mark = (struct mark){MARK_FIRST, message->offset, message->mark.hash};
@@ -221,9 +222,10 @@ static bool poll_partition(struct worker *worker, int number)
         if (!deliver(worker, number, &partition->messages[index++]))
             break;
     }
-    reader->at_end = index == partition->count;
-    if (reader->at_end)
+    if (index == partition->count) {
+        reader->at_end = true;
         pipeline_partition_end(worker->pipeline, TOPIC, number, partition->end);
+    }
     return true;
 }
 
