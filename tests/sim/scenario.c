@@ -281,6 +281,16 @@ static bool is_any_running(const struct world *world)
     return false;
 }
 
+/* One that wakes may store a mark of an old topic, and the new one is then read once more. */
+static bool is_any_frozen(const struct world *world)
+{
+    for (int i = 0; i < world->worker_count; i++) {
+        if (world->workers[i].frozen_until_ms + CALM_TICK_MS > world->now_ms)
+            return true;
+    }
+    return false;
+}
+
 static void drain(struct world *world)
 {
     struct error what;
@@ -289,7 +299,7 @@ static void drain(struct world *world)
         jobs_retry(world);
         world_run(world,
                   max_i64(CALM_TICK_MS, world->weather.ledger_down_until_ms - world->now_ms));
-        if (!promise_find_unfinished(world, &what))
+        if (!is_any_frozen(world) && !promise_find_unfinished(world, &what))
             return;
     }
 }
