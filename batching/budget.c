@@ -62,6 +62,8 @@ bool budgets_report(struct budgets *budgets, struct beat *beat, int64_t now_ms)
 {
     double elapsed_s = (double)max_i64(now_ms - budgets->reported_at_ms, REPORT_MIN_MS) / 1000;
     bool has_waited = false;
+    /* Customers are read in bursts, and a share that lapsed between two would delay the charges. */
+    budgets->waited[CALL_CUSTOMER] |= budgets->waited[CALL_CHARGE];
     for (int i = 0; i < BUDGET_COUNT; i++) {
         double limit = budgets->limits[i];
         beat->budgets[i] = (struct budget_use){

@@ -67,7 +67,10 @@ def month_with_open_debits(fleet: Fleet, seconds: int, count: int = 100_000) -> 
     fleet.await_attempts(count, 5 * rig.PATIENCE_S)
     fleet.stop()
     fleet.check_money(debits)
-    fleet.sql("UPDATE chargeonce.payments SET due_at = now() WHERE due_at IS NOT NULL")
+    fleet.sql(
+        "UPDATE chargeonce.payments SET due_at = now(), version = version + 1"
+        " WHERE due_at IS NOT NULL"
+    )
     fleet.sql("VACUUM ANALYZE")
     fleet.reset_record()
     return month(fleet, seconds)

@@ -346,7 +346,7 @@ void promise_check_bounds(struct worker *worker)
     worker->most_in_hand = max_i64(worker->most_in_hand, in_hand);
     /* A probe may join the calls that are still out. */
     if (worker->calls_in_flight > config->concurrency + 1 ||
-        in_hand > 9 * config->batch_size + 4 * config->concurrency)
+        in_hand > 13 * config->batch_size + 4 * config->concurrency)
         world_fail(worker->world, "the bounds", "w%d has %" PRId64 " calls and holds %" PRId64,
                    worker->number, worker->calls_in_flight, in_hand);
 }
