@@ -48,7 +48,6 @@ static const struct {
     {WORKER, "topic.metadata.refresh.interval.ms", "30000"},
     {READER | SAMPLER, "enable.auto.commit", "false"},
     {READER | SAMPLER, "auto.offset.reset", "earliest"},
-    {SAMPLER, "queued.min.messages", "1"},
     {SAMPLER, "max.partition.fetch.bytes", "1024"},
     {SAMPLER, "fetch.wait.max.ms", "5"},
     {PRODUCER, "enable.idempotence", "true"},

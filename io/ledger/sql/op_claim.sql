@@ -1,5 +1,6 @@
 -- The primary key is the guard. Key order keeps two workers' claims from deadlocking.
--- A payment with a place is parked, and comes due in that order.
+-- A payment with a place is parked, and comes due in that order. In a SELECT list, unnest()
+-- streams; in FROM it would store each column first.
 WITH inserted AS (
     INSERT INTO chargeonce.payments (
         id, state, customer_id, amount, currency, run_id, event_id, payment_method, description,
@@ -10,11 +11,11 @@ WITH inserted AS (
            CASE WHEN place > 0 THEN 'parked'::chargeonce.need END,
            s.endpoint, s.api_version, s.at, s.at, s.at, now() + place * interval '1 microsecond',
            CASE WHEN state IN ('queued', 'sending') AND place IS NULL THEN $16::bigint END
-    FROM ROWS FROM (unnest($1::text[]), unnest($2::chargeonce.state[]), unnest($3::text[]),
-                    unnest($4::bigint[]), unnest($5::text[]), unnest($6::text[]),
-                    unnest($7::text[]), unnest($8::text[]), unnest($9::text[]),
-                    unnest($10::text[]), unnest($11::text[]), unnest($12::text[]),
-                    unnest($13::text[]), unnest($14::text[]), unnest($15::integer[]))
+    FROM (SELECT unnest($1::text[]), unnest($2::chargeonce.state[]), unnest($3::text[]),
+                 unnest($4::bigint[]), unnest($5::text[]), unnest($6::text[]), unnest($7::text[]),
+                 unnest($8::text[]), unnest($9::text[]), unnest($10::text[]), unnest($11::text[]),
+                 unnest($12::text[]), unnest($13::text[]), unnest($14::text[]),
+                 unnest($15::integer[]))
          c (id, state, customer_id, amount, currency, run_id, event_id, payment_method, description,
             metadata, options, key, request, reason, place)
     LEFT JOIN (VALUES ($18::text, $19::text, now())) s (endpoint, api_version, at)

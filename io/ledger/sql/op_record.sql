@@ -22,9 +22,11 @@ SET version = p.version + 1, state = r.state, owner = NULL, updated_at = now(),
     key_sent_at = CASE WHEN r.forbid_resend IS NULL THEN p.key_sent_at END,
     actor = CASE WHEN r.state = p.state THEN p.actor END,
     note = CASE WHEN r.state = p.state THEN p.note END
-FROM unnest($1::text[], $2::integer[], $3::chargeonce.state[], $4::text[], $5::text[], $6::text[],
-            $7::text[], $8::integer[], $9::bigint[], $10::boolean[], $11::text[],
-            $12::integer[], $13::bigint[], $14::bigint[])
+FROM (SELECT unnest($1::text[]), unnest($2::integer[]), unnest($3::chargeonce.state[]),
+             unnest($4::text[]), unnest($5::text[]), unnest($6::text[]), unnest($7::text[]),
+             unnest($8::integer[]), unnest($9::bigint[]), unnest($10::boolean[]),
+             unnest($11::text[]), unnest($12::integer[]), unnest($13::bigint[]),
+             unnest($14::bigint[]))
      r (id, version, state, stripe_id, request_id, reason, detail, checks, due_in_ms, forbid_resend,
         advice, place, former_owner, amount),
      -- Events settle a debit. It is polled only if it stays open for longer than banks take.
