@@ -44,7 +44,7 @@ def test_the_page_shows_what_there_is_to_sign(world):
         assert part in page_text(world)
 
     short = world.run(*plan, expected[1], "--previous", "oct", expect=3).stdout
-    assert "says 0 for 0 JPY, but dec.jsonl holds 1 for 98,000 JPY" in short
+    assert "says nothing of one currency: dec.jsonl holds 1 for 98,000 JPY" in short
     assert "Do not sign" in page_text(world)
     assert "previous run, oct" in page_text(world)
     assert "Approved by" not in page_text(world)
