@@ -6,8 +6,7 @@
 
 enum {
     /* A statement is several times the size of its records, and is copied on its way. */
-    OP_RECORD_BYTES = 2 * 1024 * 1024,
-    BEGIN_LINGER_MS = 2
+    OP_RECORD_BYTES = 2 * 1024 * 1024
 };
 
 struct claim {
@@ -18,6 +17,7 @@ struct claim {
     struct slot_queue to_begin;
     struct text_table ids;
     int64_t started;
+    bool is_over_cap; /* so that later payments do not take the room that is left */
 };
 
 struct claim *claim_create(const struct pipeline_config *config, struct lines *lines)
@@ -134,14 +134,16 @@ void claim_fill_take(struct claim *claim, struct ledger_op *op)
     op->overflow_limit = op->limit > 0 && op->full_line_count > 0 ? claim->config->batch_size : 0;
 }
 
-int64_t claim_begin_due_at(const struct claim *claim)
+int64_t claim_begin_due_at(const struct claim *claim, int64_t linger_ms)
 {
-    return slot_queue_due_at(&claim->to_begin, claim->config->batch_size, BEGIN_LINGER_MS);
+    return slot_queue_due_at(&claim->to_begin, claim->config->batch_size,
+                             claim->is_over_cap ? 0 : linger_ms);
 }
 
 void claim_fill_begin(struct claim *claim, struct ledger_op *op)
 {
     slot_queue_fill_op(&claim->to_begin, op, claim->config->batch_size, &claim->ids);
+    claim->is_over_cap &= claim->to_begin.count > 0;
     for (size_t i = 0; i < op->count; i++) {
         if (!op->entries[i]->payment.request)
             fix_request(claim, &op->entries[i]->payment);
@@ -167,6 +169,15 @@ struct step claim_taken(struct claim *claim, struct slot *slot, const struct led
     if (!leads_to_charge || lines_join(claim->lines, slot, entry))
         return step;
     return (struct step){STEP_RECORD, .state = STATE_QUEUED, .due = DUE_PARKED};
+}
+
+void claim_note_over_cap(struct claim *claim, const struct ledger_op *op)
+{
+    claim->is_over_cap = true;
+    for (size_t i = 0; i < op->count; i++) {
+        if (op->entries[i]->state == STATE_SENDING)
+            op->entries[i]->state = STATE_QUEUED;
+    }
 }
 
 struct step claim_inserted(struct slot *slot, const struct ledger_op *op, const struct facts *facts)

@@ -28,8 +28,11 @@ void claim_fill(struct claim *claim, struct ledger_op *op, int64_t room,
 void claim_fill_take(struct claim *claim, struct ledger_op *op);
 
 /* When the next OP_BEGIN should start; INT64_MAX while nothing waits for one. */
-int64_t claim_begin_due_at(const struct claim *claim);
+int64_t claim_begin_due_at(const struct claim *claim, int64_t linger_ms);
 void claim_fill_begin(struct claim *claim, struct ledger_op *op);
+
+/* The OP_CLAIM has left its payments queued, to be judged in the next OP_BEGIN. */
+void claim_note_over_cap(struct claim *claim, const struct ledger_op *op);
 
 /* The op has changed the slot's row. Each returns the next step. */
 struct step claim_inserted(struct slot *slot, const struct ledger_op *op,

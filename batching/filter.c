@@ -6,12 +6,15 @@
 #include "batching/streak.h"
 
 enum {
-    LINGER_MS = 2
+    /* A batch is looked up once records have stopped coming, or have come for so long. */
+    QUIET_MS = 2,
+    LINGER_MS = 40,
 };
 
 struct filter {
     int64_t batch_size;
     struct slot_queue waiting;
+    int64_t added_at_ms;
     struct streak letters;
 };
 
@@ -31,6 +34,7 @@ void filter_destroy(struct filter *filter)
 void filter_add(struct filter *filter, struct slot *slot, int64_t now_ms)
 {
     slot_queue_push(&filter->waiting, slot, now_ms);
+    filter->added_at_ms = now_ms;
 }
 
 void filter_withdraw(struct filter *filter, struct slot_queue *to, int64_t now_ms)
@@ -40,7 +44,9 @@ void filter_withdraw(struct filter *filter, struct slot_queue *to, int64_t now_m
 
 int64_t filter_due_at(const struct filter *filter)
 {
-    return slot_queue_due_at(&filter->waiting, filter->batch_size, LINGER_MS);
+    int64_t quiet_after_ms = filter->added_at_ms + QUIET_MS - filter->waiting.since_ms;
+    return slot_queue_due_at(&filter->waiting, filter->batch_size,
+                             min_i64(quiet_after_ms, LINGER_MS));
 }
 
 void filter_fill(struct filter *filter, struct ledger_op *lookup)

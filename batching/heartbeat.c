@@ -5,6 +5,9 @@
 
 /* The least time between two heartbeats when one is wanted early. */
 enum {
+    LINGER_MIN_MS = 2,
+    LINGER_MAX_MS = 200,
+    CALLS_PER_S_PER_LINGER_MS = 40,
     HURRY_MS = 50
 };
 
@@ -79,6 +82,12 @@ int64_t heartbeat_calls_per_s(const struct heartbeat *heartbeat)
     return heartbeat->calls_per_s;
 }
 
+int64_t heartbeat_linger_ms(const struct heartbeat *heartbeat)
+{
+    int64_t linger_ms = heartbeat_calls_per_s(heartbeat) / CALLS_PER_S_PER_LINGER_MS;
+    return max_i64(LINGER_MIN_MS, min_i64(linger_ms, LINGER_MAX_MS));
+}
+
 int64_t heartbeat_due_at(const struct heartbeat *heartbeat, const struct facts *facts, bool hurry)
 {
     if (heartbeat->is_first)
@@ -148,7 +157,6 @@ bool heartbeat_done(struct heartbeat *heartbeat, const struct ledger_op *op,
     facts->has_imports = result->facts.has_imports;
     facts->stripe_rate = result->facts.stripe_rate;
     facts->endpoint_rate = result->facts.endpoint_rate;
-    facts->has_caps = result->facts.has_caps;
     facts->max_age_ms = result->facts.max_age_ms;
     facts->needs_approval = result->facts.needs_approval;
     facts_set_run_pauses(facts, result->facts.run_pauses, result->facts.run_pause_count);

@@ -26,6 +26,9 @@ bool heartbeat_has_news(const struct heartbeat *heartbeat, const struct pipeline
 /* Whether no record has come since the last heartbeat started. */
 bool heartbeat_was_quiet(const struct heartbeat *heartbeat, const struct pipeline_status *status);
 int64_t heartbeat_calls_per_s(const struct heartbeat *heartbeat);
+/* How long a write waits for company. A busy worker's waits longer, as a statement costs as much as
+ * a hundred rows. */
+int64_t heartbeat_linger_ms(const struct heartbeat *heartbeat);
 
 int64_t heartbeat_due_at(const struct heartbeat *heartbeat, const struct facts *facts, bool hurry);
 /* `in_hand` is the first of the slots. */

@@ -13,7 +13,7 @@ enum op_kind {
     OP_LOOKUP,
     /* Inserts the rows that do not exist, as version 1 and, if queued or sending, owned under
      * `claim`; fills those that lack their command; stores dead letters. A refund is left to
-     * wait for its payment. Returns the ids it changed. */
+     * wait for its payment. Returns the ids it changed, and says if it `is_over_cap`. */
     OP_CLAIM,
     /* First settles the refunds whose payments have come to an end.
      * Takes due rows under `claim`, raising their versions, and returns them whole; one that was
@@ -130,6 +130,8 @@ struct op_result {
     bool is_stale; /* the fence stopped it */
     const struct ledger_row *rows;
     size_t row_count;
+    /* OP_CLAIM: those that were to be `sending` would pass a cap together, so they are queued. */
+    bool is_over_cap;
 
     /* OP_BEAT only. */
     int64_t now_unix_ms;         /* the ledger's clock */

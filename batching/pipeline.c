@@ -345,7 +345,7 @@ static void start_call(struct pipeline *pipeline, struct call *call)
 
 static void run_record(struct pipeline *pipeline)
 {
-    int64_t at_ms = record_due_at(pipeline->recorder, heartbeat_calls_per_s(pipeline->heartbeat));
+    int64_t at_ms = record_due_at(pipeline->recorder, heartbeat_linger_ms(pipeline->heartbeat));
     if (!pipeline->lanes[LANE_RECORD].is_busy && at_ms == INT64_MAX)
         pipeline->is_recovering = false;
     if (!is_due(pipeline, LANE_RECORD, at_ms))
@@ -418,7 +418,8 @@ static int64_t run_take(struct pipeline *pipeline, int64_t room)
 
 static void run_claims(struct pipeline *pipeline)
 {
-    if (is_due(pipeline, LANE_CLAIM, claim_begin_due_at(pipeline->claim))) {
+    if (is_due(pipeline, LANE_CLAIM,
+               claim_begin_due_at(pipeline->claim, heartbeat_linger_ms(pipeline->heartbeat)))) {
         struct ledger_op *op = open_op(pipeline, LANE_CLAIM, OP_BEGIN);
         claim_fill_begin(pipeline->claim, op);
         start_op(pipeline, op);
@@ -806,6 +807,8 @@ void pipeline_op_done(struct pipeline *pipeline, struct ledger_op *op,
     } else {
         if (op->kind == OP_RECORD)
             record_done(pipeline->recorder);
+        if (result->is_over_cap)
+            claim_note_over_cap(pipeline->claim, op);
         const struct text_table *rows = hash_rows(pipeline->hash, result);
         for (size_t i = 0; i < op->count; i++) {
             struct slot *slot = slot_of(op->entries[i]);

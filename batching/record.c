@@ -6,10 +6,6 @@
 #include "core/base/backoff.h"
 
 enum {
-    /* A busy worker waits longer for company, as a statement costs as much as a hundred rows. */
-    LINGER_MIN_MS = 2,
-    LINGER_MAX_MS = 100,
-    CALLS_PER_S_PER_LINGER_MS = 40,
     LOCKED_RETRY_MS = 500,
     CHECK_FIRST_MS = 1000,
     QUEUED_CHECK_MAX_MS = 30 * 1000,
@@ -80,10 +76,8 @@ static int64_t locked_due_at(const struct recorder *recorder)
     return slot_queue_due_at(&recorder->locked, INT64_MAX, LOCKED_RETRY_MS);
 }
 
-int64_t record_due_at(const struct recorder *recorder, int64_t calls_per_s)
+int64_t record_due_at(const struct recorder *recorder, int64_t linger_ms)
 {
-    int64_t linger_ms =
-        max_i64(LINGER_MIN_MS, min_i64(calls_per_s / CALLS_PER_S_PER_LINGER_MS, LINGER_MAX_MS));
     return min_i64(slot_queue_due_at(&recorder->waiting, recorder->batch_size, linger_ms),
                    locked_due_at(recorder));
 }

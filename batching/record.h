@@ -14,7 +14,7 @@ void record_add(struct recorder *recorder, struct slot *slot, enum due due, int6
 bool record_add_locked(struct recorder *recorder, struct slot *slot, int64_t now_ms);
 
 /* When the next statement should start; INT64_MAX while nothing waits. */
-int64_t record_due_at(const struct recorder *recorder, int64_t calls_per_s);
+int64_t record_due_at(const struct recorder *recorder, int64_t linger_ms);
 void record_fill(struct recorder *recorder, struct ledger_op *op);
 void record_done(struct recorder *recorder);
 /* The op may have committed; a write that is repeated loses against its own version. */

@@ -33,7 +33,6 @@ void facts_set_policy(struct facts *facts, const struct policy *in_force)
 {
     facts->stripe_rate = in_force->stripe_rate;
     facts->endpoint_rate = in_force->endpoint_rate;
-    facts->has_caps = caps_limit_charges(&in_force->caps);
     facts->needs_approval = in_force->needs_approval;
     facts->max_age_ms = in_force->max_age_ms;
 }

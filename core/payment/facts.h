@@ -25,7 +25,6 @@ struct facts {
     /* In force: the policy's together with the worker's own. */
     int64_t stripe_rate; /* of the fleet, a second; 0: no limit */
     int64_t endpoint_rate;
-    bool has_caps;      /* on charges */
     int64_t max_age_ms; /* 0: none */
     bool needs_approval;
 

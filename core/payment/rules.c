@@ -46,8 +46,8 @@ struct step rules_admit(const struct command *command, const struct arrival *arr
         return claim(STATE_HELD, "run_paused");
     if (command->refund_of)
         return claim(STATE_HELD, NULL);
-    /* Straight to `sending`, unless the customer must be read or a cap asked first. */
-    return claim(command->payment_method && !facts->has_caps ? STATE_SENDING : STATE_QUEUED, NULL);
+    /* Straight to `sending`, unless the customer must be read first. The ledger minds the caps. */
+    return claim(command->payment_method ? STATE_SENDING : STATE_QUEUED, NULL);
 }
 
 bool rules_is_paid_by_event(const struct command *command, const struct ledger_row *row)

@@ -30,7 +30,7 @@ static const struct {
     {CONSUMERS, "isolation.level", "read_committed"},
     {CONSUMERS, "fetch.wait.max.ms", "100"},
     /* A full queue stalls fetching for a second. A worker wakes it; a reader holds that much. */
-    {WORKER | SAMPLER, "queued.min.messages", "12000"},
+    {WORKER | SAMPLER, "queued.min.messages", "8000"},
     {WORKER | SAMPLER, "queued.max.messages.kbytes", "16384"},
     {READER, "queued.min.messages", "80000"},
     {READER, "queued.max.messages.kbytes", "32768"},

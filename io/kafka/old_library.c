@@ -7,7 +7,7 @@
 enum {
     /* The longest that a rebalance takes by default. */
     FIRST_ASSIGNMENT_TIMEOUT_MS = 300000,
-    QUEUE_LOW_RECORDS = 8000,
+    QUEUE_LOW_RECORDS = 5000,
     WAKE_TIMEOUT_MS = 500,
 };
 

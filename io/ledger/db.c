@@ -219,16 +219,6 @@ void db_array_add_integer(struct buffer *array, int64_t value)
     buffer_add(array, text, (size_t)snprintf(text, sizeof text, "%" PRId64 "}", value));
 }
 
-void db_array_add_bytes(struct buffer *array, const void *bytes, size_t length)
-{
-    static const char digits[] = "0123456789abcdef";
-    begin_element(array);
-    buffer_add_text(array, "\"\\\\x");
-    for (const unsigned char *byte = bytes; length > 0; length--, byte++)
-        buffer_add(array, (char[]){digits[*byte >> 4], digits[*byte & 15]}, 2);
-    buffer_add(array, "\"}", 2);
-}
-
 const char *db_array_text(const struct buffer *array)
 {
     return array->length > 0 ? array->data : "{}";

@@ -74,5 +74,4 @@ bool db_boolean(const PGresult *result, int row, int column);
  * every call. */
 void db_array_add(struct buffer *array, const char *text); /* NULL is SQL's NULL */
 void db_array_add_integer(struct buffer *array, int64_t value);
-void db_array_add_bytes(struct buffer *array, const void *bytes, size_t length);
 const char *db_array_text(const struct buffer *array);

@@ -5,7 +5,9 @@
 #include "io/ledger/wire.h"
 
 enum {
-    STATEMENTS_MAX = 16
+    STATEMENTS_MAX = 16,
+    PARAMS_MAX = 24,
+    TEXT_ARRAY_OID = 1009,
 };
 
 struct link {
@@ -127,11 +129,30 @@ int64_t link_server_timeout_ms(const struct link *link)
     return wire_timeout_ms(link->db) + WIRE_SERVER_GRACE_MS;
 }
 
+int link_add_arrays(struct link *link, const char *sql, const struct buffer *arrays, int count,
+                    struct db_params others)
+{
+    Oid types[PARAMS_MAX] = {0};
+    const char *values[PARAMS_MAX];
+    int lengths[PARAMS_MAX] = {0};
+    int are_binary[PARAMS_MAX] = {0};
+    INVARIANT(count + others.count <= PARAMS_MAX);
+    for (int i = 0; i < count; i++) {
+        types[i] = TEXT_ARRAY_OID;
+        values[i] = arrays[i].data;
+        lengths[i] = (int)arrays[i].length;
+        are_binary[i] = 1;
+    }
+    for (int i = 0; i < others.count; i++)
+        values[count + i] = others.values[i];
+    link->broken = link->broken || !PQsendQueryParams(link->db, sql, count + others.count, types,
+                                                      values, lengths, are_binary, 0);
+    return link->sent++;
+}
+
 int link_add(struct link *link, const char *sql, struct db_params params)
 {
-    link->broken = link->broken || !PQsendQueryParams(link->db, sql, params.count, NULL,
-                                                      params.values, NULL, NULL, 0);
-    return link->sent++;
+    return link_add_arrays(link, sql, NULL, 0, params);
 }
 
 void link_begin(struct link *link)

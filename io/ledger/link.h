@@ -23,6 +23,9 @@ void link_begin(struct link *link);
 
 /* Copies the parameters, and returns the statement's place for link_result. */
 int link_add(struct link *link, const char *sql, struct db_params params);
+/* The same, where the first `count` parameters are each a text[] in binary form. */
+int link_add_arrays(struct link *link, const char *sql, const struct buffer *arrays, int count,
+                    struct db_params others);
 void link_commit(struct link *link);
 
 /* Valid during `done`. NULL for a negative place, which libpq reads as no rows. */

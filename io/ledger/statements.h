@@ -2,12 +2,8 @@
 #pragma once
 
 #include "batching/ledger_op.h"
-#include "io/ledger/link.h"
+#include "io/ledger/columns.h"
 #include "io/ledger/workers.h"
-
-enum {
-    COLUMNS_MAX = 15
-};
 
 /* What the statements need to know of their worker. The strings are borrowed. */
 struct ledger_user {
@@ -22,13 +18,18 @@ struct ledger_user {
 /* One lane's op between sending and reading, and memory that the next op uses again. Starts as {0}.
  */
 struct statements {
-    struct buffer columns[COLUMNS_MAX];
-    size_t lengths[COLUMNS_MAX];
-    size_t row_count;
+    struct columns columns;
+    /* The payments of a claim, in the order in which they were sent. */
+    struct listed {
+        const char *id;
+        size_t index; /* in the op */
+    } * listed;
+    size_t listed_count;
+    int wary_claims; /* so many more expect to meet rows that the lookup did not see */
     /* Places of results on the link; negative when there is no such statement. */
     int open_place;
     int main_place;
-    int fill_place;
+    int second_place; /* a claim's fills, or a record's plain successes */
     int refunds_place;
     int letters_place;
     struct ledger_row *rows;

@@ -9,6 +9,12 @@
 #include "io/ledger/statements.h"
 #include "io/sys/log.h"
 
+enum {
+    /* A claim that starts again has cost as much as asking first costs in several, and it leaves
+     * dead rows behind. */
+    WARY_CLAIMS = 64
+};
+
 /* Where each column that a statement may return goes in a struct ledger_row. */
 #define AT(field) offsetof(struct ledger_row, field)
 static const struct column {
@@ -90,20 +96,45 @@ static void read_cell(const struct column *column, const PGresult *result, int i
     }
 }
 
+static struct ledger_row *add_rows(struct statements *statements, size_t count,
+                                   struct op_result *out)
+{
+    out->rows = statements->rows =
+        must_resize(statements->rows, out->row_count + count, sizeof *statements->rows);
+    struct ledger_row *rows = statements->rows + out->row_count;
+    out->row_count += count;
+    return memset(rows, 0, count * sizeof *rows);
+}
+
 static void read_rows(struct statements *statements, const PGresult *result, struct op_result *out)
 {
     int count = PQntuples(result);
     if (count == 0)
         return;
-    out->rows = statements->rows =
-        must_resize(statements->rows, out->row_count + (size_t)count, sizeof *statements->rows);
-    struct ledger_row *rows =
-        memset(statements->rows + out->row_count, 0, (size_t)count * sizeof *rows);
-    out->row_count += (size_t)count;
+    struct ledger_row *rows = add_rows(statements, (size_t)count, out);
     for (const struct column *column = columns; column < columns + COUNT_OF(columns); column++) {
         int place = PQfnumber(result, column->name);
         for (int i = 0; place >= 0 && i < count; i++)
             read_cell(column, result, i, place, &rows[i]);
+    }
+}
+
+/* The ledger names only the payments that it has not inserted, by their places, in rising order. */
+static void read_claim(struct statements *statements, const PGresult *result, struct op_result *out)
+{
+    if (PQntuples(result) == 0)
+        return;
+    int known = db_text(result, 0, 0) ? PQntuples(result) : 0;
+    statements->wary_claims =
+        known > 0 ? WARY_CLAIMS : (int)max_i64(statements->wary_claims - 1, 0);
+    out->is_over_cap = !db_boolean(result, 0, 1);
+    struct ledger_row *row = add_rows(statements, statements->listed_count - (size_t)known, out);
+    int next = 0;
+    for (size_t i = 0; i < statements->listed_count; i++) {
+        if (next < known && db_integer(result, next, 0) == (int64_t)i + 1)
+            next++;
+        else
+            row++->command.id = statements->listed[i].id;
     }
 }
 
@@ -169,8 +200,9 @@ struct op_result statements_read(struct statements *statements, const struct lin
     const PGresult *fence = link_result(link, statements->open_place);
     struct op_result result = {.is_stale = op->kind != OP_RECORD &&
                                            !db_boolean(fence, 0, PQfnumber(fence, "is_current"))};
-    read_rows(statements, link_result(link, statements->main_place), &result);
-    read_rows(statements, link_result(link, statements->fill_place), &result);
+    (op->kind == OP_CLAIM ? read_claim : read_rows)(
+        statements, link_result(link, statements->main_place), &result);
+    read_rows(statements, link_result(link, statements->second_place), &result);
     read_rows(statements, link_result(link, statements->refunds_place), &result);
     mark_new_letters(link_result(link, statements->letters_place), op);
     return result;
@@ -178,8 +210,8 @@ struct op_result statements_read(struct statements *statements, const struct lin
 
 void statements_free(struct statements *statements)
 {
-    for (int i = 0; i < COLUMNS_MAX; i++)
-        buffer_free(&statements->columns[i]);
+    columns_free(&statements->columns);
+    free(statements->listed);
     free(statements->rows);
     facts_free(&statements->facts);
     *statements = (struct statements){0};

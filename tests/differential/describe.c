@@ -107,10 +107,10 @@ void describe_result(struct world *world, const struct texts **lines, const stru
 {
     const struct facts *facts = &result->facts;
     LINE("op %d stale=%d now=%" PRId64 " alive=%d pause=%d due=%d,%d drained=%d facts=%" PRId64
-         " paused=%d imports=%d caps=%d",
+         " paused=%d imports=%d over_cap=%d",
          op->kind, result->is_stale, result->now_unix_ms, result->alive, result->pause != NULL,
          result->has_due_sends, result->has_due_follow_ups, result->drained, facts->version,
-         facts->is_paused, facts->has_imports, facts->has_caps);
+         facts->is_paused, facts->has_imports, result->is_over_cap);
     for (size_t i = 0; i < facts->run_pause_count; i++)
         describe_run(world, lines, &facts->run_pauses[i]);
     for (size_t i = 0; i < result->row_count; i++)

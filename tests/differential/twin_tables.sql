@@ -24,6 +24,12 @@ UNION ALL SELECT format('need %s %s', id, need) FROM chargeonce.payments WHERE n
 UNION ALL SELECT format('line %s %s served=%s', customer_id, worker, twin.ms(served_at))
 FROM chargeonce.lines
 UNION ALL SELECT format('claim %s %s', worker, number) FROM chargeonce.claims
+-- The model adds the totals up afresh, and so has no line like this.
+UNION ALL SELECT format('usage of %s %s is off by %s', cap, subject, sum(amount))
+FROM (TABLE chargeonce.cap_usage
+      UNION ALL SELECT c.* FROM chargeonce.cap_changes, unnest(changes) c
+      UNION ALL SELECT day, cap, subject, currency, -amount FROM chargeonce.cap_usage_scanned) usage
+WHERE day >= chargeonce.utc_day(now()) - 1 GROUP BY day, cap, subject HAVING sum(amount) <> 0
 UNION ALL SELECT format('facts %s', version) FROM chargeonce.facts
 UNION ALL SELECT format('pause %s', cause) FROM chargeonce.pauses
 UNION ALL SELECT format('run %s paused=%s canceled=%s', run_id, twin.ms(paused_at), canceled::integer)

@@ -117,6 +117,49 @@ def test_two_workers_never_pass_one_cap_together(make_world):
     assert (summary["amounts"], summary["distinct_ids"]) == ({"usd": 1_000_000}, 1000)
 
 
+def assert_usage_is_exact(world):
+    world.sql("SELECT chargeonce.lock_cap_usage()")
+    usage = world.sql("SELECT u::text FROM chargeonce.cap_usage u WHERE amount <> 0")
+    assert Counter(usage) == Counter(
+        world.sql("SELECT u::text FROM chargeonce.cap_usage_scanned u")
+    )
+
+
+def test_payments_that_fit_are_written_twice_and_counted_once(world):
+    sent = [command(f"o{n}", 100 + n, f"cus_{n}", runId=f"r{n % 2}") for n in range(60)]
+    world.stub.script("o7", "decline")
+    world.publish(sent)
+    world.drain("--cap-day=usd=1000", "--batch-size=25")
+    world.assert_charged(sent[:7] + sent[8:])
+    assert world.sql("SELECT DISTINCT version FROM chargeonce.payments") == [(2,)]
+    assert_usage_is_exact(world)
+
+
+def test_a_later_batch_does_not_take_the_room_that_an_earlier_one_needs(world):
+    first, later = commands(10, amount=1000), commands(10, start=10, amount=500)
+    world.publish(first + later)
+    world.drain("--cap-day=usd=50", "--batch-size=10", expect=3)
+    world.assert_charged(first[:5])
+    assert_usage_is_exact(world)
+
+
+def test_a_claim_that_waits_for_another_writers_row_sends_and_counts_only_the_rest(world):
+    sent = commands(20)
+    world.run("migrate")
+    world.sql("SELECT chargeonce.count_cap_usage()")
+    world.publish(sent)
+    with world.connect() as db, db.transaction():
+        db.execute("INSERT INTO chargeonce.payments (id, state) VALUES ('order_7', 'canceled')")
+        worker = world.start_worker("--cap-day=usd=1000")
+        blocked = "SELECT pid FROM pg_stat_activity WHERE %s = ANY (pg_blocking_pids(pid))"
+        wait_until(lambda: world.sql(blocked, db.info.backend_pid))
+    wait_until(lambda: world.states() == {"succeeded": 19, "canceled": 1})
+    worker.stop()
+    world.assert_charged(sent[:7] + sent[8:])
+    assert "line_stopped" not in worker.stderr
+    assert_usage_is_exact(world)
+
+
 MOVE = (
     "UPDATE chargeonce.payments SET state = %s, version = version + 1, last_sent_at = now()"
     " WHERE id = ANY (%s) AND version = %s"
@@ -177,11 +220,7 @@ def test_usage_stays_exact_under_concurrent_claims_outcomes_and_decisions(world)
         world.run("cancel", "--run", "2", "--limit", "500", "--yes", expect=(0, 3))
         list(done)
 
-    world.sql("SELECT chargeonce.lock_cap_usage()")
-    usage = world.sql("SELECT u::text FROM chargeonce.cap_usage u WHERE amount <> 0")
-    assert Counter(usage) == Counter(
-        world.sql("SELECT u::text FROM chargeonce.cap_usage_scanned u")
-    )
+    assert_usage_is_exact(world)
     most = dict(world.sql("SELECT cap, max(amount) FROM chargeonce.cap_usage GROUP BY 1"))
     assert 25_000 < most["cap_customer_day"] <= 30_000
     assert 390_000 < most["cap_run"] <= 400_000

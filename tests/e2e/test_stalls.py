@@ -22,7 +22,7 @@ def impatient(world):
     "statement",
     [
         pytest.param(b"FROM chargeonce.migrations", id="first checks"),
-        pytest.param(b"INSERT INTO chargeonce.payments", id="claim"),
+        pytest.param(b"chargeonce.claim(", id="claim"),
     ],
 )
 def test_a_worker_outlasts_a_stalled_connection(impatient, statement):
@@ -56,7 +56,7 @@ def test_sending_stops_while_outcomes_cannot_be_recorded(world):
     world.configure(database_timeout="5s")
     sent = commands(400)
     world.publish(sent)
-    with stalling_proxy(world.postgres, b"forbid_resend") as (port, _):
+    with stalling_proxy(world.postgres, b"state = 'succeeded', owner = NULL") as (port, _):
         world.env["PGPORT"] = port
         worker, address = watched_worker(world, "--stripe-rate=50")
         wait_until(lambda: get(address, "/readyz") == (503, "waiting for the database\n"))

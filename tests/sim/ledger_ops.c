@@ -166,7 +166,7 @@ static void insert(struct world *world, struct transaction *transaction, struct 
     }
     if (entry->is_parked)
         park(transaction, entry, &row);
-    if (entry->state == STATE_SENDING)
+    if (entry->state == STATE_SENDING && !transaction->result->is_over_cap)
         stamp(world, transaction, payment, &row, &entry->payment);
     list_claim(world, transaction);
     write_and_give_id(world, transaction, payment, row);
@@ -244,8 +244,22 @@ static struct order *find_unchanged(struct world *world, const struct entry *ent
     return NULL;
 }
 
-static const char *first_cap_passed(const struct world *world, const struct order *payment,
-                                    const struct command *command)
+/* The command, if the op would make the payment's row as `sending`. */
+static const struct command *claimed_to_send(const struct ledger_op *op,
+                                             const struct order *payment)
+{
+    for (size_t i = 0; op->kind == OP_CLAIM && payment->row.version == 0 && i < op->count; i++) {
+        const struct entry *entry = op->entries[i];
+        if (entry->step == STEP_CLAIM && entry->state == STATE_SENDING &&
+            text_equal(entry->payment.command->id, payment->id))
+            return entry->payment.command;
+    }
+    return NULL;
+}
+
+/* A claim's other payments count as sent. */
+static const char *first_cap_passed(const struct world *world, const struct ledger_op *op,
+                                    const struct order *payment, const struct command *command)
 {
     if (payment->refund_of)
         return NULL;
@@ -258,13 +272,28 @@ static const char *first_cap_passed(const struct world *world, const struct orde
         const struct row *row = &other->row;
         bool counts =
             !other->refund_of && row->state >= STATE_SENDING && row->state <= STATE_SUCCEEDED;
-        bool is_today = row->last_sent_at_ms / DAY_MS == world->now_ms / DAY_MS;
-        int64_t amount = counts ? row->amount : 0;
+        const struct command *fellow = other == payment ? NULL : claimed_to_send(op, other);
+        bool is_today = fellow || row->last_sent_at_ms / DAY_MS == world->now_ms / DAY_MS;
+        int64_t amount = fellow ? fellow->amount : counts ? row->amount : 0;
         used[CAP_CUSTOMER_DAY] += is_today && other->customer == payment->customer ? amount : 0;
-        used[CAP_RUN] += text_equal(row->run_id, command->run_id) ? amount : 0;
+        used[CAP_RUN] +=
+            text_equal(fellow ? fellow->run_id : row->run_id, command->run_id) ? amount : 0;
         used[CAP_DAY] += is_today ? amount : 0;
     }
     return caps_first_passed(&world->caps, command, used, payment->row.waived);
+}
+
+static void check_caps_of_claim(struct world *world, struct transaction *transaction)
+{
+    for (int i = 0; i < world->payment_count && !transaction->result->is_over_cap; i++) {
+        const struct order *payment = &world->payments[i];
+        const struct command *command = claimed_to_send(transaction->op, payment);
+        const char *cap =
+            command ? first_cap_passed(world, transaction->op, payment, command) : NULL;
+        transaction->result->is_over_cap = cap != NULL;
+        if (cap)
+            world_trace(world, "ledger: the claim of %s would pass %s", payment->id, cap);
+    }
 }
 
 static void begin(struct world *world, struct transaction *transaction, struct entry *entry)
@@ -273,8 +302,9 @@ static void begin(struct world *world, struct transaction *transaction, struct e
     if (!payment)
         return;
     struct row row = payment->row;
-    const char *cap =
-        row.state == STATE_QUEUED ? first_cap_passed(world, payment, entry->payment.command) : NULL;
+    const char *cap = row.state == STATE_QUEUED ? first_cap_passed(world, transaction->op, payment,
+                                                                   entry->payment.command)
+                                                : NULL;
     if (cap) {
         row.state = STATE_HELD;
         row.owner = NULL;
@@ -305,8 +335,12 @@ static void record(struct world *world, struct transaction *transaction, struct 
         promise_check_mismatch(world, workload_find(world, held->command->id));
         ledger_open_mismatch(world, workload_find(world, held->command->id), held->mismatch_id);
     }
+    bool is_success = held->state == STATE_SENDING && entry->state == STATE_SUCCEEDED;
     struct order *payment =
-        entry->step == STEP_RECORD ? find_unchanged(world, entry, "record") : NULL;
+        entry->step == STEP_RECORD
+            ? find_unchanged(world, entry,
+                             is_success ? "record of a success" : "record of another kind")
+            : NULL;
     if (!payment)
         return;
     struct row row = payment->row;
@@ -366,6 +400,7 @@ void ledger_run_op(struct world *world, struct transaction *transaction)
     transaction->result->rows =
         world_alloc(world, op->kind == OP_TAKE ? (size_t)world->payment_count : 2 * op->count,
                     sizeof(struct ledger_row));
+    check_caps_of_claim(world, transaction);
     if (op->kind == OP_TAKE)
         ledger_take(world, transaction);
     else if (op->kind == OP_BEGIN)

@@ -131,7 +131,6 @@ void ledger_beat(struct world *world, struct transaction *transaction)
         .drained = beat->ask_drained,
     };
     result->facts.stripe_rate = (int64_t)world->rate;
-    result->facts.has_caps = world->caps.count > 0 || world->tables.has_cap;
     result->facts.max_age_ms = me->worker->max_age_ms;
     if (result->facts.version == transaction->op->facts_version)
         result->facts.run_pause_count = 0;

@@ -98,13 +98,17 @@ mutant 'no late success' P2 core/payment/afterwards.c 'if (!row || (' 'if (!row 
 mutant 'any topic is the same' P2 core/payment/position.c \
     'log.found.offset == mark.offset && log.found.hash == mark.hash' true
 
-sql_mutant 'no version in a record' 'has changed before its record' sql/op_record.sql \
+sql_mutant 'no version in a record' 'has changed before its record of another' sql/op_record.sql \
     'p.version = r.version' true
 sql_mutant 'no version in a begin' 'has changed before its begin' sql/op_begin.sql \
     'p.version = b.version' true
 sql_mutant 'no fence of the facts' 'is fenced out' sql/op_claim.sql 'chargeonce.is_current()' true
-sql_mutant 'a claim overwrites' 'is claimed already' sql/op_claim.sql 'DO NOTHING' \
-    'DO UPDATE SET owner = excluded.owner, version = payments.version + 1'
+sql_mutant 'no version in a success' 'has changed before its record of a success' \
+    sql/op_record_paid.sql "p.version = r.version AND p.state = 'sending'" true
+claims=migrations/0024_claims.sql
+sql_mutant 'a known id counts as claimed' 'is claimed already' "$claims" \
+    "PERFORM set_config('chargeonce.usage_is_noted', '', true);" "known := '{}';"
+sql_mutant 'no caps in a claim' 'would pass cap_run' "$claims" 'max(amount) >' 'max(added) >'
 sql_mutant 'no caps' '(cap_run)' sql/op_caps.sql 'chargeonce.is_current()' false
 sql_mutant 'a resend renews its window' 'is taken after a resend' sql/op_take.sql \
     'clock_timestamp() - key_sent_at' 'clock_timestamp() - last_sent_at'

@@ -51,12 +51,11 @@ Test(rules, a_new_command_is_admitted_by_the_first_rule_that_applies)
     const struct {
         const char *name, *run, *method;
         struct arrival arrival;
-        bool has_caps, needs_approval;
+        bool needs_approval;
         struct step step;
     } cases[] = {
         {"usual", "open", "pm", .step = CLAIM(SENDING, NULL)},
         {"default card", .step = CLAIM(QUEUED, NULL)},
-        {"caps", NULL, "pm", .has_caps = true, .step = CLAIM(QUEUED, NULL)},
         {"just young enough", NULL, "pm", {.age_ms = 1000}, .step = CLAIM(SENDING, NULL)},
         {"paused", "paused", "pm", .step = CLAIM(HELD, "run_paused")},
         {"no run to approve", NULL, "pm", .needs_approval = true, .step = CLAIM(SENDING, NULL)},
@@ -72,7 +71,6 @@ Test(rules, a_new_command_is_admitted_by_the_first_rule_that_applies)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct facts facts = calm;
-        facts.has_caps = cases[i].has_caps;
         facts.needs_approval = cases[i].needs_approval;
         struct command command = {.run_id = cases[i].run, .payment_method = cases[i].method};
         expect_step(rules_admit(&command, &cases[i].arrival, &facts), cases[i].step, cases[i].name);

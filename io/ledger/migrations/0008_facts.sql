@@ -32,11 +32,13 @@ ALTER TABLE chargeonce.workers
     ADD beats         bigint NOT NULL DEFAULT 0;
 
 -- Changes with a restart, a failover or a restore, all of which a pooler can hide from its clients.
-CREATE FUNCTION chargeonce.server_identity() RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()),
+-- In PL/pgSQL it is planned once a connection.
+CREATE FUNCTION chargeonce.server_identity() RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()),
                      (SELECT oid FROM pg_database WHERE datname = current_database()),
-                     'chargeonce.workers'::regclass::oid)
-$$;
+                     'chargeonce.workers'::regclass::oid);
+END $$;
 
 -- The fence. It fails unless this is the ledger that the worker has checked and written to, and
 -- returns whether the worker is alive and knows the present facts.

@@ -341,15 +341,20 @@ WHERE has_failed AND reason IS DISTINCT FROM 'charge_already_refunded'
 
 -- The rest is 0003_caps.sql's again, for operations: a refund counts toward its own cap alone.
 
+-- AT TIME ZONE would look the zone up for every row.
+CREATE FUNCTION chargeonce.utc_day(at timestamptz) RETURNS date LANGUAGE sql IMMUTABLE
+RETURN (timestamp 'epoch' + (at - timestamptz 'epoch'))::date;
+
 CREATE FUNCTION chargeonce.cap_totals(endpoint text, customer_id text, run_id text,
                                       sent_at timestamptz)
 RETURNS TABLE (day date, cap text, subject text) LANGUAGE sql STABLE AS $$
-    SELECT * FROM (VALUES ((sent_at AT TIME ZONE 'UTC')::date, 'cap_customer_day', customer_id),
-                          ('infinity', 'cap_run', run_id),
-                          ((sent_at AT TIME ZONE 'UTC')::date, 'cap_day', ''),
-                          ((sent_at AT TIME ZONE 'UTC')::date, 'cap_refund_day', ''))
+    -- VALUES would be prepared afresh for every payment.
+    SELECT * FROM (SELECT chargeonce.utc_day(sent_at), 'cap_customer_day', customer_id
+                   UNION ALL SELECT 'infinity', 'cap_run', run_id
+                   UNION ALL SELECT chargeonce.utc_day(sent_at), 'cap_day', ''
+                   UNION ALL SELECT chargeonce.utc_day(sent_at), 'cap_refund_day', '')
                   t (day, cap, subject)
-    WHERE subject IS NOT NULL AND day >= (now() AT TIME ZONE 'UTC')::date - 1
+    WHERE subject IS NOT NULL AND day >= chargeonce.utc_day(now()) - 1
       AND (cap <> 'cap_refund_day') = chargeonce.is_charge(endpoint)
 $$;
 
@@ -362,6 +367,10 @@ GROUP BY 1, 2, 3, 4;
 
 CREATE OR REPLACE FUNCTION chargeonce.note_inserted_usage() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
+    -- A worker's claim under caps has added its payments to the totals itself.
+    IF current_setting('chargeonce.usage_is_noted', true) = 'on' THEN
+        RETURN NULL;
+    END IF;
     INSERT INTO chargeonce.cap_changes
     SELECT array_agg((t.day, t.cap, t.subject, p.currency, p.amount)::chargeonce.cap_usage)
     FROM new_rows p,
@@ -373,6 +382,10 @@ END $$;
 
 CREATE OR REPLACE FUNCTION chargeonce.note_updated_usage() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
+    -- A worker's plain successes change no total.
+    IF tg_table_name = 'payments' AND current_setting('chargeonce.usage_is_noted', true) = 'on' THEN
+        RETURN NULL;
+    END IF;
     INSERT INTO chargeonce.cap_changes
     SELECT array_agg((t.day, t.cap, t.subject, p.currency, p.amount)::chargeonce.cap_usage)
     FROM (SELECT endpoint, customer_id, run_id, currency, last_sent_at, sum(amount) AS amount
