@@ -49,6 +49,9 @@ def plan(stack: ExitStack, scale: float) -> dict[str, Callable[[], Figures]]:
         consumer = chargeonce(f"--concurrency={calls}")
         return charge(consumer, backlog(calls * 64), warm_up=0.25, latency_ms=LATENCY_MS)
 
+    def scaled_out(workers: int) -> Figures:
+        return trials.scale_out(workers, backlog(workers * 20_000), LATENCY_MS)
+
     certificate = make_certificate(stack)
     tls = chargeonce(f"--stripe-ca-file={certificate}")
     return {
@@ -64,6 +67,9 @@ def plan(stack: ExitStack, scale: float) -> dict[str, Callable[[], Figures]]:
         "tls": lambda: charge(tls, backlog(500_000), certificate=certificate),
         "delay-1024": lambda: delayed(1024),
         "delay-4096": lambda: delayed(4096),
+        "workers-1": lambda: scaled_out(1),
+        "workers-2": lambda: scaled_out(2),
+        "workers-4": lambda: scaled_out(4),
         "replay": lambda: trials.replay(backlog(MILLION), ledger(MILLION)),
         "ledger-1m": lambda: on_ledger(MILLION),
         "ledger-10m": lambda: on_ledger(10 * MILLION),
@@ -101,6 +107,8 @@ def ratios(medians: dict[str, Figures]) -> dict[str, Callable[[], float]]:
         "TLS / plain": lambda: over("tls", "new"),
         "1,024 calls / (concurrency / latency)": lambda: use_of(1024),
         "4,096 calls / (concurrency / latency)": lambda: use_of(4096),
+        "two workers / one": lambda: over("workers-2", "workers-1"),
+        "four workers / one": lambda: over("workers-4", "workers-1"),
         "replay / new": lambda: over("replay", "new"),
         "rate at 10 million rows / at 1 million": lambda: over("ledger-10m", "ledger-1m"),
         "memory at 10 million rows / at 1 million": lambda: over(

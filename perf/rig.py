@@ -133,6 +133,11 @@ def machine_cpu_s() -> float:
     return sum(map(int, (user, nice, system, irq, softirq))) / os.sysconf("SC_CLK_TCK")
 
 
+def machine_idle_s() -> float:
+    idle, waiting_for_disk = Path("/proc/stat").read_text().split()[4:6]
+    return (int(idle) + int(waiting_for_disk)) / os.sysconf("SC_CLK_TCK")
+
+
 def peak_mb(pid: int) -> float:
     kibibytes = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]
     return int(kibibytes) * 1024 / 1e6

@@ -63,15 +63,24 @@ class Sample:
     stub: Any
     cpu_s: float
     machine_cpu_s: float
+    machine_idle_s: float
 
 
-def sample_at(charges: int, stub: rig.Stub, process: subprocess.Popen[str]) -> Sample:
+def sample_at(charges: int, stub: rig.Stub, *processes: subprocess.Popen[str]) -> Sample:
     def has_charged() -> bool:
-        rig.expect("the consumer's exit status", process.poll(), None)
+        for process in processes:
+            rig.expect("the consumer's exit status", process.poll(), None)
         return bool(stub.ask("summary")["charges"] >= charges)
 
     rig.wait_until(has_charged, f"{charges} charges", TRIAL_TIMEOUT_S)
-    return Sample(stub.ask("summary"), rig.cpu_s(process.pid), rig.machine_cpu_s())
+    cpu_s = sum(rig.cpu_s(process.pid) for process in processes)
+    return Sample(stub.ask("summary"), cpu_s, rig.machine_cpu_s(), rig.machine_idle_s())
+
+
+def per_s(first: Sample, last: Sample) -> float:
+    count: int = last.stub["charges"] - first.stub["charges"]
+    took_ms: int = last.stub["last_charge_ms"] - first.stub["last_charge_ms"]
+    return count * 1000 / took_ms
 
 
 def checkpoint() -> None:
@@ -105,12 +114,29 @@ def charge(
     cpu_us = (last.cpu_s - first.cpu_s) * 1e6 / count
     stub_us = (last.stub["cpu_ms"] - first.stub["cpu_ms"]) * 1e3 / count
     return {
-        "per_s": count * 1000 / (last.stub["last_charge_ms"] - first.stub["last_charge_ms"]),
+        "per_s": per_s(first, last),
         "cpu_us": cpu_us,
         "stub_us": stub_us,
         "rest_us": (last.machine_cpu_s - first.machine_cpu_s) * 1e6 / count - cpu_us - stub_us,
+        "idle_us": (last.machine_idle_s - first.machine_idle_s) * 1e6 / count,
         "peak_mb": peak_mb,
     }
+
+
+def scale_out(workers: int, backlog: Backlog, latency_ms: int) -> Figures:
+    """Workers of one group, each bound by its calls in flight. The middle half is measured, when
+    all have their partitions and none has run out."""
+    size = len(backlog.payments)
+    with ExitStack() as stack:
+        ledger = stack.enter_context(rig.database())
+        stub = stack.enter_context(rig.stub("--latency-ms", str(latency_ms)))
+        flags = ("--stripe-rate=0", "--concurrency=128")
+        argv = rig.command("run", ledger, backlog.topic, rig.fresh_name(), stub, *flags)
+        processes = [stack.enter_context(rig.running(argv)) for _ in range(workers)]
+        first, last = (sample_at(size * part // 4, stub, *processes) for part in (1, 3))
+        sample_at(size, stub, *processes)
+        backlog.check_money(stub)
+    return {"per_s": per_s(first, last)}
 
 
 def replay(backlog: Backlog, ledger: str, *flags: str) -> Figures:
