@@ -188,8 +188,8 @@ static bool is_plain_success(const struct entry *entry)
     const struct payment *payment = &entry->payment;
     return entry->step == STEP_RECORD && payment->state == STATE_SENDING &&
            entry->state == STATE_SUCCEEDED && !is_refund(entry) && payment->stripe_id &&
-           payment->request_id && !payment->reason && !payment->detail && !payment->advice &&
-           !payment->checks && !payment->forbids_resend && !payment->former_owner;
+           !payment->reason && !payment->detail && !payment->advice && !payment->checks &&
+           !payment->forbids_resend && !payment->former_owner;
 }
 
 static int send_paid(struct statements *statements, struct link *link, const struct ledger_op *op)
