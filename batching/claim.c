@@ -6,7 +6,9 @@
 
 enum {
     /* A statement is several times the size of its records, and is copied on its way. */
-    OP_RECORD_BYTES = 2 * 1024 * 1024
+    OP_RECORD_BYTES = 2 * 1024 * 1024,
+    /* A claim that would pass a cap is written twice, and the next is likely to pass it too. */
+    BEGINS_NEAR_CAP = 16,
 };
 
 struct claim {
@@ -17,7 +19,8 @@ struct claim {
     struct slot_queue to_begin;
     struct text_table ids;
     int64_t started;
-    bool is_over_cap; /* so that later payments do not take the room that is left */
+    /* For so many more begins, payments enter as queued and are judged at once, in their order. */
+    int begins_near_cap;
 };
 
 struct claim *claim_create(const struct pipeline_config *config, struct lines *lines)
@@ -108,6 +111,8 @@ static void add_claims(struct claim *claim, struct ledger_op *op, struct slot_qu
             entry->is_parked = true;
             entry->state = STATE_QUEUED;
         }
+        if (entry->state == STATE_SENDING && claim->begins_near_cap > 0)
+            entry->state = STATE_QUEUED;
         entry->payment.attempt = 1;
         payment_set(&entry->payment.request, NULL);
         if (is_to_send(entry) && entry->state == STATE_SENDING)
@@ -137,13 +142,13 @@ void claim_fill_take(struct claim *claim, struct ledger_op *op)
 int64_t claim_begin_due_at(const struct claim *claim, int64_t linger_ms)
 {
     return slot_queue_due_at(&claim->to_begin, claim->config->batch_size,
-                             claim->is_over_cap ? 0 : linger_ms);
+                             claim->begins_near_cap > 0 ? 0 : linger_ms);
 }
 
 void claim_fill_begin(struct claim *claim, struct ledger_op *op)
 {
     slot_queue_fill_op(&claim->to_begin, op, claim->config->batch_size, &claim->ids);
-    claim->is_over_cap &= claim->to_begin.count > 0;
+    claim->begins_near_cap -= claim->begins_near_cap > 0 && claim->to_begin.count == 0;
     for (size_t i = 0; i < op->count; i++) {
         if (!op->entries[i]->payment.request)
             fix_request(claim, &op->entries[i]->payment);
@@ -173,7 +178,7 @@ struct step claim_taken(struct claim *claim, struct slot *slot, const struct led
 
 void claim_note_over_cap(struct claim *claim, const struct ledger_op *op)
 {
-    claim->is_over_cap = true;
+    claim->begins_near_cap = BEGINS_NEAR_CAP;
     for (size_t i = 0; i < op->count; i++) {
         if (op->entries[i]->state == STATE_SENDING)
             op->entries[i]->state = STATE_QUEUED;

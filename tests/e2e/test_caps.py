@@ -135,28 +135,46 @@ def test_payments_that_fit_are_written_twice_and_counted_once(world):
     assert_usage_is_exact(world)
 
 
+def wait_until_blocked_by(world, db):
+    blocked = "SELECT pid FROM pg_stat_activity WHERE %s = ANY (pg_blocking_pids(pid))"
+    wait_until(lambda: world.sql(blocked, db.info.backend_pid))
+
+
 def test_a_later_batch_does_not_take_the_room_that_an_earlier_one_needs(world):
-    first, later = commands(10, amount=1000), commands(10, start=10, amount=500)
-    world.publish(first + later)
-    world.drain("--cap-day=usd=50", "--batch-size=10", expect=3)
-    world.assert_charged(first[:5])
+    first, later = commands(3, amount=2000), commands(3, start=10, amount=1500)
+    world.run("migrate")
+    world.sql("SELECT chargeonce.count_cap_usage()")
+    world.publish(first)
+    with world.connect() as db, db.transaction():
+        db.execute("SELECT chargeonce.lock_cap_usage()")
+        db.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        worker = world.start_worker("--cap-day=usd=50")
+        wait_until_blocked_by(world, db)
+        # Once the tombstone is counted, the later batch waits for the first one's claim.
+        world.publish([*later, None])
+        wait_until(lambda: world.sql("SELECT name FROM chargeonce.tallies") == [("tombstones",)])
+    wait_until(lambda: sum(world.states().get(state, 0) for state in ("succeeded", "held")) == 6)
+    worker.stop()
+    world.assert_charged(first[:2])
     assert_usage_is_exact(world)
 
 
-def test_a_claim_that_waits_for_another_writers_row_sends_and_counts_only_the_rest(world):
-    sent = commands(20)
-    world.run("migrate")
-    world.sql("SELECT chargeonce.count_cap_usage()")
-    world.publish(sent)
+def test_a_claim_that_waits_for_a_row_stops_no_other_worker_and_counts_only_the_rest(make_world):
+    world = make_world(partitions=2)
+    waiting, others = commands(20), commands(20, "other")
+    workers = [world.start_worker("--cap-day=usd=1000") for _ in range(2)]
+    wait_until(lambda: [len(own) for own in world.topic.members(world.group)] == [1, 1])
     with world.connect() as db, db.transaction():
-        db.execute("INSERT INTO chargeonce.payments (id, state) VALUES ('order_7', 'canceled')")
-        worker = world.start_worker("--cap-day=usd=1000")
-        blocked = "SELECT pid FROM pg_stat_activity WHERE %s = ANY (pg_blocking_pids(pid))"
-        wait_until(lambda: world.sql(blocked, db.info.backend_pid))
-    wait_until(lambda: world.states() == {"succeeded": 19, "canceled": 1})
-    worker.stop()
-    world.assert_charged(sent[:7] + sent[8:])
-    assert "line_stopped" not in worker.stderr
+        db.execute("INSERT INTO chargeonce.payments (id, state) VALUES ('order_0', 'canceled')")
+        world.publish(waiting, partition=0)
+        wait_until_blocked_by(world, db)
+        world.publish(others, partition=1)
+        world.wait_for_charges(len(others))
+    wait_until(lambda: world.states() == {"succeeded": 39, "canceled": 1})
+    for worker in workers:
+        worker.stop()
+        assert "line_stopped" not in worker.stderr
+    world.assert_charged(waiting[1:] + others)
     assert_usage_is_exact(world)
 
 

@@ -163,6 +163,20 @@ def test_a_locked_row_holds_up_only_its_own_payment(make_world, answer):
     wait_until(lambda: world.lag() == 0)
 
 
+def test_a_success_that_is_recorded_over_another_change_leaves_nothing_due(world):
+    sent = [command("changed")]
+    world.stub.script("changed", "hang")
+    world.publish(sent)
+    worker = world.start_worker()
+    wait_for_held_calls(world, 1)
+    world.sql("UPDATE chargeonce.payments SET version = 2, due_at = now() + interval '1 hour'")
+    world.stub.release()
+    wait_for_states(world, succeeded=1)
+    worker.stop()
+    world.assert_charged(sent)
+    assert world.sql("SELECT due_at, need FROM chargeonce.payments") == [(None, None)]
+
+
 def test_a_reply_that_ends_in_a_large_tls_record_is_read_whole(world, tmp_path):
     sent = commands(3000)
     world.publish(sent)

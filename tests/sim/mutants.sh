@@ -107,7 +107,7 @@ sql_mutant 'no version in a success' 'has changed before its record of a success
     sql/op_record_paid.sql "p.version = r.version AND p.state = 'sending'" true
 claims=migrations/0024_claims.sql
 sql_mutant 'a known id counts as claimed' 'is claimed already' "$claims" \
-    "PERFORM set_config('chargeonce.usage_is_noted', '', true);" "known := '{}';"
+    "PERFORM set_config('chargeonce.usage_is_noted', '', true);" "known := NULL;"
 sql_mutant 'no caps in a claim' 'would pass cap_run' "$claims" 'max(amount) >' 'max(added) >'
 sql_mutant 'no caps' '(cap_run)' sql/op_caps.sql 'chargeonce.is_current()' false
 sql_mutant 'a resend renews its window' 'is taken after a resend' sql/op_take.sql \

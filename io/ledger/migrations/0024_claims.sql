@@ -1,4 +1,4 @@
--- Adds payments that are about to become `sending` to the caps' totals, unless that passes a cap:
+-- Adds payments that this transaction makes `sending` to the caps' totals, unless that passes a cap:
 -- then it adds nothing, and is false. `caps` is as for hold_over_cap.
 CREATE FUNCTION chargeonce.spend_caps(customers text[], runs text[], currencies text[],
                                       amounts bigint[], is_spent boolean[], caps jsonb)
@@ -35,12 +35,12 @@ BEGIN
     RETURN fits;
 END $$;
 
-CREATE FUNCTION chargeonce.known_places(ids text[]) RETURNS integer[] LANGUAGE sql STABLE AS $$
-    SELECT ARRAY(SELECT place::integer FROM unnest(ids) WITH ORDINALITY given (id, place)
-                 WHERE EXISTS (SELECT FROM chargeonce.payments WHERE id = given.id OFFSET 0))
+CREATE FUNCTION chargeonce.are_known(ids text[]) RETURNS boolean[] LANGUAGE sql STABLE AS $$
+    SELECT ARRAY(SELECT EXISTS (SELECT FROM chargeonce.payments WHERE id = given.id OFFSET 0)
+                 FROM unnest(ids) given (id))
 $$;
 
--- Inserts the payments that the ledger lacks, and returns the places, from 1, of those that it has.
+-- Inserts the payments that the ledger lacks. `known` is true at the places of those that it has.
 -- The primary key is the guard. The ids come sorted, so that two workers' claims cannot deadlock.
 -- A NULL state is `sending`; unless all of those fit `caps`, they enter as queued, to be judged one
 -- by one. A payment with a turn is parked, and comes due in that order.
@@ -53,23 +53,17 @@ CREATE FUNCTION chargeonce.claim(
     runs text[], events text[], methods text[], descriptions text[], metadatas text[],
     options text[], keys text[], requests text[], used_methods text[], reasons text[],
     turns integer[], me bigint, claim_number bigint, request_endpoint text, request_version text,
-    caps jsonb, expects_known boolean, OUT known integer[], OUT may_send boolean)
+    caps jsonb, expects_known boolean, OUT known boolean[], OUT may_send boolean)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    known_before integer;
+    known_before boolean[];
+    is_capped boolean := caps IS NOT NULL AND request_endpoint IS NOT NULL;
 BEGIN
-    known := CASE WHEN expects_known THEN chargeonce.known_places(ids) ELSE '{}' END;
+    known := CASE WHEN expects_known THEN chargeonce.are_known(ids) END;
+    may_send := true;
+    PERFORM set_config('chargeonce.usage_is_noted', 'on', true) WHERE is_capped;
     LOOP
         BEGIN
-            may_send := true;
-            IF caps IS NOT NULL AND request_endpoint IS NOT NULL THEN
-                may_send := chargeonce.spend_caps(
-                    customers, runs, currencies, amounts,
-                    ARRAY(SELECT state IS NULL AND place <> ALL (known)
-                          FROM (SELECT unnest(states), generate_subscripts(ids, 1)) c (state, place)),
-                    caps);
-                PERFORM set_config('chargeonce.usage_is_noted', 'on', true);
-            END IF;
             INSERT INTO chargeonce.payments (
                 id, customer_id, amount, currency, run_id, event_id, payment_method, description,
                 metadata, stripe_options, idempotency_key, reason, state, request, used_method,
@@ -85,29 +79,40 @@ BEGIN
                    now() + turn * interval '1 microsecond',
                    CASE WHEN (state IS NULL OR state = 'queued') AND turn IS NULL THEN me END
             -- In a SELECT list, unnest() streams; in FROM it would store each column first.
-            FROM (SELECT generate_subscripts(ids, 1), unnest(ids), unnest(states), unnest(customers),
+            FROM (SELECT unnest(known), unnest(ids), unnest(states), unnest(customers),
                          unnest(amounts), unnest(currencies), unnest(runs), unnest(events),
                          unnest(methods), unnest(descriptions), unnest(metadatas), unnest(options),
                          unnest(keys), unnest(requests), unnest(used_methods), unnest(reasons),
                          unnest(turns))
-                 c (place, id, state, customer_id, amount, currency, run_id, event_id, method,
+                 c (is_known, id, state, customer_id, amount, currency, run_id, event_id, method,
                     description, metadata, stripe_options, key, request, used_method, reason, turn),
                  LATERAL (SELECT state IS NULL AND may_send) leave (is_sent),
                  LATERAL (SELECT CASE WHEN is_sent THEN now() END) stamp (sent_at)
-            WHERE place <> ALL (known);
+            WHERE is_known IS NOT TRUE;
+            -- Only now, as the insert may wait for a row, and all workers wait for the caps' lock.
+            IF is_capped AND may_send THEN
+                may_send := chargeonce.spend_caps(
+                    customers, runs, currencies, amounts,
+                    ARRAY(SELECT state IS NULL AND is_known IS NOT TRUE
+                          FROM unnest(ids, states, known) c (id, state, is_known)), caps);
+                IF NOT may_send THEN
+                    RAISE SQLSTATE 'CAPS0';
+                END IF;
+            END IF;
             EXIT;
-        EXCEPTION WHEN unique_violation THEN
-            known_before := cardinality(known);
-            known := chargeonce.known_places(ids);
-            IF cardinality(known) = known_before THEN
+        EXCEPTION WHEN SQLSTATE 'CAPS0' THEN
+            CONTINUE;
+        WHEN unique_violation THEN
+            known_before := known;
+            known := chargeonce.are_known(ids);
+            IF known = known_before THEN
                 RAISE;
             END IF;
         END;
     END LOOP;
     PERFORM set_config('chargeonce.usage_is_noted', '', true);
-    IF known <> '{}' THEN
-        ids := ARRAY(SELECT id FROM unnest(ids) WITH ORDINALITY given (id, place)
-                     WHERE place <> ALL (known));
+    IF true = ANY (known) THEN
+        ids := ARRAY(SELECT id FROM unnest(ids, known) given (id, is_known) WHERE NOT is_known);
     END IF;
     INSERT INTO chargeonce.claims SELECT me, claim_number, ids WHERE ids <> '{}';
 END $$;

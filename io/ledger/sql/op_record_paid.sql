@@ -7,7 +7,7 @@ WITH indexed AS (
 UPDATE chargeonce.payments p
 SET version = p.version + 1, state = 'succeeded', owner = NULL, updated_at = now(),
     stripe_id = r.stripe_id, request_id = coalesce(r.request_id, p.request_id), request = NULL,
-    advice = NULL
+    reason = NULL, detail = NULL, advice = NULL, due_at = NULL, need = NULL
 FROM (SELECT unnest($1), unnest($2::integer[]), unnest($3), unnest($4))
      r (id, version, stripe_id, request_id)
 WHERE p.id = r.id AND p.version = r.version AND p.state = 'sending'
