@@ -7,6 +7,7 @@
 #    or: perf/run.sh month [--seconds N] [--jobs N] [TRIAL...]
 #    or: perf/run.sh commands [ROWS...]
 #    or: perf/run.sh books [ROWS]
+#    or: perf/run.sh console [--rounds N] [ROWS...]
 #    or: perf/run.sh formats [--payments N] [--rounds N]
 #    or: perf/run.sh refunds COUNT [--rate N] [--latency-ms N]
 #    or: perf/run.sh migrate [--rows N] [--from 7|24]
@@ -15,6 +16,7 @@
 #   month     the trials of perf/month.py, once, at Stripe's limits and without the baselines
 #   commands  times every other command against charging
 #   books     times the reports on a large month
+#   console   times the console, and what its use costs charging
 #   formats   compares Avro with JSON
 #   refunds   compares refunding a run with charging it
 #   migrate   times how long the upgrade of a released ledger stops charging
@@ -30,7 +32,7 @@ python=$(tests/venv.sh)/python
 cmake -B "$BUILD" -G Ninja >/dev/null
 ninja -C "$BUILD" --quiet
 case ${1-} in
-month | commands | books | formats | refunds | migrate)
+month | commands | books | console | formats | refunds | migrate)
     script=perf/$1.py
     shift
     ;;

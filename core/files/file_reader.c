@@ -225,7 +225,7 @@ bool file_reader_finish(struct file_reader *reader, struct error *error)
     /* A condition on headers may come from the workers' configuration, so it is no fault. */
     if (where_has(&reader->rows.rules.where, WHERE_HEADERS))
         file_notes_add(reader->options.notes, NOTE_KAFKA_HEADER,
-                       "A file has no Kafka headers, so --where header:KEY leaves out no row");
+                       "A file has no Kafka headers, so the filter on them leaves out no row");
     if (reader->rows.count == 0 && reader->options.notes->left_out > 0)
         return error_set(error,
                          "--where leaves out all %" PRId64 " of its rows; a value must match "

@@ -12,6 +12,14 @@ const char *cap_name(enum cap cap)
     return names[cap];
 }
 
+const char *cap_words(enum cap cap)
+{
+    static const char *const words[CAP_COUNT] = {"the limit for one payment",
+                                                 "a customer's daily limit", "the limit for a run",
+                                                 "the daily limit", "the daily limit for refunds"};
+    return words[cap];
+}
+
 /* The currency's place among the limits, or caps->count when it has none. */
 static size_t place_of(const struct caps *caps, const char *currency)
 {

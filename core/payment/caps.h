@@ -28,6 +28,7 @@ struct caps {
 
 /* The reason given to a payment that the cap holds: "cap_charge", "cap_customer_day" and so on. */
 const char *cap_name(enum cap cap);
+const char *cap_words(enum cap cap); /* for somebody who has no terminal */
 
 /* Adds a limit written as "usd=500.00". A limit of 0 holds everything. */
 MUST_USE bool caps_add(struct caps *caps, enum cap cap, const char *item, struct error *error);

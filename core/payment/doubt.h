@@ -41,9 +41,13 @@ struct doubt_kind {
     const char *code;
     unsigned places;
     const char *way_on; /* in its first place, other than accepting it; with no full stop */
+    const char *words;  /* of one in a file, for somebody who has no terminal; likewise */
 };
 
 const struct doubt_kind *doubt_kind(enum doubt doubt);
+
+/* DOUBT_COUNT when no doubt has the code. */
+enum doubt doubt_named(const char *code);
 
 enum {
     DOUBT_ROWS_MAX = 10

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "io/commands/report/document.h"
 #include "io/sys/clock.h"
@@ -266,7 +265,7 @@ void layout_begin_timeline(struct visit *visit)
 void layout_event(struct visit *visit, const char *at, enum html_tone tone, const char *text)
 {
     buffer_format(&visit->page, "<li class=\"%s\">", html_tone_name(tone));
-    html_element(&visit->page, "time", at ? layout_time(at).text : "Next");
+    html_element(&visit->page, "time", at ? output_day_and_time(at).text : "Next");
     html_text(&visit->page, text);
     buffer_add_text(&visit->page, "</li>\n");
 }
@@ -274,15 +273,4 @@ void layout_event(struct visit *visit, const char *at, enum html_tone tone, cons
 void layout_end_timeline(struct visit *visit)
 {
     buffer_add_text(&visit->page, "</ol>\n");
-}
-
-struct short_text layout_time(const char *at)
-{
-    struct short_text shown = {""};
-    struct tm fields = {0};
-    if (at && strptime(at, "%Y-%m-%dT%H:%M", &fields)) {
-        int length = snprintf(shown.text, sizeof shown.text, "%d ", fields.tm_mday);
-        strftime(shown.text + length, sizeof shown.text - (size_t)length, "%b %Y, %R UTC", &fields);
-    }
-    return shown;
 }

@@ -57,6 +57,3 @@ MUST_USE bool layout_stripe_link(struct visit *visit, const char *kind, const ch
 void layout_begin_timeline(struct visit *visit);
 void layout_event(struct visit *visit, const char *at, enum html_tone tone, const char *text);
 void layout_end_timeline(struct visit *visit);
-
-/* "1 Dec 2026, 09:30 UTC" from a document's time; "" for NULL. */
-struct short_text layout_time(const char *at);

@@ -1,6 +1,9 @@
 #include <ctype.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "core/payment/caps.h"
+#include "core/payment/doubt.h"
 #include "io/commands/billing/comparison.h"
 #include "io/commands/decide/approve.h"
 #include "io/commands/report/customer_name.h"
@@ -20,16 +23,30 @@ static void add_groups(struct visit *visit, const struct approval *approval)
     TABLE_ROW(&table, "To", "Asked for by", "Count", "Amount");
     for (size_t i = 0; i < approval->group_count; i++) {
         const struct approval_group *group = &approval->groups[i];
-        char *what =
-            must_format("%s%s%s", group->are_refunds ? "Refund" : "Charge",
-                        group->caps ? ", beyond the limit " : "", group->caps ? group->caps : "");
-        TABLE_ROW(
-            &table, what, group->roles ? group->roles : "a sender that the ledger does not know",
-            output_count(group->count).text, output_money(group->amount, group->currency).text);
-        free(what);
+        struct buffer what = {0};
+        buffer_add_text(&what, group->are_refunds ? "Refund" : "Charge");
+        for (enum cap cap = 0; group->caps && (int)cap < CAP_COUNT; cap++)
+            if (strstr(group->caps, cap_name(cap)))
+                buffer_format(&what, ", beyond %s", cap_words(cap));
+        TABLE_ROW(&table, what.data,
+                  group->roles ? group->roles : "a sender that the ledger does not know",
+                  output_count(group->count).text,
+                  output_money(group->amount, group->currency).text);
+        buffer_free(&what);
     }
     html_table(&visit->page, &table);
     table_free(&table);
+}
+
+static void add_doubts(struct table *facts, const char *label, const char *codes)
+{
+    char *copy = must_copy(codes);
+    for (char *rest = copy, *code; (code = strsep(&rest, ", "));) {
+        enum doubt doubt = doubt_named(code);
+        if (code[0])
+            TABLE_ROW(facts, label, doubt < DOUBT_COUNT ? doubt_kind(doubt)->words : code);
+    }
+    free(copy);
 }
 
 static void add_digests(struct visit *visit, const struct approval *approval)
@@ -38,11 +55,10 @@ static void add_digests(struct visit *visit, const struct approval *approval)
     TABLE_ROW(&facts, "Digest", digest_text(&approval->all.digest).text);
     if (approval->sent.totals.count > 0)
         TABLE_ROW(&facts, "Digest of all its files", digest_text(&approval->sent.digest).text);
-    if (approval->payments.count > 0)
-        TABLE_ROW(&facts, "Doubts accepted",
-                  approval->payments.accepted ? approval->payments.accepted : "none");
-    if (approval->refunds.accepted)
-        TABLE_ROW(&facts, "Doubts accepted for refunds", approval->refunds.accepted);
+    if (approval->payments.count > 0 && !approval->payments.accepted)
+        TABLE_ROW(&facts, "Doubts accepted", "none");
+    add_doubts(&facts, "Doubt accepted", approval->payments.accepted);
+    add_doubts(&facts, "Doubt accepted for refunds", approval->refunds.accepted);
     layout_facts(visit, &facts);
     table_free(&facts);
 }

@@ -11,13 +11,12 @@ bool page_add_state(struct visit *visit, const json_t *status)
     status_add_notices(&visit->page, status);
     if (!status_is_whole(status))
         return true;
-    struct policy policy;
-    /* The console's own settings say nothing of the workers'. */
-    if (!policy_read_in_force(visit->db, &(struct settings){0}, &policy, &visit->error))
+    int64_t pace = 0;
+    if (!policy_read_pace(visit->db, &pace, &visit->error))
         return false;
-    struct table figures = status_activity_table(status);
-    if (policy_pace(&policy) > 0) {
-        char *limit = must_format("%s a second", output_count(policy_pace(&policy)).text);
+    struct table figures = status_activity_table(status, true);
+    if (pace > 0) {
+        char *limit = must_format("%s a second", output_count(pace).text);
         TABLE_ROW(&figures, "Limit", limit);
         free(limit);
     }
@@ -28,7 +27,10 @@ bool page_add_state(struct visit *visit, const json_t *status)
 
 json_t *page_read_pauses(struct visit *visit)
 {
-    return document_query(visit->db, SQL(pages_pauses, .run = visit->id), &visit->error);
+    /* They are for a form, which a refresh leaves as it is. */
+    return visit->is_refresh
+               ? json_string("")
+               : document_query(visit->db, SQL(pages_pauses, .run = visit->id), &visit->error);
 }
 
 static bool add_runs(struct visit *visit)
@@ -71,7 +73,7 @@ static bool add_overview(struct visit *visit, const json_t *status, const char *
     if (!page_add_state(visit, status) || (is_whole && !add_runs(visit)))
         return false;
     for (size_t i = 0; i < COUNT_OF(sections); i++)
-        status_add_section(&visit->page, status, sections[i]);
+        status_add_section(&visit->page, status, sections[i], "/payments/");
     layout_end_live(visit);
     if (visit->may_decide && can_be_resumed(status))
         layout_action(visit, "/resume", NULL, "Resume all charging", FLAGS({"pauses", pauses}));

@@ -33,7 +33,7 @@ static bool add_run(struct visit *visit, const json_t *status, const char *pause
     if (!page_add_state(visit, status))
         return false;
     if (is_whole)
-        status_add_figures(&visit->page, status);
+        status_add_figures(&visit->page, status, "/payments/");
     layout_end_live(visit);
     return visit->is_refresh || !is_whole || page_add_payments(visit, visit->id, NULL);
 }

@@ -50,7 +50,7 @@ static void add_customers(struct visit *visit, const json_t *found)
         const json_t *row = json_array_get(customers, i);
         char *name = customer_name_in(document_text(row, "metadata"));
         TABLE_ROW(&table, document_text(row, "customer_id"), name, document_text(row, "id"),
-                  layout_time(document_text(row, "at")).text);
+                  output_day_and_time(document_text(row, "at")).text);
         free(name);
     }
     layout_begin(visit, "Search", NULL);
@@ -72,16 +72,11 @@ static bool search_customers(struct visit *visit, const char *text)
 {
     char *pattern = pattern_of(text);
     char *ending = visit->settings->id_scope == ID_SCOPE_CUSTOMER ? must_format("|%s", text) : NULL;
-    json_t *found =
-        document_query(visit->db,
-                       SQL(pages_search, .text = text, .ending = ending, .pattern = pattern,
-                           .payments = db_number(PAYMENTS_MAX).text),
-                       &visit->error);
-    const json_t *first = json_array_get(json_object_get(found, "customers"), 0);
-    if (document_length(found, "customers") == 1 &&
-        text_equal(document_text(first, "customer_id"), text))
-        visit_redirect(visit, "/customers/", text);
-    else if (found)
+    json_t *found = document_query(visit->db,
+                                   SQL(pages_search, .ending = ending, .pattern = pattern,
+                                       .payments = db_number(PAYMENTS_MAX).text),
+                                   &visit->error);
+    if (found)
         add_customers(visit, found);
     free(ending);
     free(pattern);
@@ -97,9 +92,10 @@ static bool search(struct visit *visit, const char *text)
             ? document_query(visit->db, SQL(pages_find_place, .text = text), &visit->error)
             : NULL;
     const char *id = place ? document_text(place, "payment") : document_text(payment, "id");
-    bool ok = id                               ? visit_redirect(visit, "/payments/", id)
-              : document_flag(place, "is_run") ? visit_redirect(visit, "/runs/", text)
-                                               : place && search_customers(visit, text);
+    bool ok = id                                    ? visit_redirect(visit, "/payments/", id)
+              : document_flag(place, "is_run")      ? visit_redirect(visit, "/runs/", text)
+              : document_flag(place, "is_customer") ? visit_redirect(visit, "/customers/", text)
+                                                    : place && search_customers(visit, text);
     json_decref(place);
     json_decref(payment);
     return ok;

@@ -7,17 +7,19 @@ SELECT coalesce(json_agg(p), '[]')
 FROM (SELECT id, customer_id, run_id, state, reason, amount, currency, metadata,
              chargeonce.utc_text(created_at) AS at
       FROM (SELECT * FROM chargeonce.payments
-            WHERE (@run::text IS NULL OR run_id = @run) AND (@customer::text IS NULL OR customer_id = @customer)
+            WHERE (@run::text IS NULL OR run_id = @run)
+              AND (@customer::text IS NULL OR id = ANY ((SELECT chargeonce.payment_ids_of(@customer))::text[]))
               AND (@state::text IS NULL OR state::text = @state) AND (@reason::text IS NULL OR reason = @reason)
             OFFSET 0) selected
       ORDER BY CASE WHEN @customer IS NOT NULL THEN created_at END DESC, id
       LIMIT @count::bigint OFFSET @skipped::bigint) p
 
 -- name: pages_find_place
--- Where a text leads that names no payment: to a run, or to the payment of a Charge or of a transaction.
+-- Where a text leads that names no payment: to a run, a customer, or the payment of a Charge or of a transaction.
 SELECT json_build_object(
     'is_run', EXISTS (SELECT FROM chargeonce.known_runs WHERE run_id = @text)
               OR EXISTS (SELECT FROM chargeonce.run_expectations WHERE run_id = @text),
+    'is_customer', chargeonce.payment_ids_of(@text) <> '{}',
     'payment', CASE WHEN @text ~ '^(ch|py|txn)_' THEN (
         SELECT payment_id FROM chargeonce.balance_transactions
         WHERE @text IN (charge_id, id) AND payment_id IS NOT NULL LIMIT 1) END)
@@ -27,7 +29,7 @@ SELECT json_build_object(
 -- how a ledger that scopes ids by customer ends the id of an order.
 WITH found AS MATERIALIZED (
     SELECT id, customer_id, metadata, created_at FROM chargeonce.payments
-    WHERE customer_id = @text OR right(id, length(@ending::text)) = @ending OR metadata COLLATE "C" ~ @pattern
+    WHERE right(id, length(@ending::text)) = @ending OR metadata COLLATE "C" ~ @pattern
     LIMIT @payments::bigint
 )
 SELECT json_build_object('payments', (SELECT count(*) FROM found), 'customers', coalesce(json_agg(c), '[]'))

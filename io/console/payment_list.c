@@ -26,7 +26,7 @@ static void add_row(struct table *table, const json_t *row, bool is_of_run)
 {
     const char *currency = document_text(row, "currency");
     char *name = customer_name_in(document_text(row, "metadata"));
-    struct short_text time = layout_time(document_text(row, "at"));
+    struct short_text time = output_day_and_time(document_text(row, "at"));
     TABLE_ROW(
         table, document_text(row, "id"), document_text(row, is_of_run ? "customer_id" : "run_id"),
         is_of_run ? name : time.text, document_text(row, "state"), document_text(row, "reason"),

@@ -248,7 +248,11 @@ static void handle_in_session(struct server *server, struct evhttp_request *requ
 {
     bool is_post = evhttp_request_get_command(request) == EVHTTP_REQ_POST;
     const struct route *route = route_find(visit->path);
-    char *id = route ? request_decode(visit->path + strlen(route->path)) : NULL;
+    const char *rest = route ? visit->path + strlen(route->path) : NULL;
+    char *id = !rest ? NULL
+                     : request_decode(text_equal(rest, "." HTML_END_OF_DOTS)    ? "."
+                                      : text_equal(rest, ".." HTML_END_OF_DOTS) ? ".."
+                                                                                : rest);
     visit->id = id && id[0] ? id : NULL;
     if (is_post && !session_has_token(session, visit_field(visit, "token"))) {
         request_refuse(request, 403,

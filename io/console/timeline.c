@@ -155,7 +155,7 @@ static bool tell_next(void *context, const PGresult *row, struct error *error)
     struct story *story = context;
     const char *at = export_cell(row, "next_at");
     buffer_add_text(&story->text, export_cell(row, "step") ? export_cell(row, "step") : "");
-    say_if(story, " That is due on ", at ? layout_time(at).text : NULL, ".");
+    say_if(story, " That is due on ", at ? output_day_and_time(at).text : NULL, ".");
     end_event(story, NULL, TONE_BUSY);
     return true;
 }

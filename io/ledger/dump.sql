@@ -1085,7 +1085,7 @@ CREATE FUNCTION chargeonce.exported_payments(of_run text, of_customer text, for_
                        WHERE with_fees) s ON is_paid
     LEFT JOIN chargeonce.payouts payout ON with_fees AND payout.id = payout_id AND NOT is_split
     WHERE (of_run IS NULL OR run_id = of_run)
-      AND (of_customer IS NULL OR customer_id = of_customer)
+      AND (of_customer IS NULL OR p.id = ANY ((SELECT chargeonce.payment_ids_of(of_customer))::text[]))
       AND (for_reason IS NULL OR reason = for_reason)
       AND (cardinality(in_states) = 0 OR state = ANY (in_states))
       AND (changed_since IS NULL OR changed_at >= changed_since)
@@ -1326,6 +1326,16 @@ BEGIN
                      WHERE id = chargeonce.refund_row_id(name) AND refund_of NOT IN (name, '')),
                     (SELECT id FROM chargeonce.operations WHERE id = name),
                     CASE WHEN starts_with(name, 'refund:') THEN E'\001' || name ELSE name END);
+END $$;
+
+CREATE FUNCTION chargeonce.index_customers() RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+BEGIN
+    LOCK ONLY chargeonce.payments IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
+    PERFORM brin_summarize_new_values('chargeonce.payments_customer');
+EXCEPTION WHEN lock_not_available THEN
 END $$;
 
 CREATE FUNCTION chargeonce.index_stripe_ids(moves chargeonce.move[]) RETURNS void
@@ -2162,6 +2172,15 @@ CREATE FUNCTION chargeonce.payers_in(letter chargeonce.dead_letters) RETURNS SET
         SELECT (regexp_matches(encode(letter.value, 'escape'),
                                '"[^"]*(?:order|payment|invoice|refund)[^"]*(?:id|of)"\s*:\s*"([^"]+)"', 'gi'))[1]
         WHERE position('cus_' IN letter.value) = 0 LIMIT 20))
+$$;
+
+CREATE FUNCTION chargeonce.payment_ids_of(customer text) RETURNS text[]
+    LANGUAGE sql STABLE
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+    SELECT ARRAY(SELECT id FROM chargeonce.payments
+                 WHERE hashtext(customer_id) = hashtext(customer) AND customer_id = customer)
 $$;
 
 CREATE FUNCTION chargeonce.payments_charged_as(wanted text[]) RETURNS TABLE(stripe_id text, id text, customer_id text, currency text)
@@ -4036,6 +4055,9 @@ CREATE INDEX operations_customer_id_due_at_idx ON chargeonce.operations USING bt
 CREATE INDEX operations_need_due_at_idx ON chargeonce.operations USING btree (need, due_at) WHERE (due_at IS NOT NULL);
 
 CREATE INDEX operations_run_id_idx ON chargeonce.operations USING btree (run_id) WHERE (run_id IS NOT NULL);
+
+CREATE INDEX payments_customer ON chargeonce.payments USING brin (hashtext(customer_id) int4_bloom_ops (n_distinct_per_range='600', false_positive_rate='0.001')) WITH (pages_per_range='32');
+ALTER INDEX chargeonce.payments_customer ALTER COLUMN 1 SET STATISTICS 1;
 
 CREATE INDEX payments_due ON chargeonce.payments USING btree (need, due_at) WHERE (due_at IS NOT NULL);
 

@@ -221,3 +221,24 @@ bool policy_find_differences(PGconn *db, policy_difference_visitor *visit, void 
     PQclear(rows);
     return ok;
 }
+
+bool policy_read_pace(PGconn *db, int64_t *pace, struct error *error)
+{
+    struct policy fleet;
+    if (!read_fleet(db, &fleet, error))
+        return false;
+    PGresult *rows =
+        db_query(db, SQL(policy_read_workers, .silence_ms = db_number(WORKER_DEAD_MS).text), error);
+    *pace = policy_pace(&fleet);
+    bool ok = rows != NULL;
+    for (int i = 0; ok && i < PQntuples(rows); i++) {
+        struct policy own = {0};
+        ok = policy_from_text(db_text(rows, i, 1), &own, error);
+        struct policy in_force = policy_combine(&own, &fleet);
+        int64_t its = policy_pace(&in_force);
+        if (its > 0 && (*pace <= 0 || its < *pace))
+            *pace = its;
+    }
+    PQclear(rows);
+    return ok;
+}

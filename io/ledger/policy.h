@@ -11,6 +11,10 @@ MUST_USE bool policy_from_result(const PGresult *result, struct policy *fleet, s
 MUST_USE bool policy_read_in_force(PGconn *db, const struct settings *settings,
                                    struct policy *in_force, struct error *error);
 
+/* The lowest limit on charges a second that a live worker keeps to, or else the policy's; 0 or less
+ * for none. */
+MUST_USE bool policy_read_pace(PGconn *db, int64_t *pace, struct error *error);
+
 /* The strings last until the visitor returns. */
 struct policy_item {
     const char *key;

@@ -54,7 +54,10 @@ char *html_address(const char *prefix, const char *id)
 {
     char *escaped = evhttp_uriencode(id ? id : "", -1, false);
     INVARIANT(escaped != NULL);
-    char *address = must_format("%s%s", prefix, escaped);
+    /* A browser takes these two in a path for directories. */
+    bool is_dots = text_equal(id, ".") || text_equal(id, "..");
+    char *address = must_format("%s%s%s", prefix, escaped,
+                                is_dots && !strchr(prefix, '=') ? HTML_END_OF_DOTS : "");
     free(escaped);
     return address;
 }

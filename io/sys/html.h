@@ -27,6 +27,7 @@ void html_text(struct buffer *page, const char *text);
 void html_element(struct buffer *page, const char *tag, const char *text);
 
 /* The caller's own prefix, and then the id, escaped, which may be NULL. Free the address. */
+#define HTML_END_OF_DOTS "!" /* follows the ids . and .. in a path */
 char *html_address(const char *prefix, const char *id);
 void html_link(struct buffer *page, const char *prefix, const char *id, const char *text);
 

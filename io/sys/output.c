@@ -210,3 +210,14 @@ bool output_write_file(const char *path, const char *bytes, size_t length, struc
         written = false;
     return written || error_set(error, "cannot write %s: %s", path, strerror(errno));
 }
+
+struct short_text output_day_and_time(const char *at)
+{
+    struct short_text shown = {""};
+    struct tm fields = {0};
+    if (at && strptime(at, "%Y-%m-%dT%H:%M", &fields)) {
+        int length = snprintf(shown.text, sizeof shown.text, "%d ", fields.tm_mday);
+        strftime(shown.text + length, sizeof shown.text - (size_t)length, "%b %Y, %R UTC", &fields);
+    }
+    return shown;
+}

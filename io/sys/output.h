@@ -41,6 +41,9 @@ struct short_text output_currency(const char *currency);               /* USD */
 struct short_text output_duration(int64_t duration_ms);                /* 250ms, 45s, 2h05m */
 struct short_text output_time(int64_t unix_ms);                        /* 2026-12-01T09:30:00Z */
 
+/* "1 Dec 2026, 09:30 UTC" from a document's time; "" for NULL. */
+struct short_text output_day_and_time(const char *at);
+
 /* One line on standard output, with control characters written as escapes. */
 void output_line(const char *format, ...) PRINTF_LIKE(1, 2);
 

@@ -74,12 +74,14 @@ static bool add_people(struct showcase *show)
     for (size_t i = 0; i < COUNT_OF(people); i++)
         buffer_format(&script, "CREATE ROLE %s LOGIN PASSWORD '%s';\n\\set %s %s\n", people[i][0],
                       show->password, people[i][1], people[i][0]);
-    buffer_add_text(&script, asset_grants_sql "SELECT pg_reload_conf();\n");
+    buffer_add_text(&script, asset_grants_sql
+                    "CREATE ROLE billing LOGIN IN ROLE finance;\nSELECT pg_reload_conf();\n");
     char *path = must_format("%s/people.sql", show->rig.directory);
-    bool ok = write_file(show, "people.sql", buffer_take(&script)) &&
-              write_file(show, "postgres/pg_hba.conf",
-                         must_copy("local all postgres trust\nlocal all all scram-sha-256\n")) &&
-              run(show, WORDS("psql", "-Xq", "-d", show->rig.database.address, "-f", path));
+    bool ok =
+        write_file(show, "people.sql", buffer_take(&script)) &&
+        write_file(show, "postgres/pg_hba.conf",
+                   must_copy("local all postgres,billing trust\nlocal all all scram-sha-256\n")) &&
+        run(show, WORDS("psql", "-Xq", "-d", show->rig.database.address, "-f", path));
     free(path);
     return ok;
 }
@@ -112,9 +114,11 @@ static char *list_payments(const char *run, int month)
 static bool send_month(struct showcase *show, int month)
 {
     char *path = must_format("%s/month.jsonl", show->rig.directory);
+    char *as_billing = must_format("%s user=billing", show->rig.database.address);
     bool ok = write_file(show, "month.jsonl", list_payments(show->runs[month], month)) &&
               run(show, WORDS(show->program, "send", path, "--run", show->runs[month], "--accept",
-                              "like_recent_run"));
+                              "like_recent_run", "--database", as_billing));
+    free(as_billing);
     free(path);
     return ok;
 }
@@ -145,6 +149,7 @@ static bool charge_last_month(struct showcase *show)
                      show->error) &&
            stub_post(stub, "disputes", json_pack("{s:o}", "id", json_sprintf("inv_%s_19", last)),
                      show->error) &&
+           stub_post(stub, "payouts", json_object(), show->error) &&
            run(show, WORDS(show->program, "sync"));
 }
 

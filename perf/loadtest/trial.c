@@ -169,7 +169,7 @@ static bool judge(struct trial *trial, struct error *error)
 
 static void log_remarks(const struct file_notes *notes)
 {
-    json_t *lines = remarks_lines(notes);
+    json_t *lines = remarks_lines(notes, false);
     for (size_t i = 0; i < json_array_size(lines); i++)
         log_line(LEVEL_INFO, "file_remark", "%s", json_string_value(json_array_get(lines, i)));
     json_decref(lines);

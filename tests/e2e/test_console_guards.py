@@ -3,6 +3,7 @@
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urljoin
 
 import psycopg
 import pytest
@@ -130,7 +131,7 @@ def test_an_approval_covers_no_cap_that_was_not_shown_and_nothing_of_ones_own(ro
     page = approver.ask("/approvals")
     assert page.hidden["digest"] == form["digest"]
     assert "this approves nothing" in page.text
-    assert "beyond the limit cap_charge" in page.text
+    assert "beyond the limit for one payment" in page.text
 
     world.env |= {"PGUSER": roles.both}
     send(world, "dec", commands(1, "own"))
@@ -219,3 +220,43 @@ def test_beyond_loopback_it_needs_tls(roles, world):
     assert cookie.startswith("__Host-")
     assert {"Secure", "HttpOnly"} <= set(cookie.split("; "))
     assert visitor.ask("/").status == 200
+
+
+def test_behind_a_proxy_the_cookie_is_secure_and_only_its_name_is_answered(roles, world):
+    grant(world, roles)
+    visitor = Visitor(start_console(world, "--behind-tls-proxy", "--host=pay.example"))
+    form = {"user": roles.reader, "password": PASSWORD}
+    proxied = {"Host": "pay.example", "Origin": "https://pay.example"}
+    assert visitor.ask("/login", form, Host="other.example").status == 421
+    cookie = visitor.ask("/login", form, **proxied).headers["Set-Cookie"]
+    assert cookie.startswith("__Host-")
+    assert "Secure" in cookie.split("; ")
+    assert visitor.ask("/", Host="pay.example").status == 200
+
+
+def test_ids_that_are_dots_have_pages(roles, world):
+    grant(world, roles)
+    world.publish([command(".", customer="cus_dot", runId="..")])
+    world.drain()
+    visitor = Visitor(start_console(world)).log_in(roles.reader)
+    for text, title in ((".", "Payment ."), ("..", "Run ..")):
+        location = visitor.ask(f"/search?q={text}").location
+        assert urljoin("/", location) == location
+        assert title in visitor.ask(location).text
+
+
+def test_a_customers_payments_are_found_before_and_after_they_are_indexed(roles, world):
+    grant(world, roles)
+    fill = """INSERT INTO chargeonce.payments (id, state, customer_id, currency, amount)
+              SELECT %s::text || n, 'declined', 'cus_' || mod(n, 1500), 'usd', 100
+              FROM generate_series(1, 3000) n"""
+    world.sql(fill, "old_")
+    world.sql("CREATE EXTENSION pageinspect")
+    world.start_worker()
+    ranges = """SELECT count(*) FROM brin_revmap_data(get_raw_page('chargeonce.payments_customer', 1))
+                WHERE pages <> '(0,0)'"""
+    wait_until(lambda: world.sql(ranges)[0][0] > 2)
+    world.sql(fill, "new_")
+    visitor = Visitor(start_console(world)).log_in(roles.reader)
+    assert visitor.ask("/search?q=cus_7").location == "/customers/cus_7"
+    assert "Owes 4.00 USD, for 4 payments" in visitor.ask("/customers/cus_7").text

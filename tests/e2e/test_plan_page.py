@@ -34,15 +34,16 @@ def test_the_page_shows_what_there_is_to_sign(world):
     for part in (
         "The totals are the expected ones",
         "USD 5 11,999.00 USD",
-        "cap_charge 1 7,999.00 USD",
+        "held for the limit for one payment 1 7,999.00 USD",
         "previous run, nov",
         "USD 4 4,000.00 5 11,999.00 +7,999.00 (+200.0%)",
         "7,999.00 USD cus_<b>big</b> <b>big</b> line 4",
         "alike line 5 like order_0",
         "Approved by",
-        "1 98,000 JPY --expect jpy=1:98000",
+        "Signed for Currency Payments Amount JPY 1 98,000 JPY",
     ):
         assert part in page_text(world)
+    assert not re.search(r"--\w|`|cap_", page_text(world).partition("Plan for run dec From")[2])
 
     short = world.run(*plan, expected[1], "--previous", "oct", expect=3).stdout
     assert "says nothing of one currency: dec.jsonl holds 1 for 98,000 JPY" in short

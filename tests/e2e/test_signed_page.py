@@ -1,4 +1,4 @@
-"""The flags of the page to sign bind each row, for `send` and for `approve` alike."""
+"""The digest of the page to sign binds each row, for `send` and for `approve` alike."""
 
 import json
 import re
@@ -34,10 +34,12 @@ def write(world, payments):
 
 
 def sign(world, payments, *flags):
-    """Returns the flags of the page."""
-    world.run("plan", write(world, payments), *RUN, "--html", "page.html", *flags)
+    """Returns the flags that bind a command to the page."""
+    said = world.run("plan", write(world, payments), *RUN, "--html", "page.html", *flags).stdout
     page = (world.directory / "page.html").read_text().split("Signed for")[1]
-    return [word for flag in re.findall(r"(--expect|--accept) ([^<\s]+)", page) for word in flag]
+    digest = re.search(r"amount: (\w+)", page)[1]
+    assert f"add --expect digest={digest}\n" in said
+    return ["--expect", f"digest={digest}", *flags]
 
 
 def send(world, payments, *flags, expect=0):
@@ -48,7 +50,7 @@ def test_every_command_shows_the_same_digest_and_the_log_keeps_it(world, approve
     sent = commands(3) + commands(2, "euro", currency="eur")
     flags = sign(world, sent)
     digest = json.loads(world.run("plan", write(world, sent), "--json").stdout)["digest"]
-    assert flags[1::2] == ["eur=2:20.01", "usd=3:30.03", f"digest={digest}"]
+    assert flags == ["--expect", f"digest={digest}"]
     line = f"Digest: {digest}\n"
     assert line in world.run("plan", write(world, sent), *flags).stdout
     assert line in send(world, sent[::-1], *flags).stdout
@@ -136,7 +138,9 @@ def test_the_approver_sees_the_doubts_that_were_accepted(world, approve, run_fla
     sent[0]["status"] = "Voided"
     accept = ["--accept", "ignored_status", "--accept", "like_recent_run"]
     flags = sign(world, sent, *accept)
-    assert flags[-4:] == accept
+    page = (world.directory / "page.html").read_text()
+    assert "speaks against charging; see line 1." in page
+    assert "ignored_status" not in page
     world.run("send", write(world, sent), *run_flags, *flags)
 
     approve("--accept", "nonsense", expect=2)

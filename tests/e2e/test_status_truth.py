@@ -207,7 +207,7 @@ def test_money_that_came_back_is_in_every_report(world, tmp_path):
     text = world.run("status", "--run=r", "--html=page.html", expect=3)
     assert {"USD 30.00 3.00 10.00 17.00", "retry scheduled 1 7.00 USD"} <= lines(text)
     page = (tmp_path / "page.html").read_text()
-    assert all(part in page for part in ("17.00", "2100-01-01", "retry scheduled"))
+    assert all(part in page for part in ("17.00", "1 Jan 2100", "retry scheduled"))
 
     payment = world.run("show", "refunded", "--json").json()
     assert (payment["refunded"], payment["disputed"], payment["net"]) == (300, 0, 700)

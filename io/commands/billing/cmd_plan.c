@@ -48,7 +48,7 @@ static enum exit_status run_plan(const struct cli_call *call)
         .run = options->run,
         .top = (size_t)options->top,
         .given_latency_ms = options->latency_ms,
-        .wants_previous = options->html != NULL,
+        .has_page = options->html != NULL,
         .given_previous = options->previous,
         .path = call->argument_count > 0 ? call->arguments[0] : NULL,
     };

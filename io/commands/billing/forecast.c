@@ -6,17 +6,31 @@
 #include "core/payment/rules.h"
 #include "core/payment/stripe_options.h"
 #include "io/commands/billing/billing.sql.h"
+#include "io/commands/report/customer_name.h"
 #include "io/ledger/cautions.h"
 #include "io/ledger/facts.h"
 #include "io/ledger/rows.h"
 #include "io/sys/clock.h"
 
+/* The caps follow these. */
+static const char *const holds[][2] = {
+    {"run_canceled", "the run's cancellation"},
+    {"run_paused", "the run's pause"},
+    {"too_old", "their age"},
+    {HOLD_MAYBE_PAID, "a charge that may have paid them"},
+    {HOLD_METHOD_RULED_OUT, "a card that must not be tried again"},
+};
+
 const char *forecast_hold_name(size_t hold)
 {
-    static const char *const names[] = {"run_canceled", "run_paused", "too_old", HOLD_MAYBE_PAID,
-                                        HOLD_METHOD_RULED_OUT};
     INVARIANT(hold < FORECAST_HOLD_COUNT);
-    return hold < COUNT_OF(names) ? names[hold] : cap_name((enum cap)(hold - COUNT_OF(names)));
+    return hold < COUNT_OF(holds) ? holds[hold][0] : cap_name((enum cap)(hold - COUNT_OF(holds)));
+}
+
+const char *forecast_hold_words(size_t hold)
+{
+    INVARIANT(hold < FORECAST_HOLD_COUNT);
+    return hold < COUNT_OF(holds) ? holds[hold][1] : cap_words((enum cap)(hold - COUNT_OF(holds)));
 }
 
 static const char *terms_key(struct forecast *forecast, const struct terms *terms)
@@ -129,9 +143,13 @@ bool forecast_begin(struct forecast *forecast, PGconn *db, const struct policy *
 static json_t *describe(const struct previewed *previewed)
 {
     const struct command *command = previewed->command;
-    return json_pack("{s:s, s:s, s:I, s:s, s:s}", "id", command->id, "customer",
-                     command->customer_id, "amount", (json_int_t)command->amount, "currency",
-                     command->currency, "place", previewed->place);
+    char *name = customer_name_in(command->metadata);
+    json_t *payment =
+        json_pack("{s:s, s:s, s:s*, s:I, s:s, s:s}", "id", command->id, "customer",
+                  command->customer_id, "name", name, "amount", (json_int_t)command->amount,
+                  "currency", command->currency, "place", previewed->place);
+    free(name);
+    return payment;
 }
 
 static void note_largest(struct forecast *forecast, const struct previewed *previewed)

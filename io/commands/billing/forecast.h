@@ -16,6 +16,7 @@ enum {
     FORECAST_HOLD_COUNT = 5 + CAP_COUNT
 };
 const char *forecast_hold_name(size_t hold);
+const char *forecast_hold_words(size_t hold); /* to follow "held for" */
 
 /* Starts with `top` set and the rest zero, then goes through forecast_begin. */
 struct forecast {

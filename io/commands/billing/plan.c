@@ -61,8 +61,7 @@ static void estimate_duration(struct plan *plan)
 static bool add_command(void *context, const struct previewed *previewed, struct error *error)
 {
     struct plan *plan = context;
-    if (plan->wants_previous &&
-        (previewed->kind == PREVIEWED_NEW || previewed->kind == PREVIEWED_KNOWN))
+    if (plan->has_page && (previewed->kind == PREVIEWED_NEW || previewed->kind == PREVIEWED_KNOWN))
         comparison_add(&plan->comparison, previewed->command);
     return forecast_add(&plan->forecast, previewed, error);
 }
@@ -121,7 +120,7 @@ bool plan_read(struct plan *plan, struct error *error)
               (plan->path || kafka_find_hidden(plan->settings, &plan->hidden, error));
     PGconn *ledger = plan->has_ledger ? db : NULL;
     ok = ok && read_figures(plan, ledger, error) && read_commands(plan, ledger, error) &&
-         (!plan->wants_previous || compare(plan, ledger, error));
+         (!plan->has_page || compare(plan, ledger, error));
     PQfinish(db);
     if (!ok)
         return false;

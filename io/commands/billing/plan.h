@@ -23,7 +23,7 @@ struct plan {
     struct stated stated;     /* by --expect */
     size_t top;               /* the length of each list */
     int64_t given_latency_ms; /* 0: what the workers have measured, or else a guess */
-    bool wants_previous;
+    bool has_page;
     const char *given_previous; /* the run to compare with; may be NULL */
 
     int64_t made_ms; /* Unix time */
@@ -38,7 +38,7 @@ struct plan {
     enum pace_limit duration_limit;
     bool is_as_stated; /* also when nothing is stated */
     struct error difference;
-    struct comparison comparison; /* with wants_previous */
+    struct comparison comparison; /* with has_page */
 };
 
 /* Changes nothing, and creates no ledger where there is none. Call plan_free either way. */

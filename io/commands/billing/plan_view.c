@@ -1,10 +1,8 @@
 /* A plan as JSON, as text and as a page. The last two render one list of sections. */
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/payment/caution.h"
-#include "core/payment/money.h"
 #include "io/commands/billing/plan.h"
 #include "io/commands/billing/remarks.h"
 #include "io/commands/billing/source.h"
@@ -74,12 +72,12 @@ void plan_print_json(const struct plan *plan)
 static void add_class(struct table *table, const char *label, const char *detail,
                       const struct totals *totals)
 {
-    char text[64];
+    char text[96];
     snprintf(text, sizeof text, "%s%s", label, detail);
     totals_view_add(table, text, totals);
 }
 
-static void add_outcomes(const struct plan *plan, struct table *table)
+static void add_outcomes_for(const struct plan *plan, struct table *table, bool for_page)
 {
     const struct forecast *forecast = &plan->forecast;
     if (forecast->to_charge.count == 0)
@@ -89,8 +87,12 @@ static void add_outcomes(const struct plan *plan, struct table *table)
     for (size_t hold = 1; hold < FORECAST_HOLD_COUNT; hold++) {
         const char *reason = forecast_hold_name(hold);
         bool is_guess = forecast->likely_held > 0 && text_equal(reason, HOLD_METHOD_RULED_OUT);
-        add_class(table, is_guess ? "New, likely to hold: " : "New, to hold: ", reason,
-                  &forecast->held[hold]);
+        if (for_page)
+            add_class(table, is_guess ? "New, likely to be held for " : "New, to be held for ",
+                      forecast_hold_words(hold), &forecast->held[hold]);
+        else
+            add_class(table, is_guess ? "New, likely to hold: " : "New, to hold: ", reason,
+                      &forecast->held[hold]);
     }
     add_class(table, "Already paid", "", &forecast->known[STATE_SUCCEEDED]);
     for (enum state state = 0; state <= STATE_IMPORTED; state++)
@@ -103,7 +105,18 @@ static void add_outcomes(const struct plan *plan, struct table *table)
     if (plan->backlog.tombstones > 0)
         TABLE_ROW(table, "Tombstones", output_count(plan->backlog.tombstones).text);
     if (plan->backlog.left_out > 0)
-        TABLE_ROW(table, "Left out by --where", output_count(plan->backlog.left_out).text);
+        TABLE_ROW(table, for_page ? "Left out by the filter" : "Left out by --where",
+                  output_count(plan->backlog.left_out).text);
+}
+
+static void add_outcomes(const struct plan *plan, struct table *table)
+{
+    add_outcomes_for(plan, table, false);
+}
+
+static void add_outcomes_in_words(const struct plan *plan, struct table *table)
+{
+    add_outcomes_for(plan, table, true);
 }
 
 static void add_payments(struct table *table, const json_t *payments)
@@ -113,13 +126,18 @@ static void add_payments(struct table *table, const json_t *payments)
         struct short_text money =
             output_money(document_integer(payment, "amount"), document_text(payment, "currency"));
         const char *same_as = document_text(payment, "same_as");
+        char *customer = document_has(payment, "name")
+                             ? must_format("%s (%s)", document_text(payment, "name"),
+                                           document_text(payment, "customer"))
+                             : must_copy(document_text(payment, "customer"));
         const char *cells[] = {money.text,
-                               document_text(payment, "customer"),
+                               customer,
                                document_text(payment, "id"),
                                document_text(payment, "place"),
                                same_as ? "like" : NULL,
                                same_as};
         table_add_row(table, cells, same_as ? 6 : 4);
+        free(customer);
     }
 }
 
@@ -168,30 +186,9 @@ static void add_totals(const struct plan *plan, struct table *table)
     }
 }
 
-static void add_flags(const struct plan *plan, struct table *table)
+static bool may_be_signed(const struct plan *plan)
 {
-    const struct totals *payments = &plan->forecast.payments;
-    for (size_t i = 0; i < payments->currency_count; i++) {
-        const struct total *total = &payments->currencies[i];
-        char amount[MONEY_TEXT_SIZE];
-        char *flag = must_format("--expect %s=%" PRId64 ":%s", total->currency, total->count,
-                                 money_format(total->amount, total->currency, amount));
-        TABLE_ROW(table, output_count(total->count).text,
-                  output_money(total->amount, total->currency).text, flag);
-        free(flag);
-    }
-    struct digest_text digest = digest_text(&plan->forecast.digest);
-    char *flag = must_format("--expect digest=%s", digest.text);
-    TABLE_ROW(table, output_count(payments->count).text, "Each id, customer and amount", flag);
-    free(flag);
-    for (enum doubt doubt = 0; doubt < DOUBT_COUNT; doubt++) {
-        const struct doubt_met *met = &plan->notes.doubts.of[doubt];
-        if (!met->is_accepted)
-            continue;
-        flag = must_format("--accept %s", doubt_kind(doubt)->code);
-        TABLE_ROW(table, "", met->count > 0 ? "In spite of a doubt" : "", flag);
-        free(flag);
-    }
+    return plan->is_as_stated && !plan_has_bad_commands(plan) && !plan_is_in_doubt(plan);
 }
 
 /* One table of a plan. The page shows it under its title and its column headings. The text has no
@@ -238,7 +235,7 @@ static void render_sections(struct buffer *page, const struct plan *plan, sectio
             .title = "What would be charged, and what held",
             .align = "lrr",
             .headings = {"Outcome", "Payments", "Amount"},
-            .add_rows = add_outcomes,
+            .add_rows = page ? add_outcomes_in_words : add_outcomes,
             .in_text = TEXT_UNTITLED,
         },
         {.is_comparison = true, .in_text = TEXT_NEVER},
@@ -282,7 +279,7 @@ static void add_limit(struct buffer *text, const struct pace *pace, enum pace_li
 }
 
 /* The requests, how long they take and what limits that. Free the result. */
-static char *describe_finish(const struct plan *plan)
+static char *describe_finish(const struct plan *plan, bool for_page)
 {
     static const char *const sources[] = {
         [LATENCY_GIVEN] = "as --latency says",
@@ -300,7 +297,7 @@ static char *describe_finish(const struct plan *plan)
     add_limit(&text, pace, plan->duration_limit);
     buffer_format(&text, " and would end at %s.",
                   output_time(plan->made_ms + plan->duration_ms).text);
-    if (plan->duration_limit >= PACE_CONCURRENCY)
+    if (plan->duration_limit >= PACE_CONCURRENCY && !for_page)
         buffer_format(&text, " That is for %s a call, %s.", output_duration(pace->latency_ms).text,
                       sources[plan->latency_source]);
     return buffer_take(&text);
@@ -314,22 +311,8 @@ static void add_remark(json_t *lines, const char *before, const char *text, cons
     free(printable);
 }
 
-/* An array of sentences. Release it. */
-static json_t *list_remarks(const struct plan *plan)
+static void add_verdicts(json_t *lines, const struct plan *plan)
 {
-    json_t *lines = remarks_lines(&plan->notes);
-    struct error warning;
-    if (topic_reader_warns(&plan->backlog, &warning))
-        add_remark(lines, "Warning: ", warning.message, ".");
-    if (!plan->has_ledger)
-        add_remark(lines, "", "The database holds no ledger yet, so nothing counts as paid", ".");
-    if (plan->hidden.records > 0)
-        add_remark(lines, "Warning: ", plan->hidden.warning.message, ".");
-    if (plan->forecast.facts.is_paused)
-        add_remark(lines, "", "The workers are paused; `status` says why", ".");
-    if (plan->policy.needs_approval)
-        add_remark(lines, "", "A run is held until another database role runs `approve --run`",
-                   ".");
     if (plan_has_bad_commands(plan))
         add_remark(lines, "",
                    plan->path ? "`send` refuses a file with invalid or conflicting rows"
@@ -344,7 +327,28 @@ static json_t *list_remarks(const struct plan *plan)
                                                : "The totals are those of --expect",
                    ".");
     add_remark(lines, "Digest: ", digest_text(&plan->forecast.digest).text, "");
-    char *finish = describe_finish(plan);
+}
+
+/* An array of sentences. Release it. */
+static json_t *list_remarks(const struct plan *plan, bool for_page)
+{
+    json_t *lines = remarks_lines(&plan->notes, for_page);
+    struct error warning;
+    if (topic_reader_warns(&plan->backlog, &warning))
+        add_remark(lines, "Warning: ", for_page ? "the filter may be wrong" : warning.message, ".");
+    if (!plan->has_ledger)
+        add_remark(lines, "", "The database holds no ledger yet, so nothing counts as paid", ".");
+    if (plan->hidden.records > 0)
+        add_remark(lines, "Warning: ", plan->hidden.warning.message, ".");
+    if (plan->forecast.facts.is_paused)
+        add_remark(lines, "", "The workers are paused", for_page ? "." : "; `status` says why.");
+    if (plan->policy.needs_approval)
+        add_remark(lines, "", "A run is held until another ",
+                   for_page ? "person approves it." : "database role runs `approve --run`.");
+    /* A page has its verdict at the top, and the digest beside the signatures. */
+    if (!for_page)
+        add_verdicts(lines, plan);
+    char *finish = describe_finish(plan, for_page);
     add_remark(lines, "", finish, "");
     free(finish);
     return lines;
@@ -376,10 +380,13 @@ void plan_print_text(const struct plan *plan)
                     plan->settings->group);
     render_sections(NULL, plan, print_section);
     putchar('\n');
-    json_t *remarks = list_remarks(plan);
+    json_t *remarks = list_remarks(plan, false);
     for (size_t i = 0; i < json_array_size(remarks); i++)
         output_line("%s", json_string_value(json_array_get(remarks, i)));
     json_decref(remarks);
+    if (plan->has_page && plan->path && may_be_signed(plan))
+        output_line("To send just what the page shows, add --expect digest=%s",
+                    digest_text(&plan->forecast.digest).text);
 }
 
 static void add_section(struct buffer *page, const struct plan *plan, const struct section *section)
@@ -434,11 +441,16 @@ static void add_signatures(struct buffer *page, const struct plan *plan)
 {
     static const struct section signed_for = {
         .title = "Signed for",
-        .align = "rrr",
-        .headings = {"Payments", "Amount", "Flags for send and approve"},
-        .add_rows = add_flags,
+        .align = "lrr",
+        .headings = {"Currency", "Payments", "Amount"},
+        .add_rows = add_totals,
+        .if_empty = "No payments.",
     };
     add_section(page, plan, &signed_for);
+    char *digest = must_format("Digest of each id, customer and amount: %s",
+                               digest_text(&plan->forecast.digest).text);
+    html_paragraph(page, digest);
+    free(digest);
     html_signatures(page, (const char *const[]){"Prepared by", "Approved by", NULL});
 }
 
@@ -454,10 +466,10 @@ bool plan_write_page(const struct plan *plan, const char *path, struct error *er
     add_verdict(&page, plan);
     render_sections(&page, plan, add_section);
     html_heading(&page, "Remarks");
-    json_t *remarks = list_remarks(plan);
+    json_t *remarks = list_remarks(plan, true);
     for (size_t i = 0; i < json_array_size(remarks); i++)
         html_paragraph(&page, json_string_value(json_array_get(remarks, i)));
-    if (plan->is_as_stated && !plan_has_bad_commands(plan) && !plan_is_in_doubt(plan))
+    if (may_be_signed(plan))
         add_signatures(&page, plan);
     json_decref(remarks);
     free(subtitle);

@@ -24,6 +24,17 @@ static json_t *note_sentence(const struct file_note *note)
         must_format("%s (and %s more like it).", note->text, output_count(note->count - 1).text));
 }
 
+static void add_rows(struct buffer *text, const struct file_notes *notes,
+                     const struct doubt_met *met, size_t first)
+{
+    if (met->row_count > first)
+        buffer_format(text, "%s%s", notes->unit, met->row_count > first + 1 ? "s" : "");
+    for (size_t i = first; i < met->row_count; i++)
+        buffer_format(text, "%s %" PRId64, i > first ? "," : "", met->rows[i]);
+    if (met->count > DOUBT_ROWS_MAX)
+        buffer_format(text, " and %s more", output_count(met->count - DOUBT_ROWS_MAX).text);
+}
+
 /* Says what is doubtful, in which rows, and how to go on. */
 static json_t *doubt_sentences(const struct file_notes *notes, enum doubt doubt, bool with_code)
 {
@@ -34,11 +45,8 @@ static json_t *doubt_sentences(const struct file_notes *notes, enum doubt doubt,
         buffer_format(&text, "%s %s: ", met->is_accepted ? "Accepted doubt" : "Doubt", kind->code);
     buffer_add_text(&text, met->text);
     if (met->row_count > 1)
-        buffer_format(&text, "; so too %s%s", notes->unit, met->count > 2 ? "s" : "");
-    for (size_t i = 1; i < met->row_count; i++)
-        buffer_format(&text, "%s %" PRId64, i > 1 ? "," : "", met->rows[i]);
-    if (met->count > DOUBT_ROWS_MAX)
-        buffer_format(&text, " and %s more", output_count(met->count - DOUBT_ROWS_MAX).text);
+        buffer_add_text(&text, "; so too ");
+    add_rows(&text, notes, met, 1);
     if (!met->is_accepted)
         buffer_format(&text, ". To go on, %s. If the file is right as it is, add --accept %s",
                       kind->way_on, kind->code);
@@ -46,11 +54,25 @@ static json_t *doubt_sentences(const struct file_notes *notes, enum doubt doubt,
     return printable(text.data);
 }
 
-json_t *remarks_lines(const struct file_notes *notes)
+static json_t *doubt_in_words(const struct file_notes *notes, enum doubt doubt)
+{
+    const struct doubt_met *met = &notes->doubts.of[doubt];
+    struct buffer text = {0};
+    buffer_format(&text, "%s: %s", met->is_accepted ? "Accepted doubt" : "Doubt",
+                  doubt_kind(doubt)->words);
+    if (met->row_count > 0)
+        buffer_add_text(&text, "; see ");
+    add_rows(&text, notes, met, 0);
+    buffer_add_text(&text, ".");
+    return printable(text.data);
+}
+
+json_t *remarks_lines(const struct file_notes *notes, bool for_page)
 {
     json_t *lines = json_array();
     if (notes->left_out > 0)
-        json_array_append_new(lines, json_sprintf("Left out by --where: %s.",
+        json_array_append_new(lines, json_sprintf("Left out by %s: %s.",
+                                                  for_page ? "the filter" : "--where",
                                                   output_count_of(notes->left_out, "row").text));
     if (notes->ignored.data)
         json_array_append_new(
@@ -61,13 +83,14 @@ json_t *remarks_lines(const struct file_notes *notes)
             json_array_append_new(lines, note_sentence(&notes->notes[note]));
     for (enum doubt doubt = 0; doubt < DOUBT_COUNT; doubt++)
         if (notes->doubts.of[doubt].count > 0)
-            json_array_append_new(lines, doubt_sentences(notes, doubt, true));
+            json_array_append_new(lines, for_page ? doubt_in_words(notes, doubt)
+                                                  : doubt_sentences(notes, doubt, true));
     return lines;
 }
 
 void remarks_print(const struct file_notes *notes)
 {
-    json_t *lines = remarks_lines(notes);
+    json_t *lines = remarks_lines(notes, false);
     for (size_t i = 0; i < json_array_size(lines); i++)
         output_line("%s", json_string_value(json_array_get(lines, i)));
     json_decref(lines);

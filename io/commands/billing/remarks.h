@@ -12,8 +12,8 @@
             .help = "Go on in spite of this kind of doubt, which the command has named."           \
     }
 
-/* An array of sentences, doubts last. */
-json_t *remarks_lines(const struct file_notes *notes);
+/* An array of sentences, doubts last. Those for a page name no flag and no code. */
+json_t *remarks_lines(const struct file_notes *notes, bool for_page);
 void remarks_print(const struct file_notes *notes);
 
 /* {left_out, ignored, warnings: [{code, count, rows, accepted, message}]} */

@@ -7,7 +7,7 @@
 #include "io/ledger/ledger.h"
 #include "io/ledger/policy.h"
 #include "io/sys/log.h"
-#include "io/worker/jobs/stripe_ids.h"
+#include "io/worker/jobs/indexes.h"
 
 /* An import of tables binds the ledger to no account, as its key may be there only by chance. */
 static bool work_beside_workers(struct import *import, PGconn *db, import_work *work,

@@ -11,7 +11,7 @@
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
 #include "io/worker/jobs/events.h"
-#include "io/worker/jobs/stripe_ids.h"
+#include "io/worker/jobs/indexes.h"
 
 /* A refund or dispute that the ledger lacks needs a person only if the workers cannot book it from
  * Stripe's events. */

@@ -101,20 +101,23 @@ static void add_progress_chart(struct buffer *page, const json_t *status)
 static const struct {
     void (*add_chart)(struct buffer *page, const json_t *status);
     const char *heading;
-    bool is_in_summary; /* which shows the same figures, so the table is left out */
+    bool is_in_summary;     /* which shows the same figures, so the table is left out */
+    size_t payments_column; /* from 1; 0: none */
 } sections[SECTION_COUNT] = {
     [SECTION_STATES] = {.add_chart = add_outcomes_chart},
     [SECTION_MONEY] = {.is_in_summary = true},
     [SECTION_BOOKS] = {.is_in_summary = true},
     [SECTION_REASONS] = {.add_chart = add_declines_chart, .heading = "Reasons"},
     [SECTION_COLLECTION] = {.heading = "Payments that failed at first"},
-    [SECTION_DISPUTES] = {.heading = "Disputes that await a response"},
+    [SECTION_DISPUTES] = {.heading = "Disputes that await a response", .payments_column = 3},
+    [SECTION_FAILED_REFUNDS] = {.payments_column = 2},
     [SECTION_REFUNDS] = {.heading = "Refunds that were asked for"},
-    [SECTION_OVERDRAWN] = {.heading = "More has gone back than was paid"},
-    [SECTION_UNREFUNDED] = {.heading = "What is left to refund"},
+    [SECTION_OVERDRAWN] = {.heading = "More has gone back than was paid", .payments_column = 1},
+    [SECTION_UNREFUNDED] = {.heading = "What is left to refund", .payments_column = 1},
 };
 
-void status_add_section(struct buffer *page, const json_t *status, enum status_section section)
+void status_add_section(struct buffer *page, const json_t *status, enum status_section section,
+                        const char *prefix)
 {
     if (sections[section].add_chart)
         sections[section].add_chart(page, status);
@@ -122,14 +125,17 @@ void status_add_section(struct buffer *page, const json_t *status, enum status_s
     if (table_row_count(&table) > 1) {
         if (sections[section].heading)
             html_heading(page, sections[section].heading);
-        html_table(page, &table);
+        const char *prefixes[16] = {0};
+        if (sections[section].payments_column > 0)
+            prefixes[sections[section].payments_column - 1] = prefix;
+        html_linked_table(page, &table, prefixes);
     }
     table_free(&table);
 }
 
 static void add_activity(struct buffer *page, const json_t *status)
 {
-    struct table table = status_activity_table(status);
+    struct table table = status_activity_table(status, false);
     struct buffer line = {0};
     for (size_t i = 0; i < table.cell_count; i += 2)
         buffer_format(&line, "%s: %s. ", table.cells[i], table.cells[i + 1]);
@@ -146,14 +152,14 @@ void status_add_notices(struct buffer *page, const json_t *status)
         status_explain(status, (struct status_reader){add_notice, page});
 }
 
-void status_add_figures(struct buffer *page, const json_t *status)
+void status_add_figures(struct buffer *page, const json_t *status, const char *prefix)
 {
     if (document_integer(status, "payments") > 0)
         add_progress_chart(page, status);
     add_summary(page, json_object_get(status_internal(status), "summary"));
     for (enum status_section section = 0; section < SECTION_COUNT; section++)
         if (!sections[section].is_in_summary)
-            status_add_section(page, status, section);
+            status_add_section(page, status, section, prefix);
 }
 
 bool status_write_page(const json_t *status, const char *path, struct error *error)
@@ -165,7 +171,7 @@ bool status_write_page(const json_t *status, const char *path, struct error *err
     free(title);
     free(subtitle);
     status_add_notices(&page, status);
-    status_add_figures(&page, status);
+    status_add_figures(&page, status, NULL);
     add_activity(&page, status);
     return html_write(&page, path, error);
 }

@@ -135,8 +135,8 @@ static struct table disputes_table(const json_t *status)
     json_array_foreach (json_object_get(json_object_get(status, "disputes_to_answer"), "next"), i,
                         row)
         TABLE_ROW(
-            &table, document_text(row, "respond_by"), document_text(row, "stripe_id"),
-            document_text(row, "payment_id"),
+            &table, output_day_and_time(document_text(row, "respond_by")).text,
+            document_text(row, "stripe_id"), document_text(row, "payment_id"),
             output_money(document_integer(row, "amount"), document_text(row, "currency")).text,
             document_text(row, "reason"));
     return table;
@@ -251,7 +251,7 @@ static void add_count_row(struct table *table, const char *label, int64_t count,
     free(text);
 }
 
-struct table status_activity_table(const json_t *status)
+struct table status_activity_table(const json_t *status, bool for_page)
 {
     struct table table = {.align = "ll"};
     add_count_row(&table, "Workers", (int64_t)document_length(status, "workers"), "");
@@ -267,8 +267,10 @@ struct table status_activity_table(const json_t *status)
         TABLE_ROW(&table, "Time left",
                   output_duration(1000 * document_integer(status, "seconds_left")).text);
     if (document_text(status, "next_retry_at"))
-        TABLE_ROW(&table, "Next retry", document_text(status, "next_retry_at"));
-    if (!document_text(status, "run")) {
+        TABLE_ROW(&table, "Next retry",
+                  for_page ? output_day_and_time(document_text(status, "next_retry_at")).text
+                           : document_text(status, "next_retry_at"));
+    if (!document_text(status, "run") && !for_page) {
         add_count_row(&table, "Duplicates", document_integer(status, "duplicates"), " skipped");
         add_count_row(&table, "Tombstones", document_integer(status, "tombstones"), " skipped");
         if (document_integer(status, "left_out") > 0)
@@ -300,7 +302,7 @@ void status_print(const json_t *status)
         struct table table = status_table(status, section);
         table_print_section(&table);
     }
-    struct table activity = status_activity_table(status);
+    struct table activity = status_activity_table(status, false);
     table_print_section(&activity);
     putchar('\n');
     status_explain(status, (struct status_reader){.tell = print_sentence});

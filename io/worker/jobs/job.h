@@ -54,8 +54,8 @@ struct job {
 };
 
 /* Each is defined in the file of its name. */
-extern const struct job job_events, job_fees, job_forgetting, job_polls, job_retries,
-    job_stripe_ids, job_superseded;
+extern const struct job job_events, job_fees, job_forgetting, job_polls, job_retries, job_indexes,
+    job_superseded;
 
 /* Takes the job's lease if it is free, and the job is due or wanted `now`. */
 MUST_USE bool job_take_lease(struct job_env *env, const struct job *job, bool now, bool *is_taken,

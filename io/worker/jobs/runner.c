@@ -34,8 +34,8 @@ enum {
 
 /* In the order that they run in. */
 static const struct job *const jobs[] = {
-    &job_stripe_ids, &job_events, &job_polls,      &job_superseded,
-    &job_retries,    &job_fees,   &job_forgetting,
+    &job_indexes, &job_events, &job_polls,      &job_superseded,
+    &job_retries, &job_fees,   &job_forgetting,
 };
 
 struct thread {

@@ -1,4 +1,4 @@
-/* The job that sorts chargeonce.stripe_ids into buckets, which keeps it quick to search. */
+/* The job that keeps it quick to find a payment by its Stripe id or by its customer. */
 #pragma once
 
 #include "io/ledger/db.h"

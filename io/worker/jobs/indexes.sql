@@ -1,4 +1,7 @@
--- Sorting chargeonce.stripe_ids. Writers add their ids to bucket -1, in one row a statement.
+-- See 44_customers.sql and 44_stripe_ids.sql in io/ledger/schema/.
+
+-- name: index_customers
+SELECT chargeonce.index_customers()
 
 -- name: stripe_ids_begin
 -- With the default work_mem, the arrays of the 1,024 buckets would spill to disk.

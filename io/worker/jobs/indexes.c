@@ -1,7 +1,7 @@
-#include "io/worker/jobs/stripe_ids.h"
+#include "io/worker/jobs/indexes.h"
 
+#include "io/worker/jobs/indexes.sql.h"
 #include "io/worker/jobs/job.h"
-#include "io/worker/jobs/stripe_ids.sql.h"
 
 /* Fewer would make many small rows of each bucket, and more a slow search of the unsorted ones. */
 enum {
@@ -26,10 +26,10 @@ bool stripe_ids_sort_all(PGconn *db, struct error *error)
     return ok;
 }
 
-static bool sort_ids(struct job_env *env, struct error *error)
+static bool keep_indexes(struct job_env *env, struct error *error)
 {
-    return sort_some(env->db, &env->has_more, error);
+    return sort_some(env->db, &env->has_more, error) &&
+           db_script(env->db, sql_index_customers, error);
 }
 
-const struct job job_stripe_ids = {"stripe_ids", sort_ids, .every_ms = 10000,
-                                   .in_drain = DRAIN_RUNS};
+const struct job job_indexes = {"indexes", keep_indexes, .every_ms = 10000, .in_drain = DRAIN_RUNS};
