@@ -90,6 +90,8 @@ def time_charged_run(rows: int) -> Table:
         for command, seconds in before.items():
             table.add(command, seconds, NO_CALL)
         table.add("status --run", month.time("status", RUN), NO_CALL)
+        page = ("--previous=december", f"--html={month.file}.html")
+        table.add("plan FILE --html", month.time("plan", month.file, *page), NO_CALL)
         table.add("export", month.time("export", RUN), NO_CALL)
         table.add("export --xlsx", month.time("export", RUN, f"--xlsx={month.file}.xlsx"), LISTS)
         table.add("reconcile", month.time("reconcile"), LISTS)

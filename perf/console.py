@@ -87,8 +87,8 @@ def time_pages(rows: int) -> None:
             print(f"| {label} | {statistics.median(times):,.0f} | {target or ''} |", flush=True)
 
 
-def time_charging(rows: int, is_watched: bool) -> float:
-    """Meanwhile one person watches the run, as its page's script does, and one looks payments up."""
+def time_charging(rows: int, people: int, rate: int) -> float:
+    """The first person watches the run, as its page's script does. The second looks payments up."""
     with ExitStack() as stack:
         month = Month(stack, rows)
         month.time("send", month.file, RUN)
@@ -105,13 +105,13 @@ def time_charging(rows: int, is_watched: bool) -> float:
             while not ended.wait(CLICK_EVERY_S):
                 read(f"/payments/{workload.order_id(0)}")
 
-        people = [threading.Thread(target=each) for each in (watch, look_up) if is_watched]
-        for person in people:
-            person.start()
-        seconds = month.time("run", "--drain")
+        threads = [threading.Thread(target=each) for each in (watch, look_up)[:people]]
+        for thread in threads:
+            thread.start()
+        seconds = month.time("run", "--drain", f"--stripe-rate={rate}")
         ended.set()
-        for person in people:
-            person.join()
+        for thread in threads:
+            thread.join()
         expect("the stub's total", month.stub.ask("summary")["amounts"], {"usd": month.total})
         return rows / seconds
 
@@ -119,13 +119,15 @@ def time_charging(rows: int, is_watched: bool) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", type=int, default=[10**6, 10**7], metavar="ROWS")
-    parser.add_argument("--rounds", type=int, default=5, help="of charging")
+    parser.add_argument("--rounds", type=int, default=5, help="of charging with no limit")
     arguments = parser.parse_args()
     for rows in arguments.sizes:
         time_pages(rows)
-    print("\n| Charges a second, alone | With the console in use |\n|--:|--:|")
-    for _ in range(arguments.rounds):
-        print(f"| {time_charging(200_000, False):,.0f} | {time_charging(200_000, True):,.0f} |")
+    print("\n| Limit | Charges a second | Watched | With look-ups too |\n|--:|--:|--:|--:|")
+    for rows, rate, rounds in ((200_000, 0, arguments.rounds), (50_000, 5_000, 1)):
+        trials = [[time_charging(rows, each, rate) for each in range(3)] for _ in range(rounds)]
+        rates = " | ".join(f"{statistics.median(each):,.0f}" for each in zip(*trials, strict=True))
+        print(f"| {rate or 'none'} | {rates} |")
 
 
 if __name__ == "__main__":

@@ -108,7 +108,18 @@ void html_paragraph(struct buffer *page, const char *text)
 void html_notice(struct buffer *page, enum html_tone tone, const char *text)
 {
     buffer_format(page, "<div class=\"notice %s\">", html_tone_name(tone));
-    html_text(page, text);
+    char *copy = must_copy(text);
+    char *rest = copy;
+    for (char *open, *close; (open = strchr(rest, '`')) && (close = strchr(open + 1, '`'));
+         rest = close + 1) {
+        *open = *close = '\0';
+        html_text(page, rest);
+        buffer_add_text(page, "<code>");
+        html_text(page, open + 1);
+        buffer_add_text(page, "</code>");
+    }
+    html_text(page, rest);
+    free(copy);
     buffer_add_text(page, "</div>\n");
 }
 

@@ -31,7 +31,7 @@ void html_element(struct buffer *page, const char *tag, const char *text);
 char *html_address(const char *prefix, const char *id);
 void html_link(struct buffer *page, const char *prefix, const char *id, const char *text);
 
-/* A coloured box, for a verdict. */
+/* A coloured box, for a verdict. What stands between backticks is set as a command. */
 void html_notice(struct buffer *page, enum html_tone tone, const char *text);
 
 /* The first row is the heading. */
