@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(chargeonce VERSION 1.0.0 LANGUAGES C
+project(chargeonce VERSION 2.0.0 LANGUAGES C
         DESCRIPTION "Charges payment commands from Kafka through Stripe, once each")
 
 set(CMAKE_C_STANDARD 11)

@@ -25,16 +25,17 @@ from rig import expect
 RUN_SIZE = 500_000
 # A month after a month, each of which bills every customer, in an order of its own.
 FILL = """
-INSERT INTO chargeonce.payments (id, state, reason, amount, currency, customer_id, run_id, stripe_id,
-                                 metadata, last_sent_at)
+INSERT INTO chargeonce.payments (id, state, reason, amount, currency, customer_id, run_id,
+                                 stripe_id, metadata, last_sent_at)
 SELECT format('inv_%%s_%%s', %(run)s::text, n),
        CASE WHEN is_declined THEN 'declined' ELSE 'succeeded' END::chargeonce.state,
-       CASE WHEN is_declined THEN 'insufficient_funds' END, 1000 + mod(n, 100), 'usd', 'cus_' || name,
-       %(run)s, 'pi_' || %(run)s || n,
+       CASE WHEN is_declined THEN 'insufficient_funds' END, 1000 + mod(n, 100), 'usd',
+       'cus_' || name, %(run)s, 'pi_' || %(run)s || n,
        format('{"name":"%%s Ltd","email":"billing@%%s.example"}', name, name), now()
 FROM generate_series(1, %(size)s::integer) n,
      LATERAL (SELECT mod(n, 50) = 0,
-                     left(md5(mod(n + 7919 * %(run)s::integer, %(size)s)::text), 14)) f (is_declined, name)
+                     left(md5(mod(n + 7919 * %(run)s::integer, %(size)s)::text), 14))
+         f (is_declined, name)
 """
 CUSTOMER = "c4ca4238a0b923"
 # The label, the address, a text that the page must have, and the target in ms.

@@ -187,6 +187,9 @@ static bool allows_state(const struct instruction *instruction,
         limit = "this comes too late: a retry was sent";
     else if (row->scope.only_failed && !is_paid_by_other_charge(instruction, payment))
         states &= ~UNSENT;
+    if (instruction->verb == VERB_CANCEL && (REFUSED & STATE_BIT(payment->state)))
+        limit = "only a payment that was never sent can be canceled; `close` ends one that has "
+                "failed, and its retries";
     if (instruction->closes_mismatch) {
         states |= UNSENT | REFUSED | IN(CANCELED);
         limit = "this would be a second charge; refund it, and use --close-mismatch";

@@ -11,6 +11,12 @@ struct text_list {
 };
 
 /* Owns its strings. A text that is unset is NULL. */
+enum log_format {
+    LOG_FORMAT_AUTO,
+    LOG_FORMAT_JSON,
+    LOG_FORMAT_TEXT,
+};
+
 struct settings {
     const char *brokers;
     struct text_list topics;
@@ -62,7 +68,8 @@ struct settings {
     int64_t batch_size;
     int64_t shutdown_timeout_ms;
     const char *metrics_listen;
-    int log_level; /* 0 debug to 3 error */
+    int log_level;  /* 0 debug to 3 error */
+    int log_format; /* enum log_format */
 
     /* Whether the user set these; if not, an existing ledger may. */
     bool has_ledger_name;

@@ -102,5 +102,8 @@ const struct setting settings_table[] = {
      .help = "Serve /metrics, /healthz and /readyz there."},
     {"log-level", SETTING_CHOICE, AT(log_level), "debug|info|warn|error", "info",
      .help = "Least important messages to log."},
+    {"log-format", SETTING_CHOICE, AT(log_format), "auto|json|text", "auto",
+     .help = "With auto, `run`, `relay` and `console` log JSON lines unless they write to a "
+             "terminal, and other commands log text."},
     {0},
 };

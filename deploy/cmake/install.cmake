@@ -32,6 +32,7 @@ install(FILES ${completion} RENAME chargeonce
 install(FILES deploy/package/chargeonce.service DESTINATION lib/systemd/system)
 install(FILES deploy/package/chargeonce.ini deploy/grants.sql
         DESTINATION ${CMAKE_INSTALL_DATADIR}/chargeonce)
+install(DIRECTORY deploy/monitoring DESTINATION ${CMAKE_INSTALL_DATADIR}/chargeonce)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 set(CPACK_GENERATOR DEB)

@@ -22,7 +22,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: chargeonce
-          image: chargeonce:1.0.0
+          image: chargeonce:2.0.0
           args: [run, --metrics-listen, "0.0.0.0:9464"]
           envFrom:
             - configMapRef: {name: chargeonce}

@@ -28,7 +28,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: chargeonce
-          image: chargeonce:1.0.0
+          image: chargeonce:2.0.0
           args: [run, --drain]
           envFrom:
             - configMapRef: {name: chargeonce}

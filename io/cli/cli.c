@@ -10,13 +10,15 @@
 #include <unistd.h>
 
 #include "io/sys/log.h"
+#include "io/sys/progress.h"
 
 static void complain(const char *message)
 {
     char *printable = log_printable(message);
-    log_progress(NULL);
+    char *line = must_format("chargeonce: %s", printable);
     fflush(stdout);
-    fprintf(stderr, "chargeonce: %s\n", printable);
+    progress_print_above(line);
+    free(line);
     free(printable);
 }
 
@@ -42,11 +44,13 @@ bool cli_confirm(bool yes, const char *question, struct error *error)
     if (yes)
         return true;
     fflush(stdout);
+    progress_rest(true);
     fprintf(stderr, "%s [y/N] ", question);
     char answer[16];
     bool answered = fgets(answer, sizeof answer, stdin) != NULL;
     if (!answered || !isatty(STDIN_FILENO))
         fputc('\n', stderr);
+    progress_rest(false);
     if (!answered)
         return error_set(error, "no answer, so nothing was changed; add --yes to go on unasked");
     answer[strcspn(answer, "\r\n")] = '\0';

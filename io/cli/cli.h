@@ -19,6 +19,15 @@ enum cli_group {
     CLI_SET_UP
 };
 
+/* The row of --columns in a command's table, for a text at that offset. That file is read with the
+ * settings. */
+#define CLI_OPTION_COLUMNS(offset)                                                                 \
+    {                                                                                              \
+        "columns", SETTING_TEXT, offset, "FILE",                                                   \
+            .help = "A settings file that says how to read the rows. Its field, where, currency, " \
+                    "encoding and sheet count as flags."                                           \
+    }
+
 struct cli_call {
     struct settings *settings; /* only ledger_join changes them */
     const void *options;       /* the command's own struct, filled from its table */
@@ -38,6 +47,7 @@ struct cli_command {
     size_t options_size;
     size_t arguments_min;
     size_t arguments_max; /* SIZE_MAX: any number */
+    bool is_service;      /* it runs unattended, so its log is for machines */
     cli_action *run;
     const char *program; /* in place of `run`: a program beside this one, which takes over */
 };

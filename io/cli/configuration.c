@@ -22,6 +22,7 @@ struct source {
     bool has_set[SETTINGS_MAX];
     struct error *error;
     bool failed;
+    bool is_of_columns; /* the file of --columns, which may only say how to read rows */
 };
 
 static bool source_store(struct source *source, const struct setting *setting, const char *text)
@@ -83,6 +84,15 @@ static bool refuse_key(const char *name, struct error *error)
     return error_set(error, "unknown setting \"%s\"; see `chargeonce --help`", name);
 }
 
+static bool is_about_rows(const struct setting *setting)
+{
+    static const char *const names[] = {"field", "where", "currency", "encoding", "sheet"};
+    for (size_t i = 0; setting && i < COUNT_OF(names); i++)
+        if (text_equal(setting->name, names[i]))
+            return true;
+    return false;
+}
+
 /* Sections only group: `url` under [stripe] is stripe-url, and under [kafka] a name that is no
  * setting is a librdkafka property. */
 static bool store_entry(struct source *source, const char *section, const char *name,
@@ -93,6 +103,9 @@ static bool store_entry(struct source *source, const char *section, const char *
     const struct setting *setting = setting_find(settings_table, joined);
     if (!setting)
         setting = setting_find(settings_table, name + strspn(name, "-"));
+    if (source->is_of_columns && !is_about_rows(setting))
+        return error_set(source->error, "a file of --columns takes only field, where, currency, "
+                                        "encoding and sheet, as in `field = amount=Total`");
     if (!setting && strcasecmp(section, "kafka") == 0 && looks_like_name(name)) {
         char *property = must_format("%s=%s", name, value);
         for (char *at = property; *at != '='; at++)
@@ -139,8 +152,9 @@ static bool parse_config(struct source *source, const char *path, char *text, si
                                   source->failed ? error->message : "expected name = value");
 }
 
-static bool apply_file(struct settings *settings, const char *path, struct error *error)
+static bool apply_file(struct source *source, const char *path)
 {
+    struct error *error = source->error;
     if (!path || !*path)
         return true;
     FILE *file = fopen(path, "re");
@@ -148,8 +162,7 @@ static bool apply_file(struct settings *settings, const char *path, struct error
     size_t length = file ? fread(text, 1, CONFIG_BYTES_MAX + 1, file) : 0;
     bool ok = file && !ferror(file);
     if (ok)
-        ok = parse_config(&(struct source){.settings = settings, .error = error}, path, text,
-                          length);
+        ok = parse_config(source, path, text, length);
     else
         error_format(error, "cannot read the configuration %s: %s", path, strerror(errno));
     if (file)
@@ -188,15 +201,25 @@ static bool apply_environment(struct settings *settings, struct error *error)
     return true;
 }
 
+static const char *columns_path(const struct invocation *invocation)
+{
+    const struct setting *option = setting_find(invocation->command->options, "columns");
+    return option ? *(const char **)((char *)invocation->options + option->offset) : NULL;
+}
+
 bool invocation_configure(struct invocation *invocation, struct error *error)
 {
     struct settings *settings = &invocation->settings;
     const char *path = invocation->config_path;
     settings_fill_defaults(settings_table, settings);
-    if (!apply_file(settings, path ? path : getenv("CHARGEONCE_CONFIG"), error) ||
+    if (!apply_file(&(struct source){.settings = settings, .error = error},
+                    path ? path : getenv("CHARGEONCE_CONFIG")) ||
         !apply_environment(settings, error))
         return false;
-    struct source flags = {.settings = settings, .error = error};
+    /* One source, so that a --where adds to that file's filter, and does not drop it. */
+    struct source flags = {.settings = settings, .error = error, .is_of_columns = true};
+    if (!apply_file(&flags, columns_path(invocation)))
+        return false;
     for (size_t i = 0; i < invocation->flag_count; i++)
         if (!source_store(&flags, invocation->flags[i].setting, invocation->flags[i].text))
             return false;

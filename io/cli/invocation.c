@@ -6,13 +6,26 @@
 
 #include "io/sys/log.h"
 #include "io/sys/output.h"
+#include "io/sys/progress.h"
+
+static enum log_style choose_log_style(const struct invocation *invocation)
+{
+    int format = invocation->settings.log_format;
+    bool is_service = invocation->command->is_service;
+    if (format == LOG_FORMAT_JSON ||
+        (format == LOG_FORMAT_AUTO && is_service && !progress_is_shown()))
+        return LOG_JSON;
+    return is_service ? LOG_TIMED : LOG_PLAIN;
+}
 
 enum exit_status invocation_run(struct invocation *invocation, cli_action *action)
 {
     struct error error;
     if (!invocation_configure(invocation, &error))
         return cli_misuse("%s", error.message);
-    log_set_level((enum log_level)invocation->settings.log_level);
+    log_set_up((enum log_level)invocation->settings.log_level, choose_log_style(invocation));
+    if (!invocation->command->is_service)
+        progress_start();
     if (settings_shorten_key_window(&invocation->settings))
         log_line(LEVEL_WARN, "key_window_shortened",
                  "--key-window is shortened to %s, so that a request which takes all of "
@@ -26,7 +39,7 @@ enum exit_status invocation_run(struct invocation *invocation, cli_action *actio
         .arguments = invocation->arguments,
         .argument_count = invocation->argument_count,
     });
-    log_progress(NULL);
+    progress_stop();
     curl_global_cleanup();
     return status;
 }

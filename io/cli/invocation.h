@@ -30,8 +30,9 @@ struct invocation {
 MUST_USE bool invocation_parse(struct invocation *invocation, size_t count, char **words,
                                struct error *error);
 
-/* Fills and checks the settings: defaults, then the file, then variables, then flags. A stronger
- * source replaces a list, except that Kafka properties are overridden one by one. */
+/* Fills and checks the settings: defaults, then the file, then variables, then --columns and the
+ * flags. A stronger source replaces a list, except that Kafka properties are overridden one by one.
+ */
 MUST_USE bool invocation_configure(struct invocation *invocation, struct error *error);
 
 void invocation_free(struct invocation *invocation);

@@ -138,5 +138,6 @@ const struct cli_command cmd_console = {
             {0},
         },
     .options_size = sizeof(struct options),
+    .is_service = true,
     .run = run,
 };

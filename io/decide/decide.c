@@ -13,6 +13,7 @@
 #include "io/stripe/client.h"
 #include "io/sys/log.h"
 #include "io/sys/output.h"
+#include "io/sys/progress.h"
 
 enum {
     PAGE_ROWS = 2000,
@@ -460,8 +461,10 @@ static bool apply_to_page(struct application *application, struct scratch *file,
 static bool apply_to_file(struct application *application, struct scratch *file, size_t page_rows)
 {
     bool ok = true;
-    for (uint64_t position = 0; ok && position < scratch_end(file);)
+    for (uint64_t position = 0; ok && position < scratch_end(file);) {
+        progress_part((double)position / (double)scratch_end(file), "Deciding");
         ok = apply_to_page(application, file, &position, page_rows);
+    }
     for (size_t i = 0; i < STRIPE_POOLS_MAX; i++)
         ok = end_round(application, next_round(application), ok);
     return ok;

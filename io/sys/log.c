@@ -8,20 +8,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 #include <wchar.h>
 #include <wctype.h>
 
 #include "core/base/buffer.h"
 #include "io/sys/clock.h"
-
-#define ERASE_LINE "\r\033[K"
+#include "io/sys/progress.h"
 
 static const char *const level_names[] = {"debug", "info", "warn", "error"};
 static atomic_int least_level = LEVEL_INFO;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static char progress[512];
+static atomic_int style = LOG_JSON;
 static locale_t utf8_locale;
 
 static void create_utf8_locale(void)
@@ -83,19 +79,17 @@ size_t log_printable_width(const char *printable)
     return width < 0 ? size - 1 : (size_t)width;
 }
 
-void log_set_level(enum log_level level)
+void log_set_up(enum log_level level, enum log_style wanted)
 {
+    style = (int)wanted;
     least_level = (int)level;
-}
-
-bool log_is_terminal(void)
-{
-    return isatty(STDERR_FILENO) && !text_equal(getenv("TERM"), "dumb");
 }
 
 static char *plain_line(enum log_level level, const char *message)
 {
     static const char *const labels[] = {"debug: ", "", "warning: ", "error: "};
+    if (style == LOG_PLAIN)
+        return must_format("%s%s", labels[level], message);
     char stamp[16];
     time_t now = time(NULL);
     strftime(stamp, sizeof stamp, "%T", localtime_r(&now, &(struct tm){0}));
@@ -127,33 +121,8 @@ void log_line(enum log_level level, const char *event, const char *format, ...)
     vsnprintf(raw, sizeof raw, format, arguments);
     va_end(arguments);
     char *message = log_printable(raw);
-    char *line = log_is_terminal() ? plain_line(level, message) : json_line(level, event, message);
-    pthread_mutex_lock(&lock);
-    fprintf(stderr, "%s%s\n%s", *progress ? ERASE_LINE : "", line, progress);
-    pthread_mutex_unlock(&lock);
+    char *line = style == LOG_JSON ? json_line(level, event, message) : plain_line(level, message);
+    progress_print_above(line);
     free(line);
     free(message);
-}
-
-/* A line that wraps could not be erased. */
-static size_t progress_size(void)
-{
-    struct winsize window;
-    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0)
-        return 80;
-    return (size_t)min_i64(window.ws_col, sizeof progress);
-}
-
-void log_progress(const char *text)
-{
-    if (!log_is_terminal())
-        return;
-    char *printable = log_printable(text);
-    pthread_mutex_lock(&lock);
-    if (*progress || *printable) {
-        text_copy(progress, progress_size(), printable);
-        fprintf(stderr, ERASE_LINE "%s", progress);
-    }
-    pthread_mutex_unlock(&lock);
-    free(printable);
 }

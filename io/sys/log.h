@@ -1,4 +1,4 @@
-/* Logs on standard error: JSON lines, or plain lines on a terminal. Safe from any thread, and for
+/* Logs on standard error. Safe from any thread, and for
  * any bytes in a message. */
 #pragma once
 
@@ -11,15 +11,16 @@ enum log_level {
     LEVEL_ERROR
 };
 
-void log_set_level(enum log_level level);
+enum log_style {
+    LOG_JSON,
+    LOG_TIMED, /* plain lines that start with the time */
+    LOG_PLAIN,
+};
+
+void log_set_up(enum log_level level, enum log_style style);
 
 /* `event` is a fixed snake_case name to filter by. */
 void log_line(enum log_level level, const char *event, const char *format, ...) PRINTF_LIKE(3, 4);
-
-bool log_is_terminal(void);
-
-/* On a terminal, redraws one line below the log; NULL removes it. Elsewhere it does nothing. */
-void log_progress(const char *text);
 
 /* A copy to free, fit for one line of a terminal: control characters and bytes that are not UTF-8
  * are written as escapes. */

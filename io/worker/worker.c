@@ -13,6 +13,7 @@
 #include "io/sys/log.h"
 #include "io/sys/output.h"
 #include "io/sys/program.h"
+#include "io/sys/progress.h"
 #include "io/worker/connections.h"
 #include "io/worker/jobs/runner.h"
 #include "io/worker/metrics.h"
@@ -217,8 +218,8 @@ static void update_progress(struct progress *progress, const struct pipeline_sta
     progress->sampled_at_ms = now_ms;
 
     char *line = describe_progress(progress, status, lag);
-    if (log_is_terminal()) {
-        log_progress(line);
+    if (progress_is_shown()) {
+        progress_show(line);
     } else if (now_ms - progress->logged_at_ms >= PROGRESS_LOG_MS &&
                finished != progress->logged_finished) {
         log_line(LEVEL_INFO, "progress", "%s", line);
@@ -319,7 +320,7 @@ static void loop(struct worker *worker)
     }
     for (size_t i = 0; i < COUNT_OF(events); i++)
         event_free(events[i]);
-    log_progress(NULL);
+    progress_show(NULL);
 }
 
 /* Raises the limit on open files, and says how many calls fit. Each multi handle has a socket pair

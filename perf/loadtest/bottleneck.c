@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+/* About what a worker and the ledger add between two calls for one customer. */
+#define TURN_S 0.001
+
 static bool is_near(double used, double ceiling)
 {
     return ceiling > 0 && used >= 0.8 * ceiling;
@@ -30,7 +33,7 @@ struct bottleneck bottleneck_find(const struct plan *plan, const struct pace *pa
         return (struct bottleneck){"unclear", "the run was too short to tell"};
     if (seconds <= pace->arrival_seconds * 1.05 + 0.1)
         return (struct bottleneck){"arrivals", "the workers kept up with the commands"};
-    double line_s = pace->busiest_customer_payments * latency_s;
+    double line_s = pace->busiest_customer_payments * (latency_s + TURN_S);
     if (is_near(line_s, seconds) && line_s > seconds_at_limits(plan, pace))
         return (struct bottleneck){"customer", "one customer's payments went one at a time"};
     if (plan->stub_limit > 0 && pace->rate_limited > 0 &&

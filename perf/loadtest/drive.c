@@ -8,6 +8,7 @@
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
 #include "io/sys/output.h"
+#include "io/sys/progress.h"
 #include "perf/loadtest/feed.h"
 #include "perf/loadtest/interrupt.h"
 #include "perf/loadtest/trial.sql.h"
@@ -187,7 +188,7 @@ static void show_progress(const struct driver *driver, const struct look *look)
     char *text = must_format(
         "%s charges; %s of %s commands finished", output_count(look->charges).text,
         output_count(look->records_finished).text, output_count(driver->workload->count).text);
-    log_progress(text);
+    progress_show(text);
     free(text);
 }
 
@@ -253,7 +254,7 @@ bool drive(struct rig *rig, const struct workload *workload, struct observations
     driver.workers = must_alloc((size_t)plan->workers, sizeof *driver.workers);
     bool ok = feed_open(&driver.feed, workload, &rig->settings, error) &&
               (!plan->kill || set_trap(&driver, error)) && measure(&driver, error);
-    log_progress(NULL);
+    progress_show(NULL);
     feed_close(&driver.feed);
     struct error unclean;
     if (!signal_workers(&driver, SIGTERM, &unclean) && ok && !seen->gave_up)

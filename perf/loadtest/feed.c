@@ -5,6 +5,7 @@
 
 #include "io/commands/billing/source.h"
 #include "io/sys/clock.h"
+#include "io/sys/progress.h"
 #include "perf/loadtest/interrupt.h"
 
 enum {
@@ -56,7 +57,7 @@ static void *publish_all(void *context)
         if (feed->workload->plan->arrival_rate)
             sleep_until_due(feed, position);
         else
-            source_show_progress("Published", position + 1);
+            progress_count("Published", position + 1);
         going = !feed->stopping && interrupt_check(&feed->error) && publish(feed, position);
     }
     feed->ok = !feed->stopping && interrupt_check(&feed->error) &&

@@ -10,6 +10,7 @@
 #include "deploy/grants.sql.h"
 #include "io/sys/output.h"
 #include "io/sys/program.h"
+#include "io/sys/progress.h"
 #include "perf/loadtest/interrupt.h"
 #include "perf/loadtest/rig.h"
 
@@ -184,6 +185,7 @@ static bool stay_open(struct showcase *show)
     table_free(&table);
     output_line("No real money moves. Ctrl-C ends it, and removes all of its data.");
     fflush(stdout);
+    progress_rest(true);
     while (interrupt_sleep(LOOK_EVERY_MS, show->error)) {
         if (!child_is_running(&show->console))
             return child_explain(&show->console, show->error);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/base/buffer.h"
 #include "core/payment/state.h"
@@ -291,7 +292,8 @@ bool view_write_page(const json_t *report, const char *path, struct error *error
     add_timelines(&page, json_object_get(report, "timeline"));
     add_cpu(&page, json_object_get(report, "cpu_us_per_charge"));
     html_heading(&page, "Money");
-    html_paragraph(&page, story);
+    for (char *rest = story; rest;)
+        html_paragraph(&page, strsep(&rest, "\n"));
     add_table(&page, view_money(report));
     html_heading(&page, "How it was run");
     add_table(&page, view_setup(report));

@@ -253,7 +253,8 @@ def test_a_customers_payments_are_found_before_and_after_they_are_indexed(roles,
     world.sql(fill, "old_")
     world.sql("CREATE EXTENSION pageinspect")
     world.start_worker()
-    ranges = """SELECT count(*) FROM brin_revmap_data(get_raw_page('chargeonce.payments_customer', 1))
+    ranges = """SELECT count(*)
+                FROM brin_revmap_data(get_raw_page('chargeonce.payments_customer', 1))
                 WHERE pages <> '(0,0)'"""
     wait_until(lambda: world.sql(ranges)[0][0] > 2)
     world.sql(fill, "new_")

@@ -1,15 +1,11 @@
 """Kafka batches in, each payment charged once."""
 
-import os
-import pty
 import signal
-import subprocess
 
 import pytest
 
 from harness import command, commands, wait_until
 from harness.faults import SHORT_SESSION, refused_writes, wait_for_held_calls, wait_for_states
-from harness.paths import CHARGEONCE
 
 
 @pytest.mark.parametrize(("api", "prefix"), [("payment-intents", "pi_"), ("charges", "ch_")])
@@ -211,29 +207,3 @@ def test_workers_that_start_together_on_an_empty_database_all_run(world):
 def test_a_wrong_setting_ends_the_worker_with_one_line(world, flags, words):
     (line,) = world.run("run", *flags, expect=1).stderr.splitlines()
     assert words in line
-
-
-def test_a_terminal_shows_rate_lag_and_time_left(world):
-    world.publish(commands(500))
-    ours, theirs = pty.openpty()
-    with subprocess.Popen(
-        [CHARGEONCE, "run", "--stripe-rate", "50"], env=world.env | {"TERM": "xterm"}, stderr=theirs
-    ) as worker:
-        os.set_blocking(ours, False)
-        screen = bytearray()
-
-        def shows_time_left():
-            try:
-                screen.extend(os.read(ours, 4096))
-            except BlockingIOError:
-                return False
-            return b" left" in screen
-
-        try:
-            wait_until(shows_time_left, "the progress line")
-        finally:
-            worker.terminate()
-    os.close(ours)
-    os.close(theirs)
-    assert b"/s | lag " in screen
-    assert b'"level"' not in screen

@@ -26,6 +26,7 @@ Test(bottleneck, names_the_stage_that_is_near_its_ceiling)
          {.seconds = 10, .creates = 600, .attempts = 600}},
         {"concurrency", {.stub_latency_ms = 600}, {.seconds = 10}},
         {"customer", {.stub_latency_ms = 100}, {.seconds = 10, .busiest_customer_payments = 95}},
+        {"customer", {0}, {.seconds = 8, .busiest_customer_payments = 10000, .machine_busy = 1}},
         {"customer",
          {.stripe_rate = 120, .stub_latency_ms = 100},
          {.seconds = 10, .busiest_customer_payments = 95}},

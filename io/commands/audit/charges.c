@@ -6,6 +6,7 @@
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
 #include "io/sys/output.h"
+#include "io/sys/progress.h"
 
 enum {
     PROGRESS_EVERY_MS = 10000,
@@ -83,7 +84,8 @@ static bool next_page(void *context)
 {
     struct walk *walk = context;
     struct charges *charges = walk->charges;
-    if (clock_steady_ms() >= walk->progress_at_ms) {
+    progress_count("Listed", charges->listed);
+    if (!progress_is_shown() && clock_steady_ms() >= walk->progress_at_ms) {
         walk->progress_at_ms = clock_steady_ms() + PROGRESS_EVERY_MS;
         log_line(LEVEL_INFO, charges->progress_event, "payments listed so far: %s",
                  output_count(charges->listed).text);

@@ -5,6 +5,7 @@
 
 struct options {
     const char *run;
+    const char *columns;
     struct text_list expect;
     struct text_list accept;
     const char *html;
@@ -18,6 +19,8 @@ static bool read_usage(struct plan *plan, const struct options *options, struct 
 {
     if (plan->run && !plan->path)
         return error_set(error, "--run names the run of a FILE; the backlog is planned as a whole");
+    if (options->columns && !plan->path)
+        return error_set(error, "--columns goes with a FILE");
     if (options->previous && !options->html)
         return error_set(error, "--previous goes with --html FILE");
     return stated_read(&plan->stated, &options->expect, error) &&
@@ -63,6 +66,7 @@ static const struct setting option_table[] = {
     {"expect", SETTING_LIST, offsetof(struct options, expect), "CURRENCY=COUNT:TOTAL",
      .help = "What the payments must add up to, in major units: "
              "usd=1200:59988.00. " STATED_DIGEST_HELP},
+    CLI_OPTION_COLUMNS(offsetof(struct options, columns)),
     REMARKS_OPTION_ACCEPT(offsetof(struct options, accept)),
     {"html", SETTING_TEXT, offsetof(struct options, html), "FILE",
      .help = "Also write a page to print and sign."},

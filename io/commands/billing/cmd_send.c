@@ -6,11 +6,14 @@
 #include "io/commands/billing/send.h"
 #include "io/commands/billing/source.h"
 #include "io/commands/billing/stated.h"
+#include "io/commands/decide/dialog.h"
 #include "io/commands/report/totals_view.h"
 #include "io/sys/output.h"
 
 struct options {
     const char *run;
+    const char *columns;
+    bool paused;
     struct text_list expect;
     struct text_list accept;
     const char *reason;
@@ -33,6 +36,15 @@ static bool agrees(const struct send *send, struct error *error)
         return true;
     remarks_print(&send->notes);
     return cli_confirm(false, "Publish anyway?", error);
+}
+
+extern const struct cli_command cmd_pause;
+
+static bool pause_run(const struct send *send, struct error *error)
+{
+    struct decide_options options = {send->run, .reason = send->reason};
+    return cmd_pause.run(&(struct cli_call){send->settings, .options = &options}) == EXIT_DONE ||
+           error_set(error, "the run could not be paused; nothing was published");
 }
 
 static void print_file(const struct send *send)
@@ -73,6 +85,8 @@ static bool read_usage(const struct options *options, struct send *send, struct 
 {
     if (!send->path && (!options->run || options->expect.count == 0))
         return error_set(error, "send needs a FILE (- for standard input), or --run and --expect");
+    if (options->paused && !options->run)
+        return error_set(error, "--paused goes with --run ID");
     if (!stated_read(&send->stated, &options->expect, error))
         return false;
     if (!send->path && send->stated.digest.text[0])
@@ -92,6 +106,7 @@ static enum exit_status run_send(const struct cli_call *call)
         .reason = options->reason,
         .tell_bad_row = print_bad_row,
         .agrees = agrees,
+        .prepare = options->paused ? pause_run : NULL,
     };
     /* A script is never asked. */
     send.may_ask = !options->yes && !text_equal(send.path, "-") && isatty(STDIN_FILENO) &&
@@ -122,6 +137,9 @@ static const struct setting option_table[] = {
     {"expect", SETTING_LIST, offsetof(struct options, expect), "CURRENCY=COUNT:TOTAL",
      .help = "What the file must add up to, in major units: usd=1200:59988.00. Without a file, "
              "what the whole run must. " STATED_DIGEST_HELP},
+    CLI_OPTION_COLUMNS(offsetof(struct options, columns)),
+    {"paused", SETTING_SWITCH, offsetof(struct options, paused),
+     .help = "Pause the run first, so that a `canary` can go ahead of the rest."},
     REMARKS_OPTION_ACCEPT(offsetof(struct options, accept)),
     {"reason", SETTING_TEXT, offsetof(struct options, reason), "TEXT",
      .help = "Why, for the log of decisions."},

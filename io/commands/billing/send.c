@@ -14,6 +14,7 @@
 #include "io/ledger/rows.h"
 #include "io/sys/log.h"
 #include "io/sys/output.h"
+#include "io/sys/progress.h"
 #include "io/sys/scratch.h"
 
 enum {
@@ -219,11 +220,11 @@ static bool publish(struct sender *sender, struct error *error)
                                   NULL};
         if (!read || !producer_publish(sender->producer, &message))
             break;
-        source_show_progress("Published", ++count);
+        progress_count("Published", ++count);
     }
     buffer_free(&key);
     bool published = read && producer_flush(sender->producer, error);
-    log_progress(NULL);
+    progress_show(NULL);
     return published || error_set(error,
                                   "%s; part of the file may be published: send it again, which "
                                   "charges nobody twice",
@@ -280,7 +281,8 @@ static bool record_and_publish(struct sender *sender, struct error *error)
     bool is_ready = send->path ? check_file(sender, error) && send->agrees(send, error)
                                : expect_stated_totals(sender, error);
     return is_ready && log_decision(sender, error) && count_runs(sender, error) &&
-           db_commit(db, error) && (!send->path || publish(sender, error));
+           db_commit(db, error) && (!send->prepare || send->prepare(send, error)) &&
+           (!send->path || publish(sender, error));
 }
 
 bool send_perform(struct send *send, struct error *error)

@@ -16,7 +16,7 @@ struct run_total {
 
 /* The caller fills the first part; the rest starts as 0. */
 struct send {
-    const struct settings *settings;
+    struct settings *settings;
     const char *path;   /* NULL when a run's totals are only stated */
     const char *run;    /* may be NULL */
     const char *reason; /* may be NULL */
@@ -25,6 +25,8 @@ struct send {
     void (*tell_bad_row)(const struct error *problem);
     /* Called when the file has passed its checks, before anything is recorded or published. */
     bool (*agrees)(const struct send *send, struct error *error);
+    /* Called between the recording and the publishing. May be NULL. */
+    bool (*prepare)(const struct send *send, struct error *error);
 
     struct totals payments; /* each id once */
     struct digest digest;   /* of those */

@@ -9,11 +9,11 @@
 #include "io/kafka/scan.h"
 #include "io/sys/log.h"
 #include "io/sys/output.h"
+#include "io/sys/progress.h"
 #include "io/sys/scratch.h"
 
 enum {
     CHUNK_BYTES = 64 * 1024,
-    PROGRESS_EVERY = 20000,
 };
 
 struct source {
@@ -31,19 +31,10 @@ const char *source_name(const char *path)
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
-void source_show_progress(const char *verb, int64_t count)
-{
-    if (count % PROGRESS_EVERY != 0)
-        return;
-    char text[100];
-    snprintf(text, sizeof text, "%s %s", verb, output_count(count).text);
-    log_progress(text);
-}
-
 static bool add_row(void *context, const struct file_row *row, struct error *error)
 {
     struct source *source = context;
-    source_show_progress("Read", ++source->count);
+    progress_count("Read", ++source->count);
     source->preview_failed = !preview_add_row(source->preview, source->notes->unit, row, error);
     return !source->preview_failed;
 }
@@ -84,7 +75,7 @@ bool source_visit_file(const struct settings *settings, const struct command_rul
     file_reader_destroy(reader);
     if (file != stdin)
         fclose(file);
-    log_progress(NULL);
+    progress_show(NULL);
     return whole;
 }
 
@@ -103,7 +94,7 @@ bool source_read_file(const struct settings *settings, const char *path, const c
 static bool add_record(void *context, const struct scan_record *record, struct error *error)
 {
     struct source *source = context;
-    source_show_progress("Read", ++source->count);
+    progress_count("Read", ++source->count);
     struct record_reading reading;
     if (!topic_reader_read(source->topic, &record->content, &reading, error))
         return false;
@@ -126,7 +117,7 @@ bool source_read_backlog(struct topic_reader *reader, struct preview *preview, s
     struct source source = {.preview = preview, .topic = reader};
     bool ok = kafka_scan(reader->settings, SCAN_FROM_COMMITTED, add_record, &source, error) &&
               preview_finish(preview, error);
-    log_progress(NULL);
+    progress_show(NULL);
     if (source.refunds > 0)
         log_line(LEVEL_WARN, "refunds_left_out", "the backlog also holds %s, which this leaves out",
                  output_count_of(source.refunds, "refund").text);

@@ -29,6 +29,3 @@ MUST_USE bool source_visit_file(const struct settings *settings, const struct co
  * are not commands. */
 MUST_USE bool source_read_backlog(struct topic_reader *reader, struct preview *preview,
                                   struct error *error);
-
-/* Redraws "Read 1,200,000" on a terminal, every so many. */
-void source_show_progress(const char *verb, int64_t count);

@@ -1,10 +1,5 @@
 #include "io/commands/decide/dialog.h"
 #include "io/ledger/approval.h"
-#include "io/sys/clock.h"
-
-enum {
-    POLL_MS = 100
-};
 
 struct options {
     struct decide_options decide;
@@ -12,43 +7,13 @@ struct options {
     int64_t wait_ms;
 };
 
-/* --limit must choose from the whole run, so this waits for as long as more of the run arrives. */
-static bool await_run(struct dialog *dialog, int64_t patience_ms)
-{
-    struct decider *decider = &dialog->decider;
-    const char *run = dialog->options->run;
-    int64_t fewest = INT64_MAX;
-    for (int64_t deadline_ms = 0;;) {
-        int64_t asked_at_ms = clock_steady_ms();
-        int64_t awaited = 0;
-        if (!selection_count_awaited(decider->db, run, &awaited, &decider->error))
-            return false;
-        if (awaited == 0)
-            return true;
-        if (fewest == INT64_MAX)
-            output_line("Waiting for %s of run %s to arrive.",
-                        output_count_of(awaited, "payment").text, run);
-        fflush(stdout);
-        if (awaited < fewest)
-            deadline_ms = asked_at_ms + patience_ms;
-        fewest = min_i64(fewest, awaited);
-        if (asked_at_ms >= deadline_ms) {
-            output_line("Going on without %s. `status --run %s` says whether a worker is reading.",
-                        output_count_of(awaited, "payment").text, run);
-            dialog->needs_person = true;
-            return true;
-        }
-        clock_sleep_ms(POLL_MS + 2 * (clock_steady_ms() - asked_at_ms));
-    }
-}
-
 static bool release(struct dialog *dialog)
 {
     const struct options *options = (const struct options *)dialog->options;
     bool is_canary = options->decide.run && options->decide.limit && !options->decide.only_refunds;
     struct decider *decider = &dialog->decider;
     decider->selection.is_spread = options->spread;
-    return (!is_canary || await_run(dialog, options->wait_ms)) &&
+    return (!is_canary || dialog_await_run(dialog, options->wait_ms)) &&
            approval_is_on(decider->db, &decider->waivers_need_approval, &decider->error) &&
            dialog_decide(dialog);
 }

@@ -10,6 +10,11 @@
 #include "io/ledger/facts.h"
 #include "io/ledger/ledger.h"
 #include "io/ledger/pauses.h"
+#include "io/sys/clock.h"
+
+enum {
+    POLL_MS = 100
+};
 
 static const struct {
     const char *to_do;
@@ -264,8 +269,9 @@ static bool change_all(struct dialog *dialog)
     if (decider->instruction.verb != VERB_PAUSE_RUN)
         return decider->count == 0 || dialog_apply(dialog);
     /* `pause --run` is stored at once and without a question, so its payments are shown only
-     * now. */
-    dialog_show(dialog);
+     * now. A run may be paused before it has any. */
+    if (decider->count > 0)
+        dialog_show(dialog);
     return decide_apply(decider);
 }
 
@@ -308,4 +314,33 @@ bool dialog_decide_run(struct dialog *dialog, enum run_decision decision)
 enum run_state dialog_run_state(const struct dialog *dialog)
 {
     return facts_run_state(&dialog->decider.facts, dialog->options->run);
+}
+
+bool dialog_await_run(struct dialog *dialog, int64_t patience_ms)
+{
+    struct decider *decider = &dialog->decider;
+    const char *run = dialog->options->run;
+    int64_t fewest = INT64_MAX;
+    for (int64_t deadline_ms = 0;;) {
+        int64_t asked_at_ms = clock_steady_ms();
+        int64_t awaited = 0;
+        if (!selection_count_awaited(decider->db, run, &awaited, &decider->error))
+            return false;
+        if (awaited == 0)
+            return true;
+        if (fewest == INT64_MAX)
+            output_line("Waiting for %s of run %s to arrive.",
+                        output_count_of(awaited, "payment").text, run);
+        fflush(stdout);
+        if (awaited < fewest)
+            deadline_ms = asked_at_ms + patience_ms;
+        fewest = min_i64(fewest, awaited);
+        if (asked_at_ms >= deadline_ms) {
+            output_line("Going on without %s. `status --run %s` says whether a worker is reading.",
+                        output_count_of(awaited, "payment").text, run);
+            dialog->needs_person = true;
+            return true;
+        }
+        clock_sleep_ms(POLL_MS + 2 * (clock_steady_ms() - asked_at_ms));
+    }
 }

@@ -74,3 +74,6 @@ MUST_USE bool dialog_decide_run(struct dialog *dialog, enum run_decision decisio
 
 /* The state of --run, as of the latest preview. */
 enum run_state dialog_run_state(const struct dialog *dialog);
+
+/* --limit must choose from the whole run, so this waits for as long as more of --run arrives. */
+MUST_USE bool dialog_await_run(struct dialog *dialog, int64_t patience_ms);

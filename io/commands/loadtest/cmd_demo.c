@@ -15,6 +15,7 @@ const struct cli_command cmd_demo = {
         (const struct setting[]){
             {"console", SETTING_SWITCH, offsetof(struct demo_options, console),
              .help = "In place of that, leave the console running on a month of made-up payments."},
+            CLI_OPTION_COLUMNS(offsetof(struct demo_options, columns)),
             {0},
         },
     .options_size = sizeof(struct demo_options),

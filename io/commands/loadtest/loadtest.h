@@ -48,4 +48,5 @@ struct loadtest_options {
 
 struct demo_options {
     bool console;
+    const char *columns;
 };

@@ -16,6 +16,7 @@
 #include "io/ledger/rows.h"
 #include "io/sys/clock.h"
 #include "io/sys/log.h"
+#include "io/sys/progress.h"
 
 enum {
     PROGRESS_LOG_MS = 10000,
@@ -157,8 +158,8 @@ static void show_progress(struct walk *walk)
         strftime(reached, sizeof reached, "%Y-%m-%d %H:%M", &time);
     char *line =
         must_format("listed %" PRId64 " %s, back to %s UTC", walk->count, walk->name, reached);
-    log_progress(line);
-    if (!log_is_terminal() && clock_steady_ms() - walk->logged_ms >= PROGRESS_LOG_MS) {
+    progress_show(line);
+    if (!progress_is_shown() && clock_steady_ms() - walk->logged_ms >= PROGRESS_LOG_MS) {
         log_line(LEVEL_INFO, "reconcile_progress", "%s", line);
         walk->logged_ms = clock_steady_ms();
     }
@@ -204,10 +205,10 @@ static bool list(struct inputs *inputs, struct stripe_listing listing, bool requ
     bool ok = rate_share_renew(&inputs->share, error) &&
               stripe_client_list(inputs->share.stripe, listing, &page, end_page, error) &&
               !walk.stopped;
-    log_progress(NULL);
+    progress_show(NULL);
     inputs->lacks_reversals |= !ok && listing.collection;
     if (ok)
-        log_line(LEVEL_INFO, "reconcile_progress", "%s listed: %" PRId64, name, walk.count);
+        log_line(LEVEL_DEBUG, "reconcile_progress", "%s listed: %" PRId64, name, walk.count);
     else if (!required && walk.count == 0 && page.is_forbidden && is_unused(inputs->share.db, name))
         log_line(LEVEL_WARN, "endpoint_skipped", "the key may not list %s, so %s are left out",
                  name, listing.collection ? "they" : "payments made there");

@@ -23,6 +23,7 @@ struct options {
     const char *refund_id;
     const char *file;
     const char *batch;
+    const char *columns;
     struct text_list expect;
     struct text_list accept;
     bool dry_run;
@@ -249,8 +250,8 @@ static enum exit_status run(const struct cli_call *call)
         return cli_misuse("--amount and --refund-id go with a payment's id");
     if (options->amount && !options->amount[strspn(options->amount, " \t\r\n")])
         return cli_misuse("--amount is empty; leave it out to refund all that is left");
-    if (!options->file && (options->batch || options->accept.count > 0))
-        return cli_misuse("--batch and --accept go with --file");
+    if (!options->file && (options->batch || options->columns || options->accept.count > 0))
+        return cli_misuse("--batch, --columns and --accept go with --file");
     if (options->batch && !is_batch_name(options->batch))
         return cli_misuse(
             "--batch takes 1 to %d letters, digits and characters of \"-_.:/\", as in 2026-12",
@@ -290,6 +291,7 @@ const struct cli_command cmd_refund = {
             {"file", SETTING_TEXT, AT(file), "FILE",
              .help = "Rows of orderId, and optionally amount or amountCents, and refundId. Nothing "
                      "is queued if a row is bad or in doubt."},
+            CLI_OPTION_COLUMNS(AT(columns)),
             {"batch", SETTING_TEXT, AT(batch), "NAME",
              .help = "Names the file's set of credits, so that an equal credit of another set is "
                      "paid too."},

@@ -196,5 +196,6 @@ const struct cli_command cmd_relay = {
         "--drain then exits 3.",
     .options = options_table,
     .options_size = sizeof(struct options),
+    .is_service = true,
     .run = relay,
 };

@@ -6,6 +6,7 @@
 #include "io/ledger/ledger.h"
 #include "io/sys/clock.h"
 #include "io/sys/output.h"
+#include "io/sys/progress.h"
 
 struct status_options {
     const char *run;
@@ -71,6 +72,7 @@ static enum exit_status report(PGconn *db, const struct cli_call *call, bool is_
     if (status_is_whole(status) && document_integer(status, "payments") == 0 && is_first)
         mistyped_remark(db, KNOWN_RUN, options->run);
     print(options, status);
+    progress_rest(true);
     *ended = has_ended(status);
     bool attention = document_flag(status, "attention");
     json_decref(status);

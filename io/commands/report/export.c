@@ -5,6 +5,7 @@
 #include "io/commands/report/export.sql.h"
 #include "io/ledger/rows.h"
 #include "io/sys/log.h"
+#include "io/sys/progress.h"
 #include "io/worker/jobs/events.h"
 #include "io/worker/jobs/fees.h"
 
@@ -45,12 +46,14 @@ struct stream {
     PGconn *db;
     export_visitor *visit;
     void *context;
+    int64_t count;
 };
 
 /* A visitor that fails cancels the query, or the server would send every row that is left. */
 static bool visit_or_cancel(void *context, const PGresult *row, struct error *error)
 {
-    const struct stream *stream = context;
+    struct stream *stream = context;
+    progress_count("Read", ++stream->count);
     if (stream->visit(stream->context, row, error))
         return true;
     char ignored[256];
@@ -69,7 +72,7 @@ bool export_stream(const struct export_source *source, enum export_list list, ex
                    void *context, struct error *error)
 {
     const struct export_filter *filter = &source->filter;
-    struct stream stream = {source->db, visit, context};
+    struct stream stream = {source->db, visit, .context = context};
     struct buffer states = list_states(filter);
     bool ok = false;
     switch (list) {
@@ -104,6 +107,7 @@ bool export_stream(const struct export_source *source, enum export_list list, ex
                          error);
         break;
     }
+    progress_show(NULL);
     buffer_free(&states);
     return ok;
 }

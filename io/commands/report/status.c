@@ -360,6 +360,7 @@ json_t *status_read(PGconn *db, const struct settings *settings, const char *run
     int64_t waiting = count_under_way(status) + count_unread(status) +
                       document_integer(status, "retries_due") +
                       document_integer(status_internal(status), "woken_refunds");
+    json_object_set_new(status_internal(status), "waiting", json_integer(waiting));
     json_object_set_new(status, "charging", charging_judge(status, &server, waiting));
     json_object_set_new(status, "seconds_left", seconds_left(status));
     json_object_set_new(status, "closed", run ? json_boolean(is_closed(status)) : json_null());

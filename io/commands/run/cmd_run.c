@@ -110,5 +110,6 @@ const struct cli_command cmd_run = {
         "held payments, ones that wait for their customer, dead letters or mismatches.",
     .options = run_options,
     .options_size = sizeof(struct run_options),
+    .is_service = true,
     .run = run,
 };

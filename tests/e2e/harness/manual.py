@@ -53,7 +53,8 @@ def start_pasting(world, pasted, placeholders=None):
     (world.directory / FAILURES).write_text("")
     trap = f"trap 'echo \"$? $BASH_COMMAND\" >>{FAILURES}' ERR\n"
     (world.directory / "pasted.sh").write_text(trap + script)
-    return world.spawn("pasted.sh", program="bash", env={"PATH": f"{BUILD}:{world.env['PATH']}"})
+    env = {"PATH": f"{BUILD}:{world.env['PATH']}", "CHARGEONCE_LOG_FORMAT": None}
+    return world.spawn("pasted.sh", program="bash", env=env)
 
 
 def finish_pasting(world, shell):

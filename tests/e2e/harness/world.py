@@ -47,6 +47,7 @@ class World:
             "CHARGEONCE_GROUP": self.group,
             "CHARGEONCE_STRIPE_URL": self.stub.url,
             "CHARGEONCE_STRIPE_RATE": "0",
+            "CHARGEONCE_LOG_FORMAT": "json",  # so that tests can seek events by name
             "STRIPE_API_KEY": API_KEY,
         }
 

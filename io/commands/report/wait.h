@@ -1,0 +1,16 @@
+/* Waiting for the workers, with progress shown. */
+#pragma once
+
+#include "io/commands/report/status.h"
+
+/* The row of --patience in a command's table, for an int64_t at that offset. */
+#define WAIT_OPTION_PATIENCE(offset)                                                               \
+    {                                                                                              \
+        "patience", SETTING_DURATION, offset, "TIME", "1m", 0, 0,                                  \
+            "How long to wait while nothing moves, if charging is stuck or only unknown payments " \
+            "are left."                                                                            \
+    }
+
+/* Gives the status once workers can do no more for the run, or with NULL for the ledger. */
+json_t *wait_for_workers(PGconn *db, const struct settings *settings, const char *run,
+                         int64_t patience_ms, struct error *error);
