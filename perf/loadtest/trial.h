@@ -6,8 +6,8 @@
 #include "io/cli/cli.h"
 #include "io/commands/loadtest/loadtest.h"
 
-/* The report that docs/loadtest.md describes, or NULL. `reading` has the rules for the plan's file;
- * rig_open says what is taken from `tuning`. */
+/* The report that docs/performance.md describes, or NULL. `reading` has the rules for the plan's
+ * file; rig_open says what is taken from `tuning`. */
 json_t *trial_run(const struct plan *plan, const struct settings *reading,
                   const struct settings *tuning, struct error *error);
 

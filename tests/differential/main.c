@@ -1,4 +1,4 @@
-/* Repeats storms of the simulator on PostgreSQL. See docs/simulator.md.
+/* Repeats storms of the simulator on PostgreSQL. See docs/testing.md.
  *
  *     differential SEED|SIGHT...
  *

@@ -1,4 +1,4 @@
-"""The simulator's ledger against the real one (docs/simulator.md)."""
+"""The simulator's ledger against the real one (docs/testing.md)."""
 
 from harness.paths import BUILD
 

@@ -161,7 +161,7 @@ PERMISSIONS = [
 
 
 def test_each_missing_permission_is_named_as_stripe_and_the_manual_name_it(world):
-    manual = (ROOT / "docs/security.md").read_text()
+    manual = (ROOT / "docs/install.md").read_text()
     for pattern, api, finding, name, permission in PERMISSIONS:
         result, check = finding.split()
         with refusing(world, pattern) as exchanges:

@@ -94,6 +94,12 @@ def test_the_unit_is_valid_hardened_and_waits_for_shutdown(installed, tmp_path):
     assert int(re.search(r"TimeoutStopSec=(\d+)", text)[1]) > shutdown_timeout_s()
 
 
+def test_the_alerts_and_the_dashboard_are_installed(installed):
+    for source in (ROOT / "deploy" / "monitoring").iterdir():
+        copy = installed / "share" / "chargeonce" / "monitoring" / source.name
+        assert copy.read_bytes() == source.read_bytes()
+
+
 def test_the_example_settings_are_accepted(installed, world):
     example = installed / "share" / "chargeonce" / "chargeonce.ini"
     world.run("migrate", "--config", example, "--database", f"dbname={world.database}")

@@ -1,9 +1,10 @@
 """The README and the walk-throughs work as written: read from the Markdown and pasted into one
-shell without a pause. Every command block of these pages is run, unless it is named here."""
+shell without a pause."""
 
 import csv
 import json
 import os
+import re
 import shutil
 import signal
 import time
@@ -14,7 +15,15 @@ from harness import ROOT, command, commands
 from harness.backup import dump, restore
 from harness.faults import wait_for_states
 from harness.ledger import let_time_pass
-from harness.manual import blocks, command_blocks, finish_pasting, paste, section, start_pasting
+from harness.manual import (
+    assert_shown,
+    blocks,
+    command_blocks,
+    finish_pasting,
+    paste,
+    section,
+    start_pasting,
+)
 from harness.roles import grant
 
 FIRST_STRIPE_ID = "pi_000000000000000000000001"
@@ -44,36 +53,37 @@ def test_the_readme(world):
 
 
 def test_a_month_end(roles, world):
+    page, approver = "docs/month-end.md", {"chargeonce_approver": roles.approver}
     world.configure(stripe_rate=300)
     shutil.copy(ROOT / "docs" / "december.xlsx", world.directory)
+    (columns,) = [block.text for block in blocks(page) if block.language == "ini"]
+    (world.directory / "invoices.ini").write_text(columns)
     grant(world, roles)
-    world.run("policy", "set", "approval=on", "--yes")
-    world.start_worker("--cap-charge", "usd=500.00", "--cap-run", "usd=100000.00")
+    world.run("policy", "set", "approval=on", "cap-charge=usd=500.00", "--yes")
+    world.start_worker()
 
-    shell = start_pasting(
-        world, command_blocks("docs/month-end.md"), {"chargeonce_approver": roles.approver}
-    )
-    attention = {line.split()[0] for line in finish_pasting(world, shell)}
+    month_end = section(page, "The month end")
+    shell = start_pasting(world, month_end, approver)
+    assert [line.split()[0] for line in finish_pasting(world, shell)] == ["plan", "wait"]
 
-    # The page says that `cancel` may come too late.
-    subscriptions = 1000 if "cancel" in attention else 999
-    paid = [command(f"inv_{n:04}", 7999, f"cus_{n:04}") for n in range(1, subscriptions + 1)]
-    paid += [command("inv_1001", 799_900, "cus_1001"), command("inv_1002", 7999, "cus_1002")]
+    paid = [command(f"inv_{n:04}", 7999, f"cus_{n:04}") for n in range(1, 1001)]
     world.assert_charged(paid)
-    assert attention <= {"plan", "run", "status", "cancel", "release"}
-    assert "Released 10 payments." in shell.stdout
-    assert "Going on without" not in shell.stdout
-    assert "7,999.00 USD  to pass cap_charge" in shell.stdout
-    canaries = [row for row in csv.reader(shell.stdout.splitlines()) if len(row) > 8]
-    assert [row[0] for row in canaries].index("id", 1) == 1 + 10
+    assert sum(block.text.count("chargeonce ") for block in month_end) == 8
+    assert_shown(page, ["The month end"], shell.stdout)
+    assert "{" not in shell.stderr
+    assert "chargeonce:" not in shell.stderr
+    assert shell.stdout.count(" succeeded ") == 10
+    assert "88,068.99" in (world.directory / "plan.html").read_text()
     report = openpyxl.load_workbook(world.directory / "december-report.xlsx")
     names = [row[-1] for row in report["Payments"].values if row[3] == "succeeded"]
-    assert names == [f"Company {int(sent['orderId'][4:])}" for sent in paid]
-    net = 8513673 + (subscriptions - 999) * (7999 - 262)
-    assert list(report["Summary"].values)[-1] == ("USD", "Net", None, net / 100)
-    assert f"{net / 100:,.2f}" in (world.directory / "december.html").read_text()
-    assert "88,068.99" in (world.directory / "plan.html").read_text()
-    world.run("status", "--run", "2026-12")
+    assert names == [f"Company {n}" for n in range(1, 1001)]
+
+    shell = start_pasting(world, section(page, "What is left"), approver)
+    assert [line.split()[0] for line in finish_pasting(world, shell)] == ["release"]
+    paid += [command("inv_1001", 799_900, "cus_1001"), command("inv_1002", 7999, "cus_1002")]
+    world.assert_charged(paid)
+    assert_shown(page, ["What is left"], shell.stdout)
+    assert "85,214.10" in (world.directory / "december.html").read_text()
 
 
 def test_the_week_after(world):
@@ -89,8 +99,11 @@ def test_the_week_after(world):
         stub.script(f"inv_{n}", "processing")
     world.publish(run)
     world.drain()
-    scheduling, closing, *days_later = command_blocks("docs/week-after.md")
-    assert {line.split()[0] for line in paste(world, [scheduling, closing])} <= {"retry"}
+    page, mending = "docs/month-end.md", "Let customers mend their cards"
+    attention = paste(world, section(page, "The week after", mending))
+    assert {line.split()[0] for line in attention} <= {"retry"}
+    with (world.directory / "owed.csv").open(encoding="utf-8-sig") as owed:
+        assert {row["id"] for row in csv.DictReader(owed)} == {"inv_2", "inv_3", "inv_4"}
 
     assert stub.complete("inv_3")
     stub.customer("cus_4", payment_method="pm_new")
@@ -99,17 +112,15 @@ def test_the_week_after(world):
     stub.refund("inv_7", 2000)
     dispute = stub.dispute("inv_8")
     world.sql("UPDATE chargeonce.retries SET due_at = due_at - interval '2 days'")
-    shell = start_pasting(world, days_later, {"dp_123": dispute})
+    world.start_worker()
+    later = ("Catch up with Stripe", "Closing the month")
+    shell = start_pasting(world, section(page, *later), {"dp_123": dispute})
     attention = finish_pasting(world, shell)
 
     world.assert_charged(run[1:])
-    assert attention == ["status --run 2026-12"]
-    for block in blocks("docs/week-after.md"):
-        if block.language == "text":
-            assert set(block.text.splitlines()) <= set(shell.stdout.splitlines())
-    assert "The ledger and Stripe agree." in shell.stdout
-    with (world.directory / "december-results.csv").open() as results:
-        assert sum(int(row["net_cents"]) for row in csv.DictReader(results)) == 97 * 7999 - 2000
+    assert {line.split()[0] for line in attention} - {"books"} == {"wait"}
+    assert_shown(page, later, shell.stdout)
+    assert "Summary" in openpyxl.load_workbook(world.directory / "books.xlsx")
 
 
 def test_undoing_a_run(world):
@@ -120,20 +131,18 @@ def test_undoing_a_run(world):
     world.publish(run[90:])
     world.drain(expect=3)
 
-    shell = start_pasting(world, command_blocks("docs/undoing-a-run.md"))
+    world.start_worker()
+    page = "docs/refunds.md"
+    shell = start_pasting(world, section(page, "Undoing a run"))
 
     assert finish_pasting(world, shell) == []
-    for block in blocks("docs/undoing-a-run.md"):
-        if block.language == "text":
-            shown = {line for line in block.text.splitlines() if "[y/N]" not in line}
-            assert shown <= set(shell.stdout.splitlines()), shell.stdout
+    assert_shown(page, ["Undoing a run"], shell.stdout)
     world.assert_charged(run[:90])
     assert world.stub.summary()["refunded"] == {"usd": 90 * 7999}
 
     world.publish([command(f"inv_{n}", 7999) for n in (1001, 1002, 1003)])
-    world.drain()
-    assert paste(world, command_blocks("docs/refunds.md")) == []
-    world.drain()
+    world.run("wait")
+    assert paste(world, section(page, "A payment", "A file")) == []
     assert world.stub.summary()["refunded"] == {"usd": 90 * 7999 + 7999 + 1250 + 500 + 1000}
 
 
@@ -157,11 +166,15 @@ def test_an_outage(world):
     assert producer.flush(60) == 0
     world.publish(fresh)
 
-    attention = paste(world, command_blocks("docs/outage.md"))
+    # The workers are back only once the backlog is paused.
+    pausing, *others = section("docs/recovery.md", "After an outage", "Settle what stays unknown")
+    attention = paste(world, [pausing])
+    world.start_worker()
+    attention += paste(world, others)
 
     not_canceled = [sent for sent in fresh if sent["orderId"] != "order_7"]
     world.assert_charged([*stale, *not_canceled, in_doubt[1]])
-    assert {line.split()[0] for line in attention} <= {"status", "plan", "run", "show"}
+    assert {line.split()[0] for line in attention} <= {"plan", "wait", "show"}
     assert (world.directory / "held.csv").read_text().count("too_old") == len(stale)
     world.run("status")
 
@@ -213,21 +226,22 @@ def test_migrating_from_another_consumer(world):
 
 
 def test_reconciling_and_restoring(world):
-    page = "docs/reconcile.md"
-    comparing, *_, accepting = command_blocks(page)
-    restoring, moving = section(page, "Restoring"), section(page, "Moving a ledger")
-    assert command_blocks(page) == [comparing, *restoring, *moving, accepting]
+    page = "docs/recovery.md"
+    headings = ("Reconciling", "Restoring", "Moving a ledger", "When Kafka changes")
+    comparing, restoring, moving, accepting = (section(page, each) for each in headings)
     billed, unpaid = commands(30, runId="2026-12"), commands(3, "unpaid", runId="paused")
     world.run("migrate")
     world.run("pause", "--run", "paused")
     world.publish(billed + unpaid)
     world.drain(expect=3)
-    assert paste(world, [comparing]) == []
+    assert paste(world, comparing) == []
 
     world.sql("DROP SCHEMA chargeonce CASCADE")
     world.stub.expire_keys()
-    assert paste(world, restoring) == ["run --drain"]
-    world.drain()
+    assert paste(world, restoring[:1]) == []
+    worker = world.start_worker()
+    assert paste(world, restoring[1:]) == ["wait"]
+    worker.stop()
     world.assert_charged(billed + unpaid)
 
     restore(world, dump(world))
@@ -237,8 +251,24 @@ def test_reconciling_and_restoring(world):
 
     world.publish(commands(5, "skipped"))
     world.topic.commit(world.group, world.topic.end_offsets())
-    assert paste(world, [accepting]) == []
+    assert paste(world, accepting) == []
     later = commands(5, "later")
     world.publish(later)
     world.drain()
     world.assert_charged(billed + unpaid + later)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", re.sub("```.*?```", "", page.read_text(), flags=re.S), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    pages = list((ROOT / "docs").glob("*.md"))
+    for page in [ROOT / "README.md", ROOT / "perf/baselines/README.md", *pages]:
+        for name, anchor in re.findall(r"\]\((?!http)([^#)]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
+            assert not anchor or anchor in anchors_of(target), (page, name, anchor)
+    table = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    assert [page.name for page in pages if f"(docs/{page.name})" not in table] == []

@@ -138,7 +138,9 @@ def test_an_alert_fires_when_it_should(alert, tmp_path):
 def test_every_alert_is_tested_and_has_a_runbook_entry():
     names = re.findall(r"alert: Chargeonce(\w+)", RULES.read_text())
     assert names == list(ALERTS)
-    assert names == re.findall(r"### Chargeonce(\w+)", (ROOT / "docs/monitoring.md").read_text())
+    assert names == re.findall(
+        r"^\| `([A-Z]\w+)` \|", (ROOT / "docs/monitoring.md").read_text(), re.M
+    )
 
 
 def test_a_real_prometheus_answers_every_query_of_the_dashboard(world):

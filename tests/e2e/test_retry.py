@@ -258,10 +258,12 @@ def test_a_mistyped_run_or_reason_gets_the_nearest(world):
         (("retry", "--run", "2026-21"), "2026-12"),
         (("resume", "--run", "2026-21"), "2026-12"),
         (("reconcile", "--run", "2026-21"), "2026-12"),
-        (("pause", "--run", "2026-21"), "2026-12"),
         (("export", "--run", "2026_12"), "2026-12"),
         (("status", "--run", "202612"), "2026-12"),
         (("dead-letters", "list", "--only", code + "s"), code),
     ):
         assert f'did you mean "{nearest}"?' in world.run(*words, expect=(0, 1, 3)).stderr
     assert world.run("release", "--run", "2026-12").stderr == ""
+    paused = world.run("pause", "--run", "2026-21")
+    assert "Run 2026-12 has a like name" in paused.stdout
+    assert paused.stderr == ""

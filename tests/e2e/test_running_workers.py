@@ -41,7 +41,7 @@ def test_a_failover_that_loses_commits_behind_a_pooler(make_world, private_postg
             assert pauses() == [("ledger_behind",)]
 
             # `later` is older than the discovery of the loss, and so is held until it is released.
-            assert paste(world, section("docs/reconcile.md", "Restoring")) == ["run --drain"]
+            assert paste(world, section("docs/recovery.md", "Restoring")) == ["wait"]
             wait_for_states(world, succeeded=len(kept + lost + later))
             worker.stop()
             world.assert_charged(kept + lost + later)

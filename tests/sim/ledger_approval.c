@@ -1,4 +1,4 @@
-/* What needs a second person's consent, and what has it, by the rules of docs/approval.md. */
+/* What needs a second person's consent, and what has it, by the rules of docs/controls.md. */
 #include "core/stripe/kind.h"
 #include "tests/sim/world.h"
 

@@ -1,4 +1,4 @@
-/* A ledger that loses commits, the witnesses that notice, and the recovery of docs/reconcile.md. */
+/* A ledger that loses commits, the witnesses that notice, and the recovery of docs/recovery.md. */
 #include "tests/sim/world.h"
 
 enum {

@@ -1,4 +1,4 @@
-/* The report of `books`: the document of docs/books.md, and its three forms for people. */
+/* The report of `books`: the document of docs/reports.md, and its three forms for people. */
 #pragma once
 
 #include "io/commands/report/export.h"

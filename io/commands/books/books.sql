@@ -1,4 +1,4 @@
--- The report of `books`, as the members of one document that docs/books.md describes. The statements run
+-- The report of `books`, as the members of one document that docs/reports.md describes. The statements run
 -- in one snapshot, in the period's time zone.
 
 -- name: books_period

@@ -1,4 +1,7 @@
+#include <stdlib.h>
+
 #include "io/commands/decide/dialog.h"
+#include "io/commands/report/mistyped.h"
 #include "io/ledger/facts.h"
 #include "io/ledger/pauses.h"
 
@@ -17,8 +20,11 @@ static bool pause_run(struct dialog *dialog)
     struct decider *decider = &dialog->decider;
     const char *run = dialog->options->run;
     struct run_counts counts;
+    int64_t awaited = 0;
     if (!dialog_decide_run(dialog, RUN_PAUSE) ||
-        !selection_count_run(decider->db, run, &counts, &decider->error))
+        !selection_count_run(decider->db, run, &counts, &decider->error) ||
+        (counts.payments == 0 &&
+         !selection_count_awaited(decider->db, run, &awaited, &decider->error)))
         return false;
     if (run_is_refunded(dialog_run_state(dialog)))
         output_line("Paused the refunds of run %s. Those that are unsent are held.", run);
@@ -27,6 +33,12 @@ static bool pause_run(struct dialog *dialog)
     else
         output_line("Paused run %s%s. Its unsent payments are held as they arrive.", run,
                     counts.payments > 0 ? "" : ", which has no payments yet");
+    /* Whoever stops a run in a hurry may have mistyped it. */
+    char *meant =
+        counts.payments + awaited == 0 ? mistyped_nearest(decider->db, KNOWN_RUN, run) : NULL;
+    if (meant)
+        output_line("Run %s has a like name, and is not touched by this.", meant);
+    free(meant);
     return true;
 }
 

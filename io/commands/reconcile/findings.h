@@ -15,7 +15,7 @@ struct finding_kind {
 extern const struct finding_kind finding_kinds[];
 
 /* Compares the ledger with Stripe, adds to chargeonce.mismatches and gives the counts and totals of
- * docs/reconcile.md. NULL on failure; else the caller releases it. */
+ * docs/recovery.md. NULL on failure; else the caller releases it. */
 json_t *findings_compute(PGconn *db, struct error *error);
 
 /* Lends each finding of a kind to `visit`, in the order of ids and in constant memory.

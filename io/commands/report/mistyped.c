@@ -57,3 +57,12 @@ void mistyped_remark(PGconn *db, enum known_kind kind, const char *typed)
     if (mistyped_check(db, kind, typed, &note) == CHECK_REFUSED)
         cli_fail(&note);
 }
+
+char *mistyped_nearest(PGconn *db, enum known_kind kind, const char *typed)
+{
+    struct search search = {.nearest.typed = typed};
+    struct error ignored;
+    return offer_known(db, kind, &search, &ignored) && !search.is_known
+               ? must_copy(search.nearest.name)
+               : NULL;
+}

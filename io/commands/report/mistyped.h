@@ -15,3 +15,6 @@ enum check mistyped_check(PGconn *db, enum known_kind kind, const char *typed, s
 
 /* Prints mistyped_check's note on standard error, if it has one. */
 void mistyped_remark(PGconn *db, enum known_kind kind, const char *typed);
+
+/* The known value that is most like an unknown one, or NULL. Free it. */
+char *mistyped_nearest(PGconn *db, enum known_kind kind, const char *typed);

@@ -1,4 +1,4 @@
--- The one source of money for every report: a row for each time that it moved. docs/books.md has the
+-- The one source of money for every report: a row for each time that it moved. docs/reports.md has the
 -- kinds and the columns. Nothing is written for it, as it is derived from three things:
 --
 -- 1. What Stripe's balance shows of our payments, with their transfers and application fees, and the fees

@@ -1,5 +1,5 @@
 -- The events of --results-topic. Each is stored in chargeonce.results in the transaction of the change
--- that it tells of, and a worker publishes it from there. docs/producers.md has their members.
+-- that it tells of, and a worker publishes it from there. docs/reports.md has their members.
 
 CREATE OR REPLACE FUNCTION chargeonce.results_are_wanted() RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$

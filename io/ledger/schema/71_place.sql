@@ -1,5 +1,5 @@
 -- Whether the ledger is where it last ran. core/payment/continuity.h has the rule by which a worker
--- moves it on, and docs/reconcile.md what a person does.
+-- moves it on, and docs/recovery.md what a person does.
 
 -- `home` survives a restart, a failover and VACUUM FULL. It changes with a dump and restore, also of
 -- only the data, since that writes every row anew. A standby, and a server that keeps no log of the

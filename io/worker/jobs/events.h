@@ -1,4 +1,4 @@
-/* The job that follows Stripe's events (docs/following.md). A pass through Stripe's list notes the
+/* The job that follows Stripe's events (docs/reports.md). A pass through Stripe's list notes the
  * events in the ledger, and then their objects are read and booked. Each step is committed before
  * the one that forgets it, and may be repeated, so the job can die at any point. */
 #pragma once

@@ -35,7 +35,7 @@ class Operator:
         return status.returncode == 3 and "ledger_behind" in causes
 
     def recover(self, lost_cancellations):
-        """The steps of "Restoring" in docs/reconcile.md. It repeats only half of the cancellations,
+        """The steps of "Restoring" in docs/recovery.md. It repeats only half of the cancellations,
         so the product alone holds the others back until they are released."""
         repeated, forgotten = lost_cancellations[::2], lost_cancellations[1::2]
         wait_until(self.sees_the_pause, "`status` to show the pause", PATIENCE_S)

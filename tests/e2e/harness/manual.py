@@ -12,7 +12,9 @@ PARTS = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 # A block that could take the stub's URL away would aim at the real Stripe.
-UNSAFE = re.compile(r"stripe[-_]url|stripe\.com|\b(unset|env|sudo|ssh)\b", re.IGNORECASE)
+UNSAFE = re.compile(
+    r"stripe[-_]url|stripe\.com|\b((?<!policy )unset|env|sudo|ssh)\b", re.IGNORECASE
+)
 FAILURES = "failed-commands"
 
 
@@ -34,12 +36,12 @@ def blocks(page):
 
 
 def command_blocks(page):
-    """Every block but output and data. A question gets an answer only where the page shows one."""
+    """The `sh` blocks. A question gets an answer only where the page shows one."""
     found = blocks(page)
     for block, following in pairwise(found):
         if "[y/N] y" in following.text:
             block.text = f"{block.text.rstrip()} <<<y\n"
-    return [block for block in found if block.language not in ("text", "json")]
+    return [block for block in found if block.language == "sh"]
 
 
 def start_pasting(world, pasted, placeholders=None):
@@ -69,5 +71,18 @@ def paste(world, pasted, placeholders=None):
     return finish_pasting(world, start_pasting(world, pasted, placeholders))
 
 
-def section(page, heading):
-    return [block for block in command_blocks(page) if block.heading == heading]
+def section(page, *headings):
+    found = [block for block in command_blocks(page) if block.heading in headings]
+    assert {block.heading for block in found} == set(headings)
+    return found
+
+
+def assert_shown(page, headings, printed):
+    """Each line of output that the page shows under those headings was printed."""
+    lines = {" ".join(line.split()) for line in printed.splitlines()}
+    for block in blocks(page):
+        if block.heading in headings and block.language == "text":
+            shown = {
+                " ".join(line.split()) for line in block.text.splitlines() if "[y/N]" not in line
+            }
+            assert shown <= lines, printed
