@@ -11,7 +11,7 @@ SET LOCAL search_path = chargeonce;
 
 -- A restore without privileges (pg_dump -x) opens these to everybody.
 REVOKE ALL ON FUNCTION approve, queue_approved, guard_policy, raise_facts_version, disable_results,
-    forget_customer, forget_waiting, forget_old
+    forget_customer, forget_waiting, forget_old, index_customers
 FROM PUBLIC;
 
 \set needs_role true
@@ -38,7 +38,8 @@ GRANT CONNECT, TEMPORARY ON DATABASE :"DBNAME" TO :"role";
 GRANT USAGE ON SCHEMA chargeonce TO :"role";
 GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA chargeonce TO :"role";
 GRANT USAGE ON ALL SEQUENCES IN SCHEMA chargeonce TO :"role";
-GRANT EXECUTE ON FUNCTION queue_approved, forget_customer, forget_waiting, forget_old TO :"role";
+GRANT EXECUTE ON FUNCTION queue_approved, forget_customer, forget_waiting, forget_old, index_customers
+TO :"role";
 
 REVOKE INSERT, UPDATE, DELETE ON migrations, moves, soft_declines, decline_subjects FROM :"role";
 REVOKE INSERT, UPDATE, DELETE ON approved, run_senders FROM :"role";

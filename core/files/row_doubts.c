@@ -575,6 +575,10 @@ static void check_value(struct judging *judging, struct column_history *column,
     }
     if (!judging->row->of_refunds && split_is_stray(column->split, value->cell.text, command))
         doubt_value(judging, DOUBT_SPLIT, value, ", which looks like a split but is not read");
+    if (!judging->row->of_refunds && !command->payment_method && !value->is_carried &&
+        strncmp(value->cell.text, "pm_", 3) == 0)
+        doubt_value(judging, DOUBT_METHOD, value,
+                    ", but would be charged on its customer's default");
     if (!is_figure || meaning.sum == SUM_UNKNOWN || meaning.topic == TOPIC_GO_FLAG)
         check_words(judging, column, value);
     if (!judging->row->of_refunds && meaning.sum == SUM_DUE && meaning.names_money)

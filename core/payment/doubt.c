@@ -21,6 +21,9 @@ static const struct doubt_kind kinds[DOUBT_COUNT] = {
                         "give each row its currency, or name the column with --field "
                         "currency=COLUMN",
                         "The file names another currency than the one that is assumed"},
+    [DOUBT_METHOD] = {"ignored_method", DOUBT_IN_FILE,
+                      "name that column with --field paymentMethodId=COLUMN",
+                      "Some rows name a card, but the customer's default one is charged"},
     [DOUBT_SPLIT] = {"ignored_split", DOUBT_IN_FILE | DOUBT_ON_TOPIC,
                      "put the split in stripeOptions, as stripeOptions.transfer_data.destination "
                      "and stripeOptions.application_fee_amount are",

@@ -126,7 +126,14 @@ static int on_entry(void *context, const char *section, const char *name, const 
 {
     struct source *source = context;
     char *value = file_value(text);
-    source->failed = !store_entry(source, section, name, value);
+    /* A filter that has lost its end would let other rows through. */
+    bool may_be_cut =
+        (source->is_of_columns || (strcasestr(name, "where") && strstr(value, "!="))) &&
+        !strchr("\"'", *text) && !text_equal(value, text);
+    source->failed = may_be_cut
+                         ? !error_set(source->error, "a # or ; after a space may be a comment or a "
+                                                     "part of this value; put the value in quotes")
+                         : !store_entry(source, section, name, value);
     free(value);
     return !source->failed;
 }

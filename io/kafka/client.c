@@ -43,8 +43,10 @@ static void on_log(const rd_kafka_t *kafka, int level, const char *facility, con
 {
     (void)kafka;
     bool failure = text_equal(facility, "FAIL");
-    /* CONFWARN is about producers' properties in a consumer: one configuration serves both. */
-    if (level < LOG_DEBUG && (failure || level <= LOG_WARNING) && !text_equal(facility, "CONFWARN"))
+    /* CONFWARN is about producers' properties in a consumer: one configuration serves both. GETPID
+     * is a producer's wait for its id, which a broker that has just started makes. */
+    if (level < LOG_DEBUG && (failure || level <= LOG_WARNING) &&
+        !text_equal(facility, "CONFWARN") && !text_equal(facility, "GETPID"))
         note_trouble(message, failure);
     else
         log_line(LEVEL_DEBUG, "kafka", "%s: %s", facility, message);

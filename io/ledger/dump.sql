@@ -267,7 +267,7 @@ BEGIN
         RETURN format('the database role %s sent run %s, so another must approve it',
                       session_user, own.run_id);
     ELSIF NOT has_function_privilege(session_user, 'chargeonce.approve'::regproc, 'EXECUTE') THEN
-        RETURN format('the database role %s is no approver; see deploy/grants.sql', session_user);
+        RETURN format('the database role %s is no approver; grants.sql makes one', session_user);
     END IF;
     -- The first command with an id wins, and it need not have been the file's.
     differing := ARRAY(

@@ -1,5 +1,7 @@
 #include "io/ledger/migrate.h"
 
+#include <string.h>
+
 #include "core/payment/answer.h"
 #include "core/payment/state.h"
 #include "io/ledger/migrate.sql.h"
@@ -163,7 +165,10 @@ bool ledger_migrate(PGconn *db, const struct settings *settings, struct error *e
     if (!ok)
         db_rollback(db);
     wire_set_timeout(db, timeout_ms);
-    return ok || error_set(error, "cannot set up the ledger: %s", error->message);
+    return ok || error_set(error, "cannot set up the ledger: %s%s", error->message,
+                           strstr(error->message, "permission denied")
+                               ? "; run `chargeonce migrate` with a --database that names its owner"
+                               : "");
 }
 
 bool ledger_check_schema(PGconn *db, struct error *error)

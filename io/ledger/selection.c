@@ -237,10 +237,8 @@ bool selection_cancel_unseen(PGconn *db, const char *id, struct decision *decisi
 bool selection_count_run(PGconn *db, const char *run_id, struct run_counts *counts,
                          struct error *error)
 {
-    static const struct row_field count_fields[] = {ROW_FIELD(struct run_counts, payments),
-                                                    ROW_FIELD(struct run_counts, sent),
-                                                    ROW_FIELD(struct run_counts, let_go),
-                                                    {0}};
+    static const struct row_field count_fields[] = {
+        ROW_FIELD(struct run_counts, payments), ROW_FIELD(struct run_counts, sent), {0}};
     PGresult *row = db_query(db, SQL(selection_count_run, .run = run_id), error);
     if (!row)
         return false;

@@ -57,8 +57,7 @@ MUST_USE bool selection_cancel_unseen(PGconn *db, const char *id, struct decisio
 
 struct run_counts {
     int64_t payments;
-    int64_t sent;   /* that have moved money, or still may */
-    int64_t let_go; /* those too that are queued or have failed */
+    int64_t sent; /* that have moved money, or still may */
 };
 MUST_USE bool selection_count_run(PGconn *db, const char *run_id, struct run_counts *counts,
                                   struct error *error);

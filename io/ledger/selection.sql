@@ -149,8 +149,7 @@ RETURNING true
 
 -- name: selection_count_run
 SELECT count(*) AS payments,
-       count(*) FILTER (WHERE state IN ('sending', 'unknown', 'processing', 'succeeded')) AS sent,
-       count(*) FILTER (WHERE state NOT IN ('held', 'canceled', 'imported')) AS let_go
+       count(*) FILTER (WHERE state IN ('sending', 'unknown', 'processing', 'succeeded')) AS sent
 FROM chargeonce.payments WHERE run_id = @run
 
 -- name: selection_count_awaited

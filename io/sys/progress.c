@@ -31,7 +31,8 @@ static struct {
     int64_t started_ms;
     int64_t quiet_since_ms;
     bool is_resting;
-    bool is_in_line;   /* of standard output */
+    bool is_in_output; /* in the midst of a line, or after a pipe has got some, which may reach this
+                          screen */
     bool is_overruled; /* by progress_show */
     char text[256];
     const char *_Atomic verb; /* of a count, in place of the text */
@@ -111,7 +112,7 @@ static void *tick(void *unused)
         clock_sleep_ms(TICK_MS);
         pthread_mutex_lock(&lock);
         int64_t now_ms = clock_steady_ms();
-        if (!ticker.is_resting && !ticker.is_in_line && !ticker.is_overruled &&
+        if (!ticker.is_resting && !ticker.is_in_output && !ticker.is_overruled &&
             now_ms - ticker.quiet_since_ms >= QUIET_MS)
             draw_noted(now_ms);
         pthread_mutex_unlock(&lock);
@@ -119,17 +120,15 @@ static void *tick(void *unused)
     return unused;
 }
 
-/* It holds the lock while a pager keeps it waiting, so nothing is drawn on the pager's screen. */
 static ssize_t write_output(void *real, const char *bytes, size_t length)
 {
+    bool is_piped = !isatty(STDOUT_FILENO);
     pthread_mutex_lock(&lock);
     draw(NULL);
+    ticker.is_in_output = is_piped || (length > 0 && bytes[length - 1] != '\n');
+    ticker.quiet_since_ms = clock_steady_ms();
     size_t written = fwrite(bytes, 1, length, real);
     bool ok = fflush(real) == 0;
-    if (isatty(STDOUT_FILENO) && length > 0) {
-        ticker.is_in_line = bytes[length - 1] != '\n';
-        ticker.quiet_since_ms = clock_steady_ms();
-    }
     pthread_mutex_unlock(&lock);
     return ok ? (ssize_t)written : 0;
 }

@@ -1,8 +1,9 @@
 """`send --paused` and `canary`."""
 
-from harness import command, commands
+from harness import command, commands, wait_until
 from harness.console import send
 from harness.roles import grant, login
+from harness.stalling import gated_proxy
 
 CANARY = ("canary", "--run=dec", "--yes")
 
@@ -47,3 +48,29 @@ def test_a_file_that_is_refused_pauses_nothing(world):
     world.run("send", "-", "--run=dec", "--paused", stdin='{"orderId": "a"}\n', expect=1)
     world.run("send", "-", "--paused", expect=2)
     assert world.run("status", "--json").json()["paused_runs"] == []
+
+
+def test_what_a_cap_holds_counts_as_part_of_the_canary(world):
+    world.run("policy", "set", "cap-run=usd=25.00", "--yes")
+    world.start_worker()
+    send(world, "dec", commands(10), "--paused")
+    for _ in range(2):
+        assert world.run(*CANARY, "--limit=4", expect=3).stdout.count("held  ") >= 2
+    reasons = "SELECT reason, count(*) FROM chargeonce.payments WHERE state = 'held' GROUP BY 1"
+    assert dict(world.sql(reasons)) == {"cap_run": 2, "run_paused": 6}
+    assert world.stub.summary()["charges"] == 2
+
+
+def test_a_canary_that_another_overtakes_charges_no_more(world):
+    sent = commands(10)
+    world.start_worker()
+    send(world, "dec", sent, "--paused")
+    world.run("wait", "--run=dec", expect=3)
+    # It has counted, and is about to choose.
+    with gated_proxy(world.postgres, b"AS held_alike") as (port, reached, opened):
+        late = world.spawn(*CANARY, "--limit=3", env={"PGPORT": port})
+        wait_until(reached.is_set)
+        world.run(*CANARY, "--limit=3")
+        opened.set()
+        late.wait()
+    world.assert_charged(sent[:3])

@@ -11,7 +11,7 @@ c;cus_c;30,00;open;us;Cy
 """
 COLUMNS = """field = orderId=Invoice
 field = customerId=Payer
-field = amount=Total    # in euros
+field = "amount=Total"    # in euros
 field = metadata.name=Contact
 where = Status=open
 currency = eur
@@ -49,3 +49,24 @@ def test_it_can_change_nothing_else(world):
     )
     assert "takes no --columns" in world.run("run", *FLAG, expect=2).stderr
     assert world.lag() == 0
+
+
+@pytest.mark.parametrize("flag", ["--columns", "--config"])
+def test_a_filter_is_never_cut_at_what_looks_like_a_comment(world, flag):
+    (world.directory / "invoices.csv").write_text(INVOICES.replace(";us;", ";us #2;"))
+    settings = world.directory / "invoices.ini"
+    settings.write_text(COLUMNS + "where = Region!=us #2\n")
+    assert "in quotes" in world.run("plan", "invoices.csv", flag, settings, expect=2).stderr
+    settings.write_text(COLUMNS + 'where = "Region!=us #2"\n')
+    assert world.run("plan", "invoices.csv", flag, settings, "--json").json()["new"]["count"] == 1
+
+
+def test_a_column_of_cards_that_is_not_read_is_a_doubt(world):
+    rows = "orderId,customerId,amount,currency,Card\na,cus_a,10,usd,\nb,cus_b,10,usd,pm_other\n"
+    said = world.run("send", "-", "--yes", stdin=rows, expect=3).stdout
+    assert "ignored_method: line 3" in said
+    assert world.lag() == 0
+    world.run("send", "-", "--field=paymentMethodId=Card", stdin=rows)
+    world.drain()
+    methods = {charge["id"]: charge["payment_method"] for charge in world.stub.charges()}
+    assert methods == {"a": "pm_card_visa", "b": "pm_other"}

@@ -85,3 +85,19 @@ def test_only_a_service_logs_json(world):
     said = world.run("reconcile", "--key-window=23h59m", env=unset).stderr
     assert said.startswith("warning: --key-window is shortened")
     assert "{" not in said
+
+
+def test_wait_does_not_call_a_topic_that_it_cannot_see_caught_up(world):
+    world.run("migrate")
+    world.publish(commands(5))
+    for env in ({"CHARGEONCE_BROKERS": None}, {"CHARGEONCE_TOPIC": "absent"}):
+        world.run("wait", "--patience=500ms", env=env, expect=3)
+
+
+def test_wait_gives_up_on_a_lost_payment_among_other_runs(world):
+    world.run("send", "--run=dec", "--expect=usd=1:10.00")
+    world.stub.script("order_0", {"do": "hang", "ms": 600_000})
+    world.publish(commands(5))
+    world.start_worker()
+    wait_for_states(world, succeeded=4, sending=1)
+    assert "Not yet read: 1" in world.run("wait", "--run=dec", "--patience=500ms", expect=3).stdout

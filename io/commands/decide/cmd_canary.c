@@ -1,5 +1,5 @@
+#include "io/commands/decide/canary.sql.h"
 #include "io/commands/decide/dialog.h"
-#include "io/commands/report/export.h"
 #include "io/commands/report/wait.h"
 
 struct options {
@@ -7,51 +7,70 @@ struct options {
     int64_t patience_ms;
 };
 
-struct listing {
-    struct table table;
-    int64_t room;
-    bool is_all_well;
-};
-
-static bool add_payment(void *context, const PGresult *row, struct error *error)
+static json_t *read_gone(struct dialog *dialog)
 {
-    (void)error;
-    struct listing *listing = context;
-    const char *state = export_cell(row, "state");
-    listing->is_all_well &= text_equal(state, "succeeded") ||
-                            (text_equal(state, "processing") &&
-                             !state_awaits_customer(STATE_PROCESSING, export_cell(row, "reason")));
-    if (listing->room-- > 0)
-        TABLE_ROW(&listing->table, export_cell(row, "id"), export_cell(row, "customer_id"),
-                  output_money(db_integer(row, 0, PQfnumber(row, "amount_cents")),
-                               export_cell(row, "currency"))
-                      .text,
-                  state, export_cell(row, "reason"), export_cell(row, "stripe_id"));
-    return true;
+    const struct decide_options *options = dialog->options;
+    return document_query(
+        dialog->decider.db,
+        SQL(canary_gone, .run = options->run, .listed = db_number(options->limit).text),
+        &dialog->decider.error);
+}
+
+static bool count_gone(struct dialog *dialog, int64_t *count)
+{
+    json_t *gone = read_gone(dialog);
+    *count = document_integer(gone, "count");
+    json_decref(gone);
+    return gone != NULL;
 }
 
 static bool list_outcomes(struct dialog *dialog)
 {
-    struct decider *decider = &dialog->decider;
-    const struct decide_options *options = dialog->options;
-    struct export_source source = {decider->db, .filter = {.run = options->run}};
-    for (enum state state = STATE_QUEUED; state <= STATE_REJECTED; state++)
-        source.filter.states[state] = true;
-    struct listing listing = {{.align = "llrlll", .indent = 2}, options->limit, true};
-    bool ok = db_begin_snapshot(decider->db, &decider->error) &&
-              export_stream(&source, EXPORT_PAYMENTS, add_payment, &listing, &decider->error) &&
-              db_commit(decider->db, &decider->error);
-    table_print(&listing.table, stdout);
-    table_free(&listing.table);
-    if (listing.room < 0)
-        output_line("  and %s more", output_count(-listing.room).text);
-    if (!ok)
+    json_t *gone = read_gone(dialog);
+    if (!gone)
         return false;
-    dialog->needs_person |= !listing.is_all_well || listing.room == options->limit;
-    if (dialog->needs_person)
-        output_line("Not all is paid; `status --run %s` says more.", options->run);
-    else
-        output_line("If these are right, `resume --run %s` lets the rest go.", options->run);
+    struct table table = {.align = "llrlll", .indent = 2};
+    size_t i;
+    json_t *row;
+    json_array_foreach (json_object_get(gone, "first"), i, row)
+        TABLE_ROW(
+            &table, document_text(row, "id"), document_text(row, "customer_id"),
+            output_money(document_integer(row, "amount"), document_text(row, "currency")).text,
+            document_text(row, "state"), document_text(row, "reason"),
+            document_text(row, "stripe_id"));
+    table_print(&table, stdout);
+    table_free(&table);
+    int64_t more = document_integer(gone, "count") - dialog->options->limit;
+    if (more > 0)
+        output_line("  and %s more", output_count(more).text);
+    if (document_flag(gone, "are_well")) {
+        output_line("If these are right, `resume --run %s` lets the rest go.",
+                    dialog->options->run);
+    } else {
+        output_line("Not all of these are paid; `status --run %s` says more.",
+                    dialog->options->run);
+        dialog->needs_person = true;
+    }
+    json_decref(gone);
+    return true;
+}
+
+/* Previews as many as the canary lacks, or one. If another canary has gone meanwhile, it would be
+ * the ones after that, so it starts again. */
+static bool choose(struct dialog *dialog, int64_t *gone)
+{
+    struct decider *decider = &dialog->decider;
+    decider->selection.is_spread = true;
+    if (!count_gone(dialog, gone))
+        return false;
+    for (int64_t before = -1; *gone != before;) {
+        before = *gone;
+        decider->selection.limit = max_i64(dialog->options->limit - before, 1);
+        if (!decide_preview(decider) || !count_gone(dialog, gone))
+            return false;
+        if (*gone >= dialog->options->limit)
+            break;
+    }
     return true;
 }
 
@@ -66,25 +85,19 @@ static bool charge_canary(struct dialog *dialog)
 {
     struct decider *decider = &dialog->decider;
     const struct options *options = (const struct options *)dialog->options;
-    const char *run = options->decide.run;
-    struct run_counts counts;
-    if (!dialog_await_run(dialog, options->patience_ms) ||
-        !selection_count_run(decider->db, run, &counts, &decider->error))
-        return false;
-    int64_t wanted = options->decide.limit - counts.let_go;
-    decider->selection.limit = max_i64(wanted, 1);
-    decider->selection.is_spread = true;
-    if (!decide_preview(decider))
+    int64_t gone = 0;
+    if (!dialog_await_run(dialog, options->patience_ms) || !choose(dialog, &gone))
         return false;
     if (!run_is_paused(dialog_run_state(dialog)))
         return leave(dialog, "is not paused, so it has no canary; see `send --paused`.");
-    if (decider->count == 0 && counts.let_go == 0)
+    if (decider->count == 0 && gone == 0)
         return leave(dialog, "has no payment that only its pause holds. It may await `approve`.");
-    if (wanted > 0 && decider->count > 0 && !(dialog_ask(dialog) && dialog_apply(dialog)))
+    if (gone < options->decide.limit && decider->count > 0 &&
+        !(dialog_ask(dialog) && dialog_apply(dialog)))
         return false;
     fflush(stdout);
-    json_t *status = wait_for_workers(decider->db, decider->settings, run, options->patience_ms,
-                                      &decider->error);
+    json_t *status = wait_for_workers(decider->db, decider->settings, options->decide.run,
+                                      options->patience_ms, &decider->error);
     json_decref(status);
     return status && list_outcomes(dialog);
 }

@@ -222,7 +222,10 @@ static void explain_holds(const json_t *status, struct status_reader reader)
         reader, TONE_BAD, "Held as " HOLD_ACCOUNT_BLOCKED, blocked,
         "Stripe does not let your account take them; `show ID` has its words. Cure that with "
         "Stripe, then `release --all --only " HOLD_ACCOUNT_BLOCKED "`.");
-    explained += limited + blocked;
+    int64_t paused = count_held(status, "run_paused") + count_held(status, "paused");
+    tell_count(reader, TONE_WARN, "Held by a pause", paused,
+               "They wait for `resume`, with their run or their ids.");
+    explained += limited + blocked + paused;
     tell_count(reader, TONE_WARN, "Held", status_count(status, STATE_HELD) - explained,
                "They wait for `release` or `cancel`.");
 }

@@ -1,5 +1,7 @@
 #include "io/commands/report/status_recovery.h"
 
+#include <stdlib.h>
+
 #include "io/sys/output.h"
 
 static void add_totals(struct buffer *text, const json_t *totals, const char *noun)
@@ -62,8 +64,9 @@ static void explain_decisions(const json_t *recovery, struct status_reader reade
         buffer_format(&text, " after %.19sZ", after);
     if (before)
         buffer_format(&text, "%s before %.19sZ", after ? " and" : "", before);
-    buffer_add_text(&text,
-                    " may be gone: any cancel, close, pause, approve, policy, refund or import.");
+    buffer_add_text(
+        &text,
+        " may be gone: any send, cancel, close, pause, resume, approve, policy, refund or import.");
     const json_t *kept = json_object_get(recovery, "last_decision");
     const char *subject = document_text(kept, "subject");
     if (json_is_object(kept))
@@ -97,7 +100,9 @@ static void explain_holds(const json_t *recovery, const char *scope, struct stat
         if (begin_count(&text, holds[i][1], group))
             status_tell(reader, TONE_WARN,
                         "%s. Review them with `chargeonce export --state held --only %s`%s, "
-                        "`cancel` what is not owed, and run `chargeonce release %s --only %s`.",
+                        "`cancel` what is not owed, and run `chargeonce release %s --only %s`. "
+                        "With approval on, first send again and approve each file that was sent "
+                        "since the backup.",
                         text.data, reason, has_refunds ? " and with --only-refunds" : "", scope,
                         reason);
     }
@@ -131,5 +136,8 @@ void status_explain_recovery(const json_t *status, struct status_reader reader)
         return;
     explain_steps(recovery, reader);
     explain_decisions(recovery, reader);
-    explain_holds(recovery, document_text(status, "run") ? "--run ID" : "--all", reader);
+    const char *run = document_text(status, "run");
+    char *scope = run ? must_format("--run %s", run) : must_copy("--all");
+    explain_holds(recovery, scope, reader);
+    free(scope);
 }

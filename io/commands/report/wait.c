@@ -16,9 +16,12 @@ enum {
 };
 
 struct watch {
-    int64_t left; /* -1 before the first look */
-    int64_t lag;
+    int64_t left;
     int64_t most_left;
+    /* What shows that something moves. */
+    int64_t payments;
+    int64_t at_hand; /* all that is left, but for the records that a run may have in Kafka */
+    int64_t least_lag;
     int64_t moved_ms;
 };
 
@@ -29,26 +32,34 @@ static int64_t count_unknown(const json_t *status)
 
 static void note(struct watch *watch, const json_t *status)
 {
-    int64_t left = document_integer(status_internal(status), "waiting") + count_unknown(status);
+    watch->left = document_integer(status_internal(status), "waiting") + count_unknown(status);
+    watch->most_left = max_i64(watch->most_left, watch->left);
+    int64_t payments = document_integer(status, "payments");
+    int64_t at_hand = watch->left - document_integer(status, "not_yet_read");
     int64_t lag = document_integer(status, "lag");
-    if (left != watch->left || lag < watch->lag)
+    if (payments != watch->payments || at_hand != watch->at_hand || lag < watch->least_lag)
         watch->moved_ms = clock_steady_ms();
-    watch->left = left;
-    watch->lag = lag;
-    watch->most_left = max_i64(watch->most_left, left);
+    watch->payments = payments;
+    watch->at_hand = at_hand;
+    watch->least_lag = min_i64(watch->least_lag, lag);
+}
+
+/* Whether Kafka may hold work that nothing tells of. */
+static bool is_blind(const json_t *status)
+{
+    return !document_has(status, "lag") &&
+           !(document_has(status, "books") && status_books_clear(status, "never_received"));
 }
 
 static bool is_over(const struct watch *watch, const json_t *status,
                     const struct settings *settings, int64_t patience_ms)
 {
     int64_t still_ms = clock_steady_ms() - watch->moved_ms;
-    if (!status_is_whole(status))
-        return still_ms >= patience_ms;
     if (document_length(status, "pauses") > 0)
         return true;
-    if (watch->left == 0)
-        return settings->brokers || still_ms >= LAG_AGE_MS;
-    return still_ms >= patience_ms && (watch->left == count_unknown(status) ||
+    if (watch->left == 0 && !is_blind(status))
+        return (settings->brokers && !document_has(status, "lag_error")) || still_ms >= LAG_AGE_MS;
+    return still_ms >= patience_ms && (watch->at_hand == count_unknown(status) ||
                                        document_flag(json_object_get(status, "charging"), "stuck"));
 }
 
@@ -64,8 +75,10 @@ static void show(const struct watch *watch, const json_t *status)
         buffer_format(&text, ", about %s",
                       output_duration(1000 * document_integer(status, "seconds_left")).text);
     /* A canary is charged while its run is paused. */
-    if (document_flag(charging, "stuck") && !text_equal(document_text(charging, "state"), "paused"))
-        buffer_format(&text, "; stuck: %s", document_text(charging, "state"));
+    const char *state = document_text(charging, "state");
+    if (document_flag(charging, "stuck") && !text_equal(state, "paused"))
+        buffer_format(&text, "; stuck: %s",
+                      text_equal(state, "no_worker") ? "start `chargeonce run`" : state);
     progress_part((double)ended / (double)max_i64(ended + watch->left, 1), text.data);
     buffer_free(&text);
 }
@@ -73,15 +86,18 @@ static void show(const struct watch *watch, const json_t *status)
 json_t *wait_for_workers(PGconn *db, const struct settings *settings, const char *run,
                          int64_t patience_ms, struct error *error)
 {
-    struct watch watch = {.left = -1};
+    struct watch watch = {.least_lag = INT64_MAX};
     for (;;) {
         int64_t asked_ms = clock_steady_ms();
         json_t *status = status_read(db, settings, run, false, error);
         if (!status)
             return NULL;
         note(&watch, status);
-        if (is_over(&watch, status, settings, patience_ms))
+        if (is_over(&watch, status, settings, patience_ms)) {
+            if (watch.left > 0 || is_blind(status))
+                json_object_set_new(status, "attention", json_true());
             return status;
+        }
         show(&watch, status);
         json_decref(status);
         clock_sleep_ms(max_i64(POLL_MS, REST_FACTOR * (clock_steady_ms() - asked_ms)));

@@ -7,10 +7,10 @@
 #define WAIT_OPTION_PATIENCE(offset)                                                               \
     {                                                                                              \
         "patience", SETTING_DURATION, offset, "TIME", "1m", 0, 0,                                  \
-            "How long to wait while nothing moves, if charging is stuck or only unknown payments " \
-            "are left."                                                                            \
+            "How long to wait while nothing moves, unless a call to Stripe is under way."          \
     }
 
-/* Gives the status once workers can do no more for the run, or with NULL for the ledger. */
+/* Gives the status once workers can do no more for the run, or with NULL for the ledger. If it has
+ * given up, that asks for attention. */
 json_t *wait_for_workers(PGconn *db, const struct settings *settings, const char *run,
                          int64_t patience_ms, struct error *error);

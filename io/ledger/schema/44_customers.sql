@@ -16,3 +16,4 @@ BEGIN
     PERFORM brin_summarize_new_values('chargeonce.payments_customer');
 EXCEPTION WHEN lock_not_available THEN
 END $$;
+REVOKE ALL ON FUNCTION chargeonce.index_customers FROM PUBLIC;

@@ -74,6 +74,26 @@ def stalling_proxy(postgres, marker):
 
 
 @contextmanager
+def gated_proxy(postgres, marker):
+    """Yields a port and two events. A statement that holds `marker` sets the first, and reaches the
+    server only once the second is set."""
+    reached, opened, ended = threading.Event(), threading.Event(), threading.Event()
+
+    def relay(client, server):
+        for source, data in _traffic(client, server, ended):
+            if source is client and marker in data:
+                reached.set()
+                opened.wait()
+            (server if source is client else client).sendall(data)
+
+    with _proxy(_address_of(postgres), relay, ended) as port:
+        try:
+            yield port, reached, opened
+        finally:
+            opened.set()
+
+
+@contextmanager
 def forgetful_proxy(port):
     """Yields a port that leads to `port`, and a function. Connections that are open when that is
     called stay open and carry nothing more, as when a firewall has forgotten them."""
