@@ -53,7 +53,7 @@ CLICK_EVERY_S = 1
 @contextmanager
 def console(ledger: str) -> Iterator[Callable[[str], str]]:
     """Gives a function that reads a page, as somebody who is logged in."""
-    argv = [rig.CHARGEONCE, "console", f"--database={ledger}", "--listen=127.0.0.1:0"]
+    argv = [str(rig.CHARGEONCE), "console", f"--database={ledger}", "--listen=127.0.0.1:0"]
     with rig.running([*argv, "--log-level=error"], subprocess.PIPE) as process:
         assert process.stdout
         address = process.stdout.readline().split()[-1].rstrip("/")

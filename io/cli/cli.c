@@ -9,12 +9,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "io/sys/log.h"
+#include "io/sys/printable.h"
 #include "io/sys/progress.h"
 
 static void complain(const char *message)
 {
-    char *printable = log_printable(message);
+    char *printable = printable_copy(message);
     char *line = must_format("chargeonce: %s", printable);
     fflush(stdout);
     progress_print_above(line);

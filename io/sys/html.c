@@ -6,8 +6,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "io/sys/log.h"
 #include "io/sys/page.css.h"
+#include "io/sys/printable.h"
 
 enum {
     CHART_WIDTH = 760,
@@ -33,7 +33,7 @@ const char *html_tone_name(enum html_tone tone)
 
 void html_text(struct buffer *page, const char *text)
 {
-    char *printable = log_printable(text);
+    char *printable = printable_copy(text);
     for (const char *at = printable; *at; at++) {
         if (strchr("&<>\"'", *at))
             buffer_format(page, "&#%d;", *at);

@@ -21,10 +21,3 @@ void log_set_up(enum log_level level, enum log_style style);
 
 /* `event` is a fixed snake_case name to filter by. */
 void log_line(enum log_level level, const char *event, const char *format, ...) PRINTF_LIKE(3, 4);
-
-/* A copy to free, fit for one line of a terminal: control characters and bytes that are not UTF-8
- * are written as escapes. */
-char *log_printable(const char *text);
-
-/* The columns that a result of log_printable takes on a terminal. */
-size_t log_printable_width(const char *printable);

@@ -9,7 +9,7 @@
 #include <time.h>
 
 #include "core/payment/money.h"
-#include "io/sys/log.h"
+#include "io/sys/printable.h"
 
 void table_add_row(struct table *table, const char *const *cells, size_t count)
 {
@@ -17,7 +17,7 @@ void table_add_row(struct table *table, const char *const *cells, size_t count)
     INVARIANT(count <= columns);
     table->cells = must_resize(table->cells, table->cell_count + columns, sizeof *table->cells);
     for (size_t column = 0; column < columns; column++)
-        table->cells[table->cell_count++] = log_printable(column < count ? cells[column] : NULL);
+        table->cells[table->cell_count++] = printable_copy(column < count ? cells[column] : NULL);
 }
 
 size_t table_row_count(const struct table *table)
@@ -29,7 +29,7 @@ static void print_row(const struct table *table, char *const *cells, const int *
 {
     int gap = table->indent; /* spaces owed, so that no line ends in any */
     for (size_t column = 0; table->align[column]; column++) {
-        int padding = widths[column] - (int)log_printable_width(cells[column]);
+        int padding = widths[column] - (int)printable_width(cells[column]);
         bool right = table->align[column] == 'r';
         gap += right ? padding : 0;
         if (*cells[column]) {
@@ -47,8 +47,8 @@ void table_print(const struct table *table, FILE *out)
     int *widths = must_alloc(columns, sizeof *widths);
     for (size_t first = 0; first < table->cell_count; first += columns)
         for (size_t column = 0; column < columns; column++)
-            widths[column] = (int)max_i64(
-                widths[column], (int64_t)log_printable_width(table->cells[first + column]));
+            widths[column] = (int)max_i64(widths[column],
+                                          (int64_t)printable_width(table->cells[first + column]));
     for (size_t first = 0; first < table->cell_count; first += columns)
         print_row(table, table->cells + first, widths, out);
     free(widths);
@@ -139,7 +139,7 @@ void output_line(const char *format, ...)
     va_start(arguments, format);
     char *raw = must_vformat(format, arguments);
     va_end(arguments);
-    char *printable = log_printable(raw);
+    char *printable = printable_copy(raw);
     puts(printable);
     free(printable);
     free(raw);

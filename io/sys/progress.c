@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "io/sys/clock.h"
-#include "io/sys/log.h"
 #include "io/sys/output.h"
+#include "io/sys/printable.h"
 
 #define ERASE_LINE "\r\033[K"
 
@@ -58,7 +58,7 @@ static void draw(const char *text)
 {
     if (!*drawn && !text)
         return;
-    char *printable = log_printable(text);
+    char *printable = printable_copy(text);
     text_copy(drawn, line_size(), printable);
     fprintf(stderr, ERASE_LINE "%s", drawn);
     free(printable);

@@ -51,6 +51,7 @@ def test_a_file_that_is_refused_pauses_nothing(world):
 
 
 def test_what_a_cap_holds_counts_as_part_of_the_canary(world):
+    world.run("migrate")
     world.run("policy", "set", "cap-run=usd=25.00", "--yes")
     world.start_worker()
     send(world, "dec", commands(10), "--paused")

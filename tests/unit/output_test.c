@@ -4,8 +4,8 @@
 
 #include "io/cli/cli.h"
 #include "io/commands/report/export.h"
-#include "io/sys/log.h"
 #include "io/sys/output.h"
+#include "io/sys/printable.h"
 
 static void expect_text(const char *actual, const char *expected)
 {
@@ -51,7 +51,7 @@ Test(output, no_text_can_steer_a_terminal)
         {u8"caf\u00E9 \U0001F600", u8"caf\u00E9 \U0001F600"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        char *printable = log_printable(cases[i][0]);
+        char *printable = printable_copy(cases[i][0]);
         expect_text(printable, cases[i][1]);
         free(printable);
     }

@@ -9,7 +9,7 @@
 #include "io/commands/report/document.h"
 #include "io/commands/report/totals_view.h"
 #include "io/sys/html.h"
-#include "io/sys/log.h"
+#include "io/sys/printable.h"
 
 static int64_t count_requests(const struct plan *plan)
 {
@@ -306,7 +306,7 @@ static char *describe_finish(const struct plan *plan, bool for_page)
 /* Escapes the text, which may hold a file's name and so need not be UTF-8. */
 static void add_remark(json_t *lines, const char *before, const char *text, const char *after)
 {
-    char *printable = log_printable(text);
+    char *printable = printable_copy(text);
     json_array_append_new(lines, json_sprintf("%s%s%s", before, printable, after));
     free(printable);
 }

@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "io/sys/log.h"
 #include "io/sys/output.h"
+#include "io/sys/printable.h"
 
 /* Escapes the text, which may hold a column's name and so need not be UTF-8, and frees it. */
 static json_t *printable(char *text)
 {
-    char *escaped = log_printable(text);
+    char *escaped = printable_copy(text);
     json_t *string = json_string(escaped);
     free(escaped);
     free(text);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "io/sys/clock.h"
-#include "io/sys/log.h"
+#include "io/sys/printable.h"
 
 /* The difference between two clocks that earns a warning: far above a slow round trip, and far
  * below the hour by which the key window falls short of Stripe's. */
@@ -24,7 +24,7 @@ void doctor_report(struct doctor *doctor, enum severity severity, const char *ch
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    char *printable = log_printable(text);
+    char *printable = printable_copy(text);
     if (doctor->json) {
         json_array_append_new(doctor->json, json_pack("{ss ss ss}", "check", check, "result",
                                                       names[severity], "detail", printable));

@@ -3,11 +3,11 @@
 #include "core/files/file_reader.h"
 #include "io/cli/cli.h"
 #include "io/commands/billing/remarks.h"
-#include "io/commands/billing/send.h"
 #include "io/commands/billing/source.h"
 #include "io/commands/billing/stated.h"
 #include "io/commands/decide/dialog.h"
 #include "io/commands/report/totals_view.h"
+#include "io/commands/send/send.h"
 #include "io/sys/output.h"
 
 struct options {

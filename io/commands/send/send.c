@@ -1,4 +1,4 @@
-#include "io/commands/billing/send.h"
+#include "io/commands/send/send.h"
 
 #include <stdlib.h>
 #include <string.h>
