@@ -40,7 +40,8 @@ class OneSchema(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         self.send_response_only(200)
         self.end_headers()
-        self.wfile.write(json.dumps({"schema": json.dumps(SCHEMA)}).encode())
+        reply = ["."] if self.path == "/contexts" else {"schema": json.dumps(SCHEMA)}
+        self.wfile.write(json.dumps(reply).encode())
 
 
 def as_avro(command: str) -> bytes:

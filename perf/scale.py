@@ -25,7 +25,11 @@ CAPS = [f"--cap-{cap}=usd=9999999999" for cap in ("charge", "customer-day", "run
 PAY_ALL = """
     INSERT INTO chargeonce.payments (id, customer_id, amount, currency, run_id, state, stripe_id)
     SELECT id, customer_id, amount, currency, run_id, 'succeeded', 'pi_' || id
-    FROM chargeonce.expected_payments
+    FROM chargeonce.expected_payments;
+
+    INSERT INTO chargeonce.stripe_ids (bucket, hashes, payment_ids)
+    SELECT -1, array_agg(hashtext(stripe_id)), array_agg(id) FROM chargeonce.payments
+    GROUP BY left(id, -3)
 """
 
 
