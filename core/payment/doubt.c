@@ -55,15 +55,18 @@ static const struct doubt_kind kinds[DOUBT_COUNT] = {
                               "Some of these payments have an earlier refund"},
 
     [DOUBT_UNNAMED_TYPE] = {"type.unnamed", DOUBT_ON_TOPIC,
-                            "say with --where which types are to be charged, and redrive it"},
+                            "say with --where which types are to be charged, and redrive it", NULL},
     [DOUBT_REFUND_MEMBER] = {"refundCents.unclear", DOUBT_ON_TOPIC,
-                             "give the amount as refundCents, or nothing else to refund in full"},
+                             "give the amount as refundCents, or nothing else to refund in full",
+                             NULL},
 
     [DOUBT_METHOD_RULED_OUT] = {HOLD_METHOD_RULED_OUT, DOUBT_IN_LEDGER,
                                 "have the customer save another default method, or `cancel` a "
-                                "payment that names this one"},
+                                "payment that names this one",
+                                NULL},
     [DOUBT_MAYBE_PAID] = {HOLD_MAYBE_PAID, DOUBT_IN_LEDGER,
-                          "look at the other charge, and `close` the payment if that has paid it"},
+                          "look at the other charge, and `close` the payment if that has paid it",
+                          NULL},
 };
 
 const struct doubt_kind *doubt_kind(enum doubt doubt)
