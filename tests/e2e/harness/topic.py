@@ -25,6 +25,17 @@ NOT_READY = {
 }
 
 
+@functools.cache
+def _await_coordinator(brokers):
+    """The admin client can crash when it asks a new broker about a group, as that has no
+    coordinator yet. A consumer waits for one."""
+    consumer = Consumer({"bootstrap.servers": brokers, "group.id": "harness", "log_level": 0})
+    try:
+        consumer.committed([TopicPartition("none", 0)], TIMEOUT_S)
+    finally:
+        consumer.close()
+
+
 def patient(method):
     """Asks again while the broker is loading a new topic or recovering from a restart."""
 
@@ -153,6 +164,7 @@ class Topic:
     @patient
     def committed(self, group):
         """{partition: offset}, without the partitions that have no commit."""
+        _await_coordinator(self._client["bootstrap.servers"])
         request = GroupPartitions(group, [self._at(n) for n in self.partitions])
         answer = self.admin.list_consumer_group_offsets([request])[group].result(TIMEOUT_S)
         return {p.partition: p.offset for p in answer.topic_partitions if p.offset >= 0}
@@ -160,6 +172,7 @@ class Topic:
     @patient
     def commit(self, group, offsets):
         """Moves the offsets of a group that has no members."""
+        _await_coordinator(self._client["bootstrap.servers"])
         request = GroupPartitions(group, [self._at(*offset) for offset in offsets.items()])
         answer = self.admin.alter_consumer_group_offsets([request])[group].result(TIMEOUT_S)
         assert not [p.error for p in answer.topic_partitions if p.error]
@@ -177,6 +190,7 @@ class Topic:
     @patient
     def members(self, group):
         """The set of partitions that each member holds; empty during a rebalance."""
+        _await_coordinator(self._client["bootstrap.servers"])
         found = self.admin.describe_consumer_groups([group])[group].result(TIMEOUT_S)
         if found.state.name != "STABLE":
             return []
