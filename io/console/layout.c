@@ -10,8 +10,10 @@
 enum {
     LIVE_EVERY_MS = 2000,
     /* A slow page rests so many times as long as it took, which leaves the database to the workers.
-     */
-    LIVE_REST_FACTOR = 50,
+     * From FAST_RATE payments a second, they may need all of it. */
+    LIVE_REST_FACTOR = 25,
+    FAST_REST_FACTOR = 200,
+    FAST_RATE = 2000,
 };
 
 static void add_head(struct buffer *page, const char *title)
@@ -125,9 +127,11 @@ void layout_failure(struct visit *visit, int status, const char *text)
     layout_links(visit, LINKS({"Back to the overview", "/", NULL}));
 }
 
-void layout_begin_live(struct visit *visit, bool goes_on)
+void layout_begin_live(struct visit *visit, const json_t *status, bool goes_on)
 {
-    int64_t rest_ms = LIVE_REST_FACTOR * (clock_steady_ms() - visit->began_ms);
+    bool is_fast = json_number_value(json_object_get(status, "rate")) >= FAST_RATE;
+    int64_t rest_ms =
+        (is_fast ? FAST_REST_FACTOR : LIVE_REST_FACTOR) * (clock_steady_ms() - visit->began_ms);
     buffer_format(&visit->page,
                   "<div id=\"stale\" class=\"notice warn\" role=\"status\" hidden>The console does "
                   "not answer, so these figures may be old.</div>\n"

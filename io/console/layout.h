@@ -15,8 +15,8 @@ void layout_refusal(struct buffer *page, int status, const char *text);
 void layout_failure(struct visit *visit, int status, const char *text);
 
 /* What stands between these two is kept current by a script, for as long as `goes_on`. A page has
- * one such part, and no form in it. */
-void layout_begin_live(struct visit *visit, bool goes_on);
+ * one such part, and no form in it. The status is the one that it shows. */
+void layout_begin_live(struct visit *visit, const json_t *status, bool goes_on);
 void layout_end_live(struct visit *visit);
 
 /* Each takes a table of labels and values, with no heading: as tiles, or as a list. */

@@ -19,12 +19,12 @@ static bool add_debt(void *owed, const PGresult *row, struct error *error)
     return true;
 }
 
-static bool add_owed(struct visit *visit)
+static bool add_owed(struct visit *visit, const char *ids)
 {
     struct totals owed = {0};
     bool ok = db_begin_snapshot(visit->db, &visit->error) &&
-              export_stream(&(struct export_source){visit->db, .filter = {.customer = visit->id}},
-                            EXPORT_OWED, add_debt, &owed, &visit->error) &&
+              export_stream(&(struct export_source){visit->db, .filter = {.ids = ids}}, EXPORT_OWED,
+                            add_debt, &owed, &visit->error) &&
               db_commit(visit->db, &visit->error);
     if (owed.count == 0)
         html_notice(&visit->page, TONE_GOOD, "Owes nothing for a payment that has failed.");
@@ -56,7 +56,7 @@ static bool add_timeline(struct visit *visit, const json_t *latest)
     return ok;
 }
 
-static bool add_customer(struct visit *visit, const json_t *latest)
+static bool add_customer(struct visit *visit, const char *ids, const json_t *latest)
 {
     if (json_array_size(latest) == 0)
         return visit_refuse(
@@ -70,16 +70,21 @@ static bool add_customer(struct visit *visit, const json_t *latest)
     layout_begin(visit, name ? name : label, name ? label : NULL);
     free(label);
     free(name);
-    return add_owed(visit) && page_add_payments(visit, NULL, visit->id) &&
+    return add_owed(visit, ids) && page_add_payments(visit, NULL, ids) &&
            add_timeline(visit, latest) && layout_stripe_link(visit, "customers", visit->id);
 }
 
 bool page_customer(struct visit *visit)
 {
-    json_t *latest = document_query(
-        visit->db, SQL(pages_payments, .customer = visit->id, .count = PAYMENTS_TOLD),
-        &visit->error);
-    bool ok = latest && add_customer(visit, latest);
+    json_t *found =
+        document_query(visit->db, SQL(pages_ids_of_customer, .customer = visit->id), &visit->error);
+    const char *ids = json_string_value(found);
+    json_t *latest =
+        ids ? document_query(visit->db, SQL(pages_payments, .ids = ids, .count = PAYMENTS_TOLD),
+                             &visit->error)
+            : NULL;
+    bool ok = latest && add_customer(visit, ids, latest);
     json_decref(latest);
+    json_decref(found);
     return ok;
 }

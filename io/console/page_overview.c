@@ -69,7 +69,7 @@ static bool add_overview(struct visit *visit, const json_t *status, const char *
                               : NULL;
     layout_begin(visit, "Overview", subtitle);
     free(subtitle);
-    layout_begin_live(visit, true);
+    layout_begin_live(visit, status, true);
     if (!page_add_state(visit, status) || (is_whole && !add_runs(visit)))
         return false;
     for (size_t i = 0; i < COUNT_OF(sections); i++)

@@ -29,7 +29,7 @@ static bool add_run(struct visit *visit, const json_t *status, const char *pause
              (!is_closed || document_has(status, "next_retry_at")))
         layout_action(visit, "/pause", visit->id, "Pause this run", NULL);
     /* Without an expected total, a run also looks closed between two batches. */
-    layout_begin_live(visit, !is_closed || !document_has(status, "books"));
+    layout_begin_live(visit, status, !is_closed || !document_has(status, "books"));
     if (!page_add_state(visit, status))
         return false;
     if (is_whole)

@@ -86,12 +86,12 @@ static bool search_customers(struct visit *visit, const char *text)
 
 static bool search(struct visit *visit, const char *text)
 {
-    json_t *payment = show_read(visit->db, text, &visit->error);
+    json_t *payment = show_find(visit->db, text, &visit->error);
     json_t *place =
         json_is_null(payment)
             ? document_query(visit->db, SQL(pages_find_place, .text = text), &visit->error)
             : NULL;
-    const char *id = place ? document_text(place, "payment") : document_text(payment, "id");
+    const char *id = place ? document_text(place, "payment") : json_string_value(payment);
     bool ok = id                                    ? visit_redirect(visit, "/payments/", id)
               : document_flag(place, "is_run")      ? visit_redirect(visit, "/runs/", text)
               : document_flag(place, "is_customer") ? visit_redirect(visit, "/customers/", text)

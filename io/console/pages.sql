@@ -1,18 +1,22 @@
 -- How the console's pages find rows. Their figures come from the commands' own statements.
 
 -- name: pages_payments
--- Those of a run by id, or of a customer with the newest first. OFFSET 0 keeps the planner from walking
+-- Those of a run by id, or those of @ids with the newest first. OFFSET 0 keeps the planner from walking
 -- the whole primary key in the hope of meeting them early.
 SELECT coalesce(json_agg(p), '[]')
 FROM (SELECT id, customer_id, run_id, state, reason, amount, currency, metadata,
              chargeonce.utc_text(created_at) AS at
       FROM (SELECT * FROM chargeonce.payments
             WHERE (@run::text IS NULL OR run_id = @run)
-              AND (@customer::text IS NULL OR id = ANY ((SELECT chargeonce.payment_ids_of(@customer))::text[]))
+              AND (@ids::text[] IS NULL OR id = ANY ((SELECT @ids)::text[]))
               AND (@state::text IS NULL OR state::text = @state) AND (@reason::text IS NULL OR reason = @reason)
             OFFSET 0) selected
-      ORDER BY CASE WHEN @customer IS NOT NULL THEN created_at END DESC, id
+      ORDER BY CASE WHEN @ids IS NOT NULL THEN created_at END DESC, id
       LIMIT @count::bigint OFFSET @skipped::bigint) p
+
+-- name: pages_ids_of_customer
+-- As the text of an SQL array. The look-up is the slowest part of a customer's page, so it is made once.
+SELECT to_json(chargeonce.payment_ids_of(@customer)::text)
 
 -- name: pages_find_place
 -- Where a text leads that names no payment: to a run, a customer, or the payment of a Charge or of a transaction.

@@ -70,7 +70,7 @@ static void add_paging(struct visit *visit, int64_t number, bool has_more)
     free(next);
 }
 
-bool page_add_payments(struct visit *visit, const char *run, const char *customer)
+bool page_add_payments(struct visit *visit, const char *run, const char *ids)
 {
     const char *asked = visit_field(visit, "page");
     char *end = NULL;
@@ -79,7 +79,7 @@ bool page_add_payments(struct visit *visit, const char *run, const char *custome
         return visit_refuse(visit, 400, "The list has no such page.");
     json_t *rows = document_query(
         visit->db,
-        SQL(pages_payments, .run = run, .customer = customer, .state = visit_field(visit, "state"),
+        SQL(pages_payments, .run = run, .ids = ids, .state = visit_field(visit, "state"),
             .reason = visit_field(visit, "reason"), .count = db_number(ROWS_ON_A_PAGE + 1).text,
             .skipped = db_number((number - 1) * ROWS_ON_A_PAGE).text),
         &visit->error);

@@ -160,6 +160,24 @@ static bool tell_next(void *context, const PGresult *row, struct error *error)
     return true;
 }
 
+static bool is_paid_and_untouched(const json_t *payment)
+{
+    return text_equal(document_text(payment, "state"), "succeeded") &&
+           document_length(payment, "reversals") == 0;
+}
+
+static bool add_next(struct visit *visit, struct story *story, const char *id)
+{
+    struct buffer ids = {0};
+    db_array_add(&ids, id);
+    bool ok = db_begin_snapshot(visit->db, &visit->error) &&
+              export_stream(&(struct export_source){visit->db, .filter = {.ids = ids.data}},
+                            EXPORT_OUTSTANDING, tell_next, story, &visit->error) &&
+              db_commit(visit->db, &visit->error);
+    buffer_free(&ids);
+    return ok;
+}
+
 bool timeline_add(struct visit *visit, json_t *events, const json_t *payment, bool is_named)
 {
     static const struct {
@@ -185,10 +203,7 @@ bool timeline_add(struct visit *visit, json_t *events, const json_t *payment, bo
     for (size_t list = 0; list < COUNT_OF(lists); list++)
         json_array_foreach (json_object_get(payment, lists[list].list), i, row)
             lists[list].tell(&story, row);
-    bool ok = db_begin_snapshot(visit->db, &visit->error) &&
-              export_stream(&(struct export_source){visit->db, .filter = {.payment = id}},
-                            EXPORT_OUTSTANDING, tell_next, &story, &visit->error) &&
-              db_commit(visit->db, &visit->error);
+    bool ok = is_paid_and_untouched(payment) || add_next(visit, &story, id);
     buffer_free(&story.text);
     return ok;
 }

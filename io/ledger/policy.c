@@ -113,8 +113,9 @@ bool policy_unset(PGconn *db, const json_t *items, struct decision *decision, st
 /* The items of the policy, and of each worker. */
 struct comparison {
     json_t *policy;
-    json_t *keys;    /* that any worker sets */
-    json_t *workers; /* [{name, own, in_force}] */
+    json_t *keys;       /* that any worker sets */
+    json_t *workers;    /* [{name, own, in_force}] */
+    int64_t least_pace; /* that is in force anywhere; 0: there is no limit */
 };
 
 static bool add_worker(struct comparison *comparison, const struct policy *fleet, const char *name,
@@ -124,6 +125,9 @@ static bool add_worker(struct comparison *comparison, const struct policy *fleet
     if (!policy_from_text(settings, &own, error))
         return error_set(error, "cannot read the settings of %s: %s", name, error->message);
     struct policy in_force = policy_combine(&own, fleet);
+    int64_t pace = policy_pace(&in_force);
+    if (pace > 0 && (comparison->least_pace <= 0 || pace < comparison->least_pace))
+        comparison->least_pace = pace;
     json_t *items = policy_to_items(&own);
     json_object_update(comparison->keys, items);
     json_array_append_new(comparison->workers,
@@ -200,45 +204,46 @@ static void compare(const struct comparison *comparison, const char *key,
     json_decref(in_force);
 }
 
-bool policy_find_differences(PGconn *db, policy_difference_visitor *visit, void *context,
-                             struct error *error)
+static bool read_comparison(PGconn *db, struct comparison *comparison, struct error *error)
 {
     struct policy fleet;
     if (!read_fleet(db, &fleet, error))
         return false;
     PGresult *rows =
         db_query(db, SQL(policy_read_workers, .silence_ms = db_number(WORKER_DEAD_MS).text), error);
-    struct comparison comparison = {policy_to_items(&fleet), json_object(), json_array()};
+    *comparison = (struct comparison){policy_to_items(&fleet), json_object(), json_array(),
+                                      policy_pace(&fleet)};
     bool ok = rows != NULL;
     for (int i = 0; ok && i < PQntuples(rows); i++)
-        ok = add_worker(&comparison, &fleet, db_text(rows, i, 0), db_text(rows, i, 1), error);
+        ok = add_worker(comparison, &fleet, db_text(rows, i, 0), db_text(rows, i, 1), error);
+    PQclear(rows);
+    return ok;
+}
+
+static void free_comparison(struct comparison *comparison)
+{
+    json_decref(comparison->policy);
+    json_decref(comparison->keys);
+    json_decref(comparison->workers);
+}
+
+bool policy_find_differences(PGconn *db, policy_difference_visitor *visit, void *context,
+                             struct error *error)
+{
+    struct comparison comparison = {0};
+    bool ok = read_comparison(db, &comparison, error);
     for (void *at = json_object_iter(comparison.keys); ok && at;
          at = json_object_iter_next(comparison.keys, at))
         compare(&comparison, json_object_iter_key(at), visit, context);
-    json_decref(comparison.policy);
-    json_decref(comparison.keys);
-    json_decref(comparison.workers);
-    PQclear(rows);
+    free_comparison(&comparison);
     return ok;
 }
 
 bool policy_read_pace(PGconn *db, int64_t *pace, struct error *error)
 {
-    struct policy fleet;
-    if (!read_fleet(db, &fleet, error))
-        return false;
-    PGresult *rows =
-        db_query(db, SQL(policy_read_workers, .silence_ms = db_number(WORKER_DEAD_MS).text), error);
-    *pace = policy_pace(&fleet);
-    bool ok = rows != NULL;
-    for (int i = 0; ok && i < PQntuples(rows); i++) {
-        struct policy own = {0};
-        ok = policy_from_text(db_text(rows, i, 1), &own, error);
-        struct policy in_force = policy_combine(&own, &fleet);
-        int64_t its = policy_pace(&in_force);
-        if (its > 0 && (*pace <= 0 || its < *pace))
-            *pace = its;
-    }
-    PQclear(rows);
+    struct comparison comparison = {0};
+    bool ok = read_comparison(db, &comparison, error);
+    *pace = comparison.least_pace;
+    free_comparison(&comparison);
     return ok;
 }

@@ -245,6 +245,20 @@ def test_ids_that_are_dots_have_pages(roles, world):
         assert title in visitor.ask(location).text
 
 
+def test_a_customers_page_has_ids_that_look_like_parts_of_an_array(roles, world):
+    grant(world, roles)
+    for name in ("NULL", "a,b", '{"c"}', "d\\", "a"):
+        world.sql(
+            """INSERT INTO chargeonce.payments (id, state, customer_id, currency, amount)
+               VALUES (%s, 'declined', %s, 'usd', 100)""",
+            name,
+            "cus_other" if name == "a" else "cus_odd",
+        )
+    page = Visitor(start_console(world)).log_in(roles.reader).ask("/customers/cus_odd").text
+    assert "Owes 4.00 USD, for 4 payments" in page
+    assert page.count("<time>Next</time>") == 4
+
+
 def test_a_customers_payments_are_found_before_and_after_they_are_indexed(roles, world):
     grant(world, roles)
     fill = """INSERT INTO chargeonce.payments (id, state, customer_id, currency, amount)

@@ -22,8 +22,8 @@
 
 bool export_is_narrowed(const struct export_filter *filter)
 {
-    return filter->customer || filter->payment || filter->reason || filter->since ||
-           filter->until || memchr(filter->states, true, sizeof filter->states);
+    return filter->customer || filter->ids || filter->reason || filter->since || filter->until ||
+           memchr(filter->states, true, sizeof filter->states);
 }
 
 /* Only a whole run can be compared with what was expected of it. */
@@ -90,7 +90,7 @@ bool export_stream(const struct export_source *source, enum export_list list, ex
     case EXPORT_OWED:
         ok = stream_rows(&stream,
                          SQL(export_outstanding, FILTERS(filter, &states), EXTRAS(filter),
-                             .whole_run = whole_run(filter), .payment = filter->payment,
+                             .whole_run = whole_run(filter), .ids = filter->ids,
                              .only_owed = db_flag(list == EXPORT_OWED)),
                          error);
         break;

@@ -19,7 +19,7 @@ enum export_extra {
 struct export_filter {
     const char *run;
     const char *customer;
-    const char *payment; /* only for what is outstanding or owed */
+    const char *ids; /* an SQL array; only for what is outstanding or owed */
     const char *reason;
     bool states[STATE_COUNT];
     const char *since; /* those of a struct period */

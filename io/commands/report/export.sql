@@ -48,7 +48,7 @@ WITH selected AS NOT MATERIALIZED (
     SELECT *
     FROM chargeonce.exported_payments(@run, @customer, @reason, @states, @since, @until,
                                       @with_net, @with_fees, @with_metadata)
-    WHERE @payment::text IS NULL OR id = @payment COLLATE "C"
+    WHERE @ids::text[] IS NULL OR id COLLATE "C" = ANY ((SELECT @ids)::text[])
 ), owed (id, customer_id, run_id, amount, currency, state, reason, detail, stage, next_at,
         description, metadata, since) AS (
     SELECT id, customer_id, s.run_id, amount_cents, s.currency, state::text, reason, s.detail,

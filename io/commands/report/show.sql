@@ -1,19 +1,24 @@
 -- The report of `show`.
 
--- name: show_payment
--- The payment that the id names, or that of the refund which it names, with everything that the
--- ledger knows about it. No row when there is none. A refund that was canceled ahead of its record
--- has no payment, so it is shown itself.
+-- name: show_find
+-- The row to show for a payment's id, a refund's or one of Stripe's, or NULL. A refund that was canceled
+-- ahead of its record has no payment, so it is shown itself.
 WITH named AS MATERIALIZED (
-    SELECT coalesce((SELECT coalesce(nullif(refund_of, ''), id) FROM chargeonce.refunds
-                     WHERE id = chargeonce.id_named(@id)), @id)
-), payment AS (
+    SELECT coalesce((SELECT id FROM chargeonce.operations WHERE id = (SELECT chargeonce.id_named(@id))),
+                    chargeonce.find_payment(@id))
+)
+SELECT to_json(coalesce((SELECT nullif(refund_of, '') FROM chargeonce.refunds WHERE id = (TABLE named)),
+                        (TABLE named)))
+
+-- name: show_payment
+-- That row, with everything that the ledger knows about it.
+WITH payment AS (
     SELECT *, CASE WHEN chargeonce.is_charge(endpoint) THEN id ELSE substr(id, 2) END AS name,
-           id || ARRAY(SELECT id FROM chargeonce.refunds WHERE refund_of = (TABLE named)) AS own_ids
-    FROM chargeonce.operations WHERE id = (TABLE named)
+           id || ARRAY(SELECT id FROM chargeonce.refunds WHERE refund_of = @id::text) AS own_ids
+    FROM chargeonce.operations WHERE id = @id
 ), versions AS (
     SELECT version, at, state, attempt, stripe_id, request_id, reason, detail, actor, note, used_method
-    FROM chargeonce.history WHERE payment_id = (TABLE named)
+    FROM chargeonce.history WHERE payment_id = @id
     UNION ALL
     SELECT version, updated_at, state, attempt, stripe_id, request_id, reason, detail, actor, note,
            coalesce(used_method, payment_method)
@@ -105,9 +110,5 @@ SELECT json_build_object(
         FROM (SELECT id AS dead_letter, chargeonce.utc_text(created_at) AS at, reason, closed_as
               FROM chargeonce.dead_letters WHERE payment_id = p.id) c))
 FROM payment p
-LEFT JOIN (SELECT refunded, disputed, net FROM chargeonce.net_amounts
-           WHERE id = (TABLE named)) amounts ON true
-LEFT JOIN (SELECT stage, next_retry_at FROM chargeonce.collection WHERE id = (TABLE named)) c ON true
-
--- name: show_find_by_stripe_id
-SELECT to_json(chargeonce.find_payment(@stripe_id))
+LEFT JOIN (SELECT refunded, disputed, net FROM chargeonce.net_amounts WHERE id = @id) amounts ON true
+LEFT JOIN (SELECT stage, next_retry_at FROM chargeonce.collection WHERE id = @id) c ON true
