@@ -54,6 +54,23 @@ def test_the_page_shows_what_there_is_to_sign(world):
     world.run(*plan, "--expect", "usd=5", expect=2)
 
 
+def test_the_page_tells_of_bad_rows_without_flags_or_commands(world):
+    rows = [
+        {"customerId": "cus_a", "amountCents": 100, "currency": "usd"},
+        command("of_another_run", runId="nov"),
+        command("twice", 100),
+        command("twice", 200),
+    ]
+    write(world, "dec.jsonl", rows)
+    printed = world.run("plan", "dec.jsonl", "--run=dec", "--html=plan.html", expect=3).stdout
+    assert "set --field orderId=" in printed
+    assert 'but --run is "dec"' in printed
+    shown = page_text(world).partition("Plan for run dec From")[2]
+    assert "and there is no eventId line 2 it does not fit the settings" in shown
+    assert 'it is recorded as 1.00 USD for "cus_twice"' in shown
+    assert not re.search(r"--\w|`", shown)
+
+
 def test_the_page_and_approve_compare_customers_with_the_last_run_of_like_size(roles, world):
     grant(world, roles)
     names = {"a": {"Customer Name": "Ada"}, "b": {"plan_name": "Gold", "email": "b@example.org"}}

@@ -103,7 +103,8 @@ static void add_outcomes_for(const struct plan *plan, struct table *table, bool 
     if (forecast->invalid > 0)
         TABLE_ROW(table, "Invalid", output_count(forecast->invalid).text);
     if (plan->backlog.tombstones > 0)
-        TABLE_ROW(table, "Tombstones", output_count(plan->backlog.tombstones).text);
+        TABLE_ROW(table, for_page ? "Empty records" : "Tombstones",
+                  output_count(plan->backlog.tombstones).text);
     if (plan->backlog.left_out > 0)
         TABLE_ROW(table, for_page ? "Left out by the filter" : "Left out by --where",
                   output_count(plan->backlog.left_out).text);
@@ -160,6 +161,30 @@ static void add_problems(const struct plan *plan, struct table *table)
     json_t *problem;
     json_array_foreach (plan->forecast.problems, index, problem)
         TABLE_ROW(table, document_text(problem, "place"), document_text(problem, "reason"));
+}
+
+/* A reason's clauses up to the first that names a flag or a command. Free the result. */
+static char *reason_in_words(const char *reason)
+{
+    const char *flag = strstr(reason, "--");
+    const char *limit = reason + strcspn(reason, "`");
+    if (!flag && !*limit)
+        return must_copy(reason);
+    limit = flag && flag < limit ? flag : limit;
+    const char *end = memrchr(reason, ';', (size_t)(limit - reason));
+    return end ? must_format("%.*s", (int)(end - reason), reason)
+               : must_copy("it does not fit the settings; whoever made this plan was shown why");
+}
+
+static void add_problems_in_words(const struct plan *plan, struct table *table)
+{
+    size_t index;
+    json_t *problem;
+    json_array_foreach (plan->forecast.problems, index, problem) {
+        char *words = reason_in_words(document_text(problem, "reason"));
+        TABLE_ROW(table, document_text(problem, "place"), words);
+        free(words);
+    }
 }
 
 /* If not, only its digest can differ from what is stated. */
@@ -258,7 +283,7 @@ static void render_sections(struct buffer *page, const struct plan *plan, sectio
             .title = "Invalid or conflicting",
             .align = "ll",
             .headings = {"Place", "Problem"},
-            .add_rows = add_problems,
+            .add_rows = page ? add_problems_in_words : add_problems,
             .full_length = forecast->invalid + forecast->conflicts.count,
         },
     };
