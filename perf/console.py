@@ -8,17 +8,17 @@ import argparse
 import os
 import statistics
 import subprocess
-import threading
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from urllib.parse import urlencode
 
 import psycopg
 
 import rig
-import workload
 from commands import RUN, Month
 from rig import expect
 
@@ -37,6 +37,7 @@ FROM generate_series(1, %(size)s::integer) n,
                      left(md5(mod(n + 7919 * %(run)s::integer, %(size)s)::text), 14))
          f (is_declined, name)
 """
+ONE_PAID = "SELECT id FROM chargeonce.payments WHERE state = 'succeeded' LIMIT 1"
 CUSTOMER = "c4ca4238a0b923"
 # The label, the address, a text that the page must have, and the target in ms.
 PAGES = [
@@ -48,11 +49,12 @@ PAGES = [
     ("The overview", "/", "Overview", None),
 ]
 CLICK_EVERY_S = 1
+WINDOW_S = 1
 
 
 @contextmanager
-def console(ledger: str) -> Iterator[Callable[[str], str]]:
-    """Gives a function that reads a page, as somebody who is logged in."""
+def console(ledger: str) -> Iterator[Callable[[str, dict[str, str]], str]]:
+    """Gives a function that reads a page with some headers, as somebody who is logged in."""
     argv = [str(rig.CHARGEONCE), "console", f"--database={ledger}", "--listen=127.0.0.1:0"]
     with rig.running([*argv, "--log-level=error"], subprocess.PIPE) as process:
         assert process.stdout
@@ -61,12 +63,13 @@ def console(ledger: str) -> Iterator[Callable[[str], str]]:
             urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()
         )
 
-        def read(path: str, form: bytes | None = None) -> str:
-            with browser.open(address + path, form, timeout=rig.PATIENCE_S) as reply:
+        def read(path: str, headers: dict[str, str], form: bytes | None = None) -> str:
+            request = urllib.request.Request(address + path, form, headers)
+            with browser.open(request, timeout=rig.PATIENCE_S) as reply:
                 return str(reply.read().decode())
 
         login = {"user": os.environ["PGUSER"], "password": os.environ["PGPASSWORD"]}
-        read("/login", urlencode(login).encode())
+        read("/login", {}, urlencode(login).encode())
         yield read
 
 
@@ -83,52 +86,79 @@ def time_pages(rows: int) -> None:
             times = []
             for _ in range(3):
                 start = time.monotonic()
-                expect(f"whether {path} has {text}", text in read(path), True)
+                expect(f"whether {path} has {text}", text in read(path, {}), True)
                 times.append(1000 * (time.monotonic() - start))
             print(f"| {label} | {statistics.median(times):,.0f} | {target or ''} |", flush=True)
 
 
-def time_charging(rows: int, people: int, rate: int) -> float:
-    """The first person watches the run, as its page's script does. The second looks payments up."""
+def count_charges(month: Month) -> int:
+    return int(month.stub.ask("summary")["charges"])
+
+
+def cost_of_reading(month: Month, read: Callable[[], object]) -> float:
+    """The seconds of charging that one read takes away.
+
+    That is too little to see against the noise. So it reads without a break for a while, and
+    compares the rate with those of the quiet times just before and after.
+    """
+
+    def rate_while(act: Callable[[], object]) -> tuple[float, float]:
+        began, charges, acts = time.monotonic(), count_charges(month), 0
+        while time.monotonic() - began < WINDOW_S:
+            act()
+            acts += 1
+        seconds = time.monotonic() - began
+        return (count_charges(month) - charges) / seconds, seconds / acts
+
+    before, _ = rate_while(partial(time.sleep, WINDOW_S))
+    during, seconds_each = rate_while(read)
+    after, _ = rate_while(partial(time.sleep, WINDOW_S))
+    return seconds_each * (1 - 2 * during / max(before + after, 1))
+
+
+def time_charging(rows: int, rate: int) -> None:
+    """One person watches the run, as its page's script does. Another opens a payment."""
     with ExitStack() as stack:
         month = Month(stack, rows)
         month.time("send", month.file, RUN)
         read = stack.enter_context(console(month.ledger))
-        ended = threading.Event()
+        pool = stack.enter_context(ThreadPoolExecutor(1))
+        charging = pool.submit(month.time, "run", "--drain", f"--stripe-rate={rate}")
+        rig.wait_until(lambda: count_charges(month) > rows // 20, "charging to begin")
+        with psycopg.connect(dbname=month.ledger) as ledger:
+            [(paid,)] = ledger.execute(ONE_PAID)
+        rests_s: list[float] = []
 
-        def watch() -> None:
-            rest_s = 0.0
-            while not ended.wait(rest_s):
-                page = read("/runs/december")
-                rest_s = int(page.partition('data-every="')[2].partition('"')[0]) / 1000 or 2
+        def refresh() -> None:
+            page = read("/runs/december", {"X-Live": "1"})
+            rests_s.append(int(page.partition('data-every="')[2].partition('"')[0]) / 1000)
 
-        def look_up() -> None:
-            while not ended.wait(CLICK_EVERY_S):
-                read(f"/payments/{workload.order_id(0)}")
-
-        threads = [threading.Thread(target=each) for each in (watch, look_up)[:people]]
-        for thread in threads:
-            thread.start()
-        seconds = month.time("run", "--drain", f"--stripe-rate={rate}")
-        ended.set()
-        for thread in threads:
-            thread.join()
+        watching, opening = [], []
+        while True:
+            watched = cost_of_reading(month, refresh)
+            opened = cost_of_reading(month, partial(read, f"/payments/{paid}", {}))
+            if count_charges(month) == rows or charging.done():
+                break
+            watching.append(watched / rests_s[-1])
+            opening.append(opened / CLICK_EVERY_S)
+        seconds = charging.result()
         expect("the stub's total", month.stub.ask("summary")["amounts"], {"usd": month.total})
-        return rows / seconds
+    shares = [statistics.mean(watching), statistics.mean(opening)]
+    losses = " | ".join(f"{share:.1%}" for share in (*shares, sum(shares)))
+    print(f"| {rate or 'none'} | {rows / seconds:,.0f} | {len(opening)} | {losses} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", type=int, default=[10**6, 10**7], metavar="ROWS")
-    parser.add_argument("--rounds", type=int, default=5, help="of charging with no limit")
+    parser.add_argument("--rounds", type=int, default=3, help="of charging with no limit")
     arguments = parser.parse_args()
     for rows in arguments.sizes:
         time_pages(rows)
-    print("\n| Limit | Charges a second | Watched | With look-ups too |\n|--:|--:|--:|--:|")
-    for rows, rate, rounds in ((200_000, 0, arguments.rounds), (50_000, 5_000, 1)):
-        trials = [[time_charging(rows, each, rate) for each in range(3)] for _ in range(rounds)]
-        rates = " | ".join(f"{statistics.median(each):,.0f}" for each in zip(*trials, strict=True))
-        print(f"| {rate or 'none'} | {rates} |")
+    print("\n| Limit | Charges a second | Samples | Lost by watching | By look-ups | By both |")
+    print("|--:|--:|--:|--:|--:|--:|")
+    for rows, rate in [(1_000_000, 0)] * arguments.rounds + [(200_000, 5_000)]:
+        time_charging(rows, rate)
 
 
 if __name__ == "__main__":
