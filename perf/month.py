@@ -113,17 +113,23 @@ def imported(fleet: Fleet, seconds: int) -> Figures:
 
 
 def behind_a_customer(fleet: Fleet, seconds: int, count: int, hangs: bool = False) -> Figures:
-    """Times count from when the customer's commands are in Kafka, and the others' follow."""
+    """Times count from when the customer's commands are in Kafka, and the others' follow.
+
+    Only a few are on other partitions. Many there might be read first, and would then be what the
+    customer's neighbours wait for.
+    """
     fleet.stub.post("config", **STRIPE)
     if hangs:
         fleet.stub.post("scripts", customer="cus_huge", steps=["hang"])
     fleet.start(RATES)
-    huge, others = payments("huge", count, [CARD], "cus_huge"), payments("other", OTHERS, [CARD])
+    huge = payments("huge", count, [CARD], "cus_huge")
+    strangers, neighbours = payments("stranger", 10, [CARD]), payments("other", OTHERS, [CARD])
     fleet.publish(huge, [0])
     began = time.monotonic()
-    fleet.publish(others, [0, 1, 2])
+    fleet.publish(strangers, [1, 2])
+    fleet.publish(neighbours, [0])
+    others = [*strangers, *neighbours]
     everybody = {payment.id for payment in others}
-    neighbours = {payment.id for payment in others[::3]}
 
     def time_of(condition: Callable[[set[str]], object]) -> float:
         started = time.monotonic() - began
@@ -133,7 +139,7 @@ def behind_a_customer(fleet: Fleet, seconds: int, count: int, hangs: bool = Fals
 
     figures = {
         "others_start_s": time_of(everybody.intersection),
-        "same_partition_s": time_of(neighbours.intersection),
+        "same_partition_s": time_of({payment.id for payment in neighbours}.intersection),
         "all_others_s": time_of(everybody.issubset),
         "peak_mb": rig.peak_mb(fleet.workers[0].pid),
     }
