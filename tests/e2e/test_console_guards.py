@@ -256,7 +256,7 @@ def test_a_customers_page_has_ids_that_look_like_parts_of_an_array(roles, world)
         )
     page = Visitor(start_console(world)).log_in(roles.reader).ask("/customers/cus_odd").text
     assert "Owes 4.00 USD, for 4 payments" in page
-    assert page.count("<time>Next</time>") == 4
+    assert page.count("Ask the customer for another card") == 4
 
 
 def test_a_customers_payments_are_found_before_and_after_they_are_indexed(roles, world):
