@@ -57,18 +57,24 @@ def test_the_page_shows_what_there_is_to_sign(world):
 def test_the_page_tells_of_bad_rows_without_flags_or_commands(world):
     rows = [
         {"customerId": "cus_a", "amountCents": 100, "currency": "usd"},
+        {"orderId": "b", "customerId": "cus_b", "amountCents": 100},
         command("of_another_run", runId="nov"),
-        command("twice", 100),
-        command("twice", 200),
+        command("negative", -5),
+        {"refundId": "r", "refundOf": "b"},
+        command("A--1", 100),
+        command("A--1", 200),
     ]
     write(world, "dec.jsonl", rows)
-    printed = world.run("plan", "dec.jsonl", "--run=dec", "--html=plan.html", expect=3).stdout
-    assert "set --field orderId=" in printed
+    flags = ("--run=dec", "--html=plan.html")
+    printed = world.run("plan", "dec.jsonl", "--top=9", *flags, expect=3).stdout
     assert 'but --run is "dec"' in printed
     shown = page_text(world).partition("Plan for run dec From")[2]
-    assert "and there is no eventId line 2 it does not fit the settings" in shown
-    assert 'it is recorded as 1.00 USD for "cus_twice"' in shown
-    assert not re.search(r"--\w|`", shown)
+    assert (
+        "line 1 The id is missing line 2 The currency is missing line 3 It names another run "
+        "line 4 The amount cannot be used as it is line 5 It is a refund"
+    ) in shown
+    assert 'payment "A--1": it is recorded as 1.00 USD' in shown
+    assert not re.search(r" --\w|`", shown)
 
 
 def test_the_page_and_approve_compare_customers_with_the_last_run_of_like_size(roles, world):

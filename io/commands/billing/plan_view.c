@@ -163,25 +163,13 @@ static void add_problems(const struct plan *plan, struct table *table)
         TABLE_ROW(table, document_text(problem, "place"), document_text(problem, "reason"));
 }
 
-/* A reason's clauses up to the first that names a flag or a command. Free the result. */
-static char *reason_in_words(const char *reason)
-{
-    const char *flag = strstr(reason, "--");
-    const char *limit = reason + strcspn(reason, "`");
-    if (!flag && !*limit)
-        return must_copy(reason);
-    limit = flag && flag < limit ? flag : limit;
-    const char *end = memrchr(reason, ';', (size_t)(limit - reason));
-    return end ? must_format("%.*s", (int)(end - reason), reason)
-               : must_copy("it does not fit the settings; whoever made this plan was shown why");
-}
-
 static void add_problems_in_words(const struct plan *plan, struct table *table)
 {
     size_t index;
     json_t *problem;
     json_array_foreach (plan->forecast.problems, index, problem) {
-        char *words = reason_in_words(document_text(problem, "reason"));
+        char *words =
+            remarks_problem_words(document_text(problem, "code"), document_text(problem, "reason"));
         TABLE_ROW(table, document_text(problem, "place"), words);
         free(words);
     }

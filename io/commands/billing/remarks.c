@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "io/sys/output.h"
 #include "io/sys/printable.h"
@@ -86,6 +87,46 @@ json_t *remarks_lines(const struct file_notes *notes, bool for_page)
             json_array_append_new(lines, for_page ? doubt_in_words(notes, doubt)
                                                   : doubt_sentences(notes, doubt, true));
     return lines;
+}
+
+char *remarks_problem_words(const char *code, const char *reason)
+{
+    /* The first whose text begins the code. */
+    static const char *const faults[][2] = {
+        {"row.total", "A row of totals does not add up, or more rows follow it"},
+        {"row.hidden", "The row is hidden or filtered out"},
+        {"row.damaged_id", "A spreadsheet has damaged an id"},
+        {"runId.differs", "It names another run"},
+        {"refundOf.not_enabled", "It is a refund, and none is taken here"},
+        {"refund", "It looks like a refund, and cannot be read as one"},
+        {"type.", "It is of a type that may not be a payment"},
+        {"where", "It is not clear whether the filter takes it"},
+    };
+    static const char *const fields[][2] = {
+        {"orderId.", "id"},
+        {"customerId.", "customer"},
+        {"amount", "amount"},
+        {"currency.", "currency"},
+        {"runId.", "run"},
+        {"paymentMethodId.", "payment method"},
+        {"metadata.", "metadata"},
+        {"description.", "description"},
+        {"stripeOptions.", "choice of Stripe's options"},
+    };
+    /* That reason has both sets of terms, and no advice about settings. */
+    if (text_equal(code, "conflict"))
+        return must_copy(reason);
+    enum doubt doubt = doubt_named(code);
+    if (doubt < DOUBT_COUNT && doubt_kind(doubt)->words)
+        return must_copy(doubt_kind(doubt)->words);
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        if (strncmp(code, faults[i][0], strlen(faults[i][0])) == 0)
+            return must_copy(faults[i][1]);
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (strncmp(code, fields[i][0], strlen(fields[i][0])) == 0)
+            return must_format("The %s %s", fields[i][1],
+                               strstr(code, ".missing") ? "is missing" : "cannot be used as it is");
+    return must_copy("It cannot be read as a payment");
 }
 
 void remarks_print(const struct file_notes *notes)

@@ -18,3 +18,6 @@ void remarks_print(const struct file_notes *notes);
 
 /* {left_out, ignored, warnings: [{code, count, rows, accepted, message}]} */
 json_t *remarks_to_json(const struct file_notes *notes);
+
+/* Why a row is invalid or conflicting, for a page: with no flag and no code. Free the result. */
+char *remarks_problem_words(const char *code, const char *reason);
