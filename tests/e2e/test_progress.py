@@ -1,6 +1,7 @@
 """`wait`, and what people see while a command works."""
 
 import json
+from pathlib import Path
 
 from harness import commands
 from harness.console import send
@@ -75,6 +76,25 @@ def test_any_slow_command_shows_that_it_works_and_leaves_only_its_output(world):
             locker.rollback()
             assert terminal.finish() == 0
             assert terminal.screen.splitlines() == world.run("export").stdout.splitlines()
+
+
+def test_sync_counts_what_it_has_read(world):
+    world.publish(commands(3))
+    world.drain()
+    world.stub.configure(latency_ms=600)
+    with at_terminal(world, "sync") as terminal:
+        terminal.wait_for(r"\ds  Pages read from Stripe: \d")
+        world.stub.configure(latency_ms=0)
+        assert terminal.finish() == 0
+        assert "Pages" not in terminal.screen
+
+
+def test_a_failed_write_beside_the_progress_line_names_its_own_cause(world):
+    world.publish(commands(200))
+    world.drain()
+    with Path("/dev/full").open("w") as full, at_terminal(world, "export", stdout=full) as terminal:
+        assert terminal.finish() == 1
+        assert "No space left on device" in terminal.screen
 
 
 def test_only_a_service_logs_json(world):

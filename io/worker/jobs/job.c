@@ -6,6 +6,7 @@
 #include "core/payment/timing.h"
 #include "io/ledger/policy.h"
 #include "io/sys/clock.h"
+#include "io/sys/progress.h"
 #include "io/worker/jobs/job.sql.h"
 
 enum {
@@ -121,6 +122,8 @@ bool job_read_page(struct job_env *env, struct stripe_pager *pager, struct strip
     free(path);
     bool ok = stripe_pager_read(pager, &reply, page, error) == REPLY_OK;
     env->key_is_refused |= page->is_forbidden;
+    if (env->is_sync)
+        progress_count("Pages read from Stripe:", ++env->pages);
     return ok;
 }
 

@@ -22,6 +22,7 @@ struct job_env {
     /* What the jobs have done so far. */
     bool has_queued; /* payments wait for the workers to send them */
     struct booked booked;
+    int64_t pages;           /* of Stripe's lists */
     int64_t retries_at_once; /* by the pace of the last ones; may be 0 */
 
     /* Of the job that is running. */

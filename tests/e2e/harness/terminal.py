@@ -37,11 +37,11 @@ class Terminal:
 
 
 @contextmanager
-def at_terminal(world, *args):
+def at_terminal(world, *args, stdout=None):
     ours, theirs = pty.openpty()
     os.set_blocking(ours, False)
     env = world.env | {"TERM": "xterm", "CHARGEONCE_LOG_FORMAT": ""}
-    streams = {"stdin": subprocess.DEVNULL, "stdout": theirs, "stderr": theirs}
+    streams = {"stdin": subprocess.DEVNULL, "stdout": stdout or theirs, "stderr": theirs}
     with subprocess.Popen([CHARGEONCE, *args], env=env, cwd=world.directory, **streams) as process:
         try:
             yield Terminal(process, ours)
