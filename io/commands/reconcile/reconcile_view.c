@@ -115,7 +115,8 @@ static void print_adoption(const json_t *adopted)
     putchar('\n');
     table_print(&table, stdout);
     table_free(&table);
-    puts("\nThe ledger is paused. Go on with `chargeonce resume --reread`.");
+    puts("\nThe ledger is paused. Repeat the lost decisions that you still want, and then run "
+         "`chargeonce resume --reread`.");
 }
 
 static void print_verdict(const json_t *summary)

@@ -98,13 +98,13 @@ static void explain_holds(const json_t *recovery, const char *scope, struct stat
         const json_t *group = json_object_get(recovery, reason);
         bool has_refunds = document_integer(json_object_get(group, "refunds"), "count") > 0;
         if (begin_count(&text, holds[i][1], group))
-            status_tell(reader, TONE_WARN,
-                        "%s. Review them with `chargeonce export --state held --only %s`%s, "
-                        "`cancel` what is not owed, and run `chargeonce release %s --only %s`. "
-                        "With approval on, first send again and approve each file that was sent "
-                        "since the backup.",
-                        text.data, reason, has_refunds ? " and with --only-refunds" : "", scope,
-                        reason);
+            status_tell(
+                reader, TONE_WARN,
+                "%s. Review them with `chargeonce export --state held --only %s`%s, "
+                "`cancel` what is not owed, and run `chargeonce release %s --only %s`. "
+                "With approval on, that passes over what is not approved: each file since the "
+                "backup must first have been sent and approved again.",
+                text.data, reason, has_refunds ? " and with --only-refunds" : "", scope, reason);
     }
     if (begin_count(&text, "Held for another reason since before the loss",
                     json_object_get(recovery, "held_before")))
