@@ -23,14 +23,16 @@ from commands import RUN, Month
 from rig import expect
 
 RUN_SIZE = 500_000
-# A month after a month, each of which bills every customer, in an order of its own.
+# A month after a month, each of which bills every customer, in an order of its own. A tenth of the
+# first goes to one customer.
 FILL = """
 INSERT INTO chargeonce.payments (id, state, reason, amount, currency, customer_id, run_id,
                                  stripe_id, metadata, last_sent_at)
 SELECT format('inv_%%s_%%s', %(run)s::text, n),
        CASE WHEN is_declined THEN 'declined' ELSE 'succeeded' END::chargeonce.state,
        CASE WHEN is_declined THEN 'insufficient_funds' END, 1000 + mod(n, 100), 'usd',
-       'cus_' || name, %(run)s, 'pi_' || %(run)s || n,
+       'cus_' || CASE WHEN %(run)s = '0' AND mod(n, 10) = 3 THEN 'large' ELSE name END,
+       %(run)s, 'pi_' || %(run)s || n,
        format('{"name":"%%s Ltd","email":"billing@%%s.example"}', name, name), now()
 FROM generate_series(1, %(size)s::integer) n,
      LATERAL (SELECT mod(n, 50) = 0,
@@ -43,6 +45,7 @@ CUSTOMER = "c4ca4238a0b923"
 PAGES = [
     ("A payment", "/payments/inv_0_50", "Payment inv_0_50", 200),
     ("A customer", f"/customers/cus_{CUSTOMER}", f"{CUSTOMER} Ltd", 200),
+    (f"A customer with {RUN_SIZE // 10:,}", "/customers/cus_large", "Customer cus_large", 200),
     ("A search for a customer's id", f"/search?q=cus_{CUSTOMER}", f"{CUSTOMER} Ltd", 200),
     ("A search for a name", f"/search?q={CUSTOMER[:10]}", f"{CUSTOMER} Ltd", None),
     (f"A run of {RUN_SIZE:,}", "/runs/0", "Run 0", None),

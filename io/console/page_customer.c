@@ -6,6 +6,7 @@
 #include "io/commands/report/show.h"
 #include "io/console/pages.h"
 #include "io/console/pages.sql.h"
+#include "io/console/payment_list.h"
 #include "io/console/timeline.h"
 
 #define PAYMENTS_TOLD "5"
@@ -56,7 +57,7 @@ static bool add_timeline(struct visit *visit, const json_t *latest)
     return ok;
 }
 
-static bool add_customer(struct visit *visit, const char *ids, const json_t *latest)
+static bool add_heading(struct visit *visit, const json_t *latest)
 {
     if (json_array_size(latest) == 0)
         return visit_refuse(
@@ -70,21 +71,27 @@ static bool add_customer(struct visit *visit, const char *ids, const json_t *lat
     layout_begin(visit, name ? name : label, name ? label : NULL);
     free(label);
     free(name);
-    return add_owed(visit, ids) && page_add_payments(visit, NULL, ids) &&
-           add_timeline(visit, latest) && layout_stripe_link(visit, "customers", visit->id);
+    return true;
 }
 
 bool page_customer(struct visit *visit)
 {
-    json_t *found =
-        document_query(visit->db, SQL(pages_ids_of_customer, .customer = visit->id), &visit->error);
-    const char *ids = json_string_value(found);
+    struct payment_list list;
+    if (!payment_list_begin(visit, &list))
+        return false;
+    json_t *ids = document_query(visit->db,
+                                 SQL(pages_ids_of_customer, .customer = visit->id,
+                                     .told = PAYMENTS_TOLD, PAYMENT_LIST(list)),
+                                 &visit->error);
     json_t *latest =
-        ids ? document_query(visit->db, SQL(pages_payments, .ids = ids, .count = PAYMENTS_TOLD),
+        ids ? document_query(visit->db, SQL(pages_payments, .ids = document_text(ids, "latest")),
                              &visit->error)
             : NULL;
-    bool ok = latest && add_customer(visit, ids, latest);
+    bool ok = latest && add_heading(visit, latest) &&
+              add_owed(visit, document_text(ids, "unsettled")) &&
+              payment_list_add(visit, &list, document_text(ids, "listed"), false) &&
+              add_timeline(visit, latest) && layout_stripe_link(visit, "customers", visit->id);
     json_decref(latest);
-    json_decref(found);
+    json_decref(ids);
     return ok;
 }

@@ -2,6 +2,8 @@
 
 #include "io/commands/report/status_view.h"
 #include "io/console/pages.h"
+#include "io/console/pages.sql.h"
+#include "io/console/payment_list.h"
 
 extern const struct cli_command cmd_export, cmd_pause, cmd_resume;
 
@@ -9,6 +11,18 @@ extern const struct cli_command cmd_export, cmd_pause, cmd_resume;
 static const json_t *pause_of(const json_t *status)
 {
     return json_array_get(json_object_get(status, "paused_runs"), 0);
+}
+
+static bool add_payments(struct visit *visit)
+{
+    struct payment_list list;
+    if (!payment_list_begin(visit, &list))
+        return false;
+    json_t *ids = document_query(
+        visit->db, SQL(pages_ids_of_run, .run = visit->id, PAYMENT_LIST(list)), &visit->error);
+    bool ok = ids && payment_list_add(visit, &list, json_string_value(ids), true);
+    json_decref(ids);
+    return ok;
 }
 
 static bool add_run(struct visit *visit, const json_t *status, const char *pauses)
@@ -35,7 +49,7 @@ static bool add_run(struct visit *visit, const json_t *status, const char *pause
     if (is_whole)
         status_add_figures(&visit->page, status, "/payments/");
     layout_end_live(visit);
-    return visit->is_refresh || !is_whole || page_add_payments(visit, visit->id, NULL);
+    return visit->is_refresh || !is_whole || add_payments(visit);
 }
 
 bool page_run(struct visit *visit)

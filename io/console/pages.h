@@ -11,10 +11,6 @@ enum {
  * it is all that there is to show. */
 MUST_USE bool page_add_state(struct visit *visit, const json_t *status);
 
-/* A page of the payments that the visit's fields select among a run's or those of an SQL
- * array of ids, with the form for those fields. */
-MUST_USE bool page_add_payments(struct visit *visit, const char *run, const char *ids);
-
 /* What a form to resume carries, so that it ends no pause that was made after it. It is of the
  * visit's run, or else of the ledger, and is read before the status. A string, or NULL. */
 json_t *page_read_pauses(struct visit *visit);

@@ -1,29 +1,43 @@
 -- How the console's pages find rows. Their figures come from the commands' own statements.
 
--- name: pages_payments
--- Those of a run by id, or those of @ids with the newest first. OFFSET 0 keeps the planner from walking
--- the whole primary key in the hope of meeting them early.
-SELECT coalesce(json_agg(p), '[]')
-FROM (SELECT id, customer_id, run_id, state, reason, amount, currency, metadata,
-             chargeonce.utc_text(created_at) AS at
-      FROM (SELECT * FROM chargeonce.payments
-            WHERE (@run::text IS NULL OR run_id = @run)
-              AND (@ids::text[] IS NULL OR id = ANY ((SELECT @ids)::text[]))
-              AND (@state::text IS NULL OR state::text = @state) AND (@reason::text IS NULL OR reason = @reason)
-            OFFSET 0) selected
-      ORDER BY CASE WHEN @ids IS NOT NULL THEN created_at END DESC, id
-      LIMIT @count::bigint OFFSET @skipped::bigint) p
+-- name: pages_ids_of_run
+-- A page of them, as the text of an SQL array. OFFSET 0 keeps the planner from walking the whole primary
+-- key in the hope of meeting them early.
+SELECT to_json(ARRAY(
+    SELECT id FROM (SELECT id FROM chargeonce.payments
+                    WHERE run_id = @run AND (@state::text IS NULL OR state::text = @state)
+                      AND (@reason::text IS NULL OR reason = @reason)
+                    OFFSET 0) selected
+    ORDER BY id LIMIT @count::bigint OFFSET @skipped::bigint)::text)
 
 -- name: pages_ids_of_customer
--- As the text of an SQL array. The look-up is the slowest part of a customer's page, so it is made once.
-SELECT to_json(chargeonce.payment_ids_of(@customer)::text)
+-- The same for a customer, with the newest first; the @told newest of all; and those on which something
+-- may be owed. Finding them is the slowest part of the page, so it is done once.
+WITH own AS MATERIALIZED (SELECT * FROM chargeonce.payments_of(@customer))
+SELECT json_build_object(
+    'listed', ARRAY(SELECT id FROM own
+                    WHERE (@state::text IS NULL OR state::text = @state)
+                      AND (@reason::text IS NULL OR reason = @reason)
+                    ORDER BY created_at DESC, id COLLATE "C"
+                    LIMIT @count::bigint OFFSET @skipped::bigint)::text,
+    'latest', ARRAY(SELECT id FROM own ORDER BY created_at DESC, id COLLATE "C" LIMIT @told::bigint)::text,
+    'unsettled', ARRAY(SELECT id FROM own
+                       WHERE state <> 'succeeded'
+                          OR EXISTS (SELECT FROM chargeonce.reversals WHERE payment_id = own.id))::text)
+
+-- name: pages_payments
+-- In the order of @ids.
+SELECT coalesce(json_agg(p ORDER BY array_position(@ids::text[], id)), '[]')
+FROM (SELECT id, customer_id, run_id, state, reason, amount, currency, metadata,
+             chargeonce.utc_text(created_at) AS at
+      FROM chargeonce.payments WHERE id = ANY (@ids)) p
 
 -- name: pages_find_place
 -- Where a text leads that names no payment: to a run, a customer, or the payment of a Charge or of a transaction.
 SELECT json_build_object(
     'is_run', EXISTS (SELECT FROM chargeonce.known_runs WHERE run_id = @text)
               OR EXISTS (SELECT FROM chargeonce.run_expectations WHERE run_id = @text),
-    'is_customer', chargeonce.payment_ids_of(@text) <> '{}',
+    'is_customer', EXISTS (SELECT FROM chargeonce.payments_of(@text)),
     'payment', CASE WHEN @text ~ '^(ch|py|txn)_' THEN (
         SELECT payment_id FROM chargeonce.balance_transactions
         WHERE @text IN (charge_id, id) AND payment_id IS NOT NULL LIMIT 1) END)

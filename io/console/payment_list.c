@@ -1,4 +1,5 @@
-/* The list of payments on the page of a run or of a customer. */
+#include "io/console/payment_list.h"
+
 #include <stdlib.h>
 
 #include "core/payment/state.h"
@@ -70,25 +71,29 @@ static void add_paging(struct visit *visit, int64_t number, bool has_more)
     free(next);
 }
 
-bool page_add_payments(struct visit *visit, const char *run, const char *ids)
+bool payment_list_begin(struct visit *visit, struct payment_list *list)
 {
     const char *asked = visit_field(visit, "page");
     char *end = NULL;
     int64_t number = asked ? strtoll(asked, &end, 10) : 1;
     if (number < 1 || number > PAGE_NUMBER_MAX || (end && *end))
         return visit_refuse(visit, 400, "The list has no such page.");
-    json_t *rows = document_query(
-        visit->db,
-        SQL(pages_payments, .run = run, .ids = ids, .state = visit_field(visit, "state"),
-            .reason = visit_field(visit, "reason"), .count = db_number(ROWS_ON_A_PAGE + 1).text,
-            .skipped = db_number((number - 1) * ROWS_ON_A_PAGE).text),
-        &visit->error);
+    *list = (struct payment_list){number, visit_field(visit, "state"), visit_field(visit, "reason"),
+                                  db_number(ROWS_ON_A_PAGE + 1),
+                                  db_number((number - 1) * ROWS_ON_A_PAGE)};
+    return true;
+}
+
+bool payment_list_add(struct visit *visit, const struct payment_list *list, const char *ids,
+                      bool is_of_run)
+{
+    json_t *rows = document_query(visit->db, SQL(pages_payments, .ids = ids), &visit->error);
     if (!rows)
         return false;
     html_element(&visit->page, "h2 id=\"payments\"", "Payments");
     add_filter(visit);
-    add_table(visit, rows, run != NULL);
-    add_paging(visit, number, json_array_size(rows) > ROWS_ON_A_PAGE);
+    add_table(visit, rows, is_of_run);
+    add_paging(visit, list->page, json_array_size(rows) > ROWS_ON_A_PAGE);
     json_decref(rows);
     return true;
 }

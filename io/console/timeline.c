@@ -47,7 +47,9 @@ static struct short_text money_in(const json_t *row)
 
 static void tell_request(struct story *story, const json_t *payment)
 {
-    buffer_format(&story->text, "A payment of %s was asked for", money_in(payment).text);
+    buffer_format(&story->text, "A %s of %s was asked for",
+                  text_equal(document_text(payment, "endpoint"), "refunds") ? "refund" : "payment",
+                  money_in(payment).text);
     say_if(story, " by run ", document_text(payment, "run_id"), "");
     say_if(story, ", for “", document_text(payment, "description"), "”");
     buffer_add_text(&story->text, ".");
@@ -138,6 +140,7 @@ static void tell_mismatch(struct story *story, const json_t *mismatch)
 {
     say_if(story, "Stripe has ", document_text(mismatch, "stripe_id"),
            " for it, against what the ledger says. ");
+    say_if(story, "The finding was “", document_text(mismatch, "detail"), "”. ");
     buffer_add_text(&story->text, document_has(mismatch, "closed_at") ? "That has been settled."
                                                                       : "That is not settled yet.");
     end_event(story, document_text(mismatch, "at"), TONE_BAD);

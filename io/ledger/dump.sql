@@ -1085,7 +1085,7 @@ CREATE FUNCTION chargeonce.exported_payments(of_run text, of_customer text, for_
                        WHERE with_fees) s ON is_paid
     LEFT JOIN chargeonce.payouts payout ON with_fees AND payout.id = payout_id AND NOT is_split
     WHERE (of_run IS NULL OR run_id = of_run)
-      AND (of_customer IS NULL OR p.id = ANY ((SELECT chargeonce.payment_ids_of(of_customer))::text[]))
+      AND (of_customer IS NULL OR p.id = ANY (ARRAY(SELECT own.id FROM chargeonce.payments_of(of_customer) own)))
       AND (for_reason IS NULL OR reason = for_reason)
       AND (cardinality(in_states) = 0 OR state = ANY (in_states))
       AND (changed_since IS NULL OR changed_at >= changed_since)
@@ -2174,15 +2174,6 @@ CREATE FUNCTION chargeonce.payers_in(letter chargeonce.dead_letters) RETURNS SET
         WHERE position('cus_' IN letter.value) = 0 LIMIT 20))
 $$;
 
-CREATE FUNCTION chargeonce.payment_ids_of(customer text) RETURNS text[]
-    LANGUAGE sql STABLE
-    SET enable_seqscan TO 'off'
-    SET jit TO 'off'
-    AS $$
-    SELECT ARRAY(SELECT id FROM chargeonce.payments
-                 WHERE hashtext(customer_id) = hashtext(customer) AND customer_id = customer)
-$$;
-
 CREATE FUNCTION chargeonce.payments_charged_as(wanted text[]) RETURNS TABLE(stripe_id text, id text, customer_id text, currency text)
     LANGUAGE sql STABLE
     SET jit TO 'off'
@@ -2205,6 +2196,16 @@ CREATE FUNCTION chargeonce.payments_charged_as(wanted text[]) RETURNS TABLE(stri
                           WHERE id = likely.id OFFSET 0) p
     WHERE p.stripe_id = name
 $$;
+
+CREATE FUNCTION chargeonce.payments_of(customer text) RETURNS TABLE(id text, state chargeonce.state, reason text, created_at timestamp with time zone)
+    LANGUAGE plpgsql STABLE ROWS 20
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+BEGIN
+    RETURN QUERY SELECT p.id, p.state, p.reason, p.created_at FROM chargeonce.payments p
+                 WHERE hashtext(customer_id) = hashtext(customer) AND customer_id = customer;
+END $$;
 
 CREATE TABLE chargeonce.payouts (
     arrives_at timestamp with time zone NOT NULL,

@@ -245,6 +245,18 @@ def test_ids_that_are_dots_have_pages(roles, world):
         assert title in visitor.ask(location).text
 
 
+def test_a_refund_that_waits_for_its_payment_is_found(roles, world):
+    grant(world, roles)
+    world.publish([{"refundId": "early", "refundOf": "unread", "refundCents": 5}])
+    world.drain("--refunds")
+    shown = world.run("show", "early", "--json").json()
+    assert (shown["id"], shown["reason"]) == ("refund:early", "awaits_payment")
+    visitor = Visitor(start_console(world)).log_in(roles.reader)
+    page = visitor.ask(visitor.ask("/search?q=early").location).text
+    assert "Refund refund:early" in page
+    assert "It was held: awaits payment" in page
+
+
 def test_a_customers_page_has_ids_that_look_like_parts_of_an_array(roles, world):
     grant(world, roles)
     for name in ("NULL", "a,b", '{"c"}', "d\\", "a"):
@@ -266,6 +278,8 @@ def test_a_customers_payments_are_found_before_and_after_they_are_indexed(roles,
               FROM generate_series(1, 3000) n"""
     world.sql(fill, "old_")
     world.sql("CREATE EXTENSION pageinspect")
+    may_index = "SELECT has_function_privilege(%s, 'chargeonce.index_customers()', 'EXECUTE')"
+    assert world.sql(may_index, roles.reader) == [(False,)]
     world.start_worker()
     ranges = """SELECT count(*)
                 FROM brin_revmap_data(get_raw_page('chargeonce.payments_customer', 1))

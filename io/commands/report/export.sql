@@ -77,7 +77,7 @@ WITH selected AS NOT MATERIALIZED (
 ), steps (stage, step) AS (
     VALUES ('held', 'Waits for a person to let it go or cancel it.'),
            ('unapproved', 'Waits for a second person''s approval.'),
-           ('mismatch', 'Stripe may have been paid for it: see `chargeonce show`.'),
+           ('mismatch', 'Stripe may have been paid for it: its mismatch must be settled first.'),
            ('queued', 'Is about to be charged.'),
            ('sending', 'Is being charged.'),
            ('unknown', 'Is looked up at Stripe, and not charged again meanwhile.'),

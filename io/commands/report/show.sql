@@ -1,13 +1,14 @@
 -- The report of `show`.
 
 -- name: show_find
--- The row to show for a payment's id, a refund's or one of Stripe's, or NULL. A refund that was canceled
--- ahead of its record has no payment, so it is shown itself.
+-- The row to show for a payment's id, a refund's or one of Stripe's, or NULL. A refund whose payment the
+-- ledger lacks is shown itself.
 WITH named AS MATERIALIZED (
     SELECT coalesce((SELECT id FROM chargeonce.operations WHERE id = (SELECT chargeonce.id_named(@id))),
                     chargeonce.find_payment(@id))
 )
-SELECT to_json(coalesce((SELECT nullif(refund_of, '') FROM chargeonce.refunds WHERE id = (TABLE named)),
+SELECT to_json(coalesce((SELECT p.id FROM chargeonce.refunds r JOIN chargeonce.payments p ON p.id = r.refund_of
+                         WHERE r.id = (TABLE named)),
                         (TABLE named)))
 
 -- name: show_payment

@@ -2,11 +2,13 @@
 -- has a Bloom filter for each range of pages, which a job makes once the pages are written. A range that
 -- has none yet is read whole. The index is on a hash so that no other statement is planned with it.
 
-CREATE OR REPLACE FUNCTION chargeonce.payment_ids_of(customer text) RETURNS text[]
-LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off AS $$
-    SELECT ARRAY(SELECT id FROM chargeonce.payments
-                 WHERE hashtext(customer_id) = hashtext(customer) AND customer_id = customer)
-$$;
+CREATE OR REPLACE FUNCTION chargeonce.payments_of(customer text)
+RETURNS TABLE (id text, state chargeonce.state, reason text, created_at timestamptz)
+LANGUAGE plpgsql STABLE ROWS 20 SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY SELECT p.id, p.state, p.reason, p.created_at FROM chargeonce.payments p
+                 WHERE hashtext(customer_id) = hashtext(customer) AND customer_id = customer;
+END $$;
 
 -- It waits for no vacuum: that would cancel it, and a vacuum makes the filters too.
 CREATE OR REPLACE FUNCTION chargeonce.index_customers() RETURNS void

@@ -98,7 +98,7 @@ LANGUAGE sql STABLE AS $$
                        WHERE with_fees) s ON is_paid
     LEFT JOIN chargeonce.payouts payout ON with_fees AND payout.id = payout_id AND NOT is_split
     WHERE (of_run IS NULL OR run_id = of_run)
-      AND (of_customer IS NULL OR p.id = ANY ((SELECT chargeonce.payment_ids_of(of_customer))::text[]))
+      AND (of_customer IS NULL OR p.id = ANY (ARRAY(SELECT own.id FROM chargeonce.payments_of(of_customer) own)))
       AND (for_reason IS NULL OR reason = for_reason)
       AND (cardinality(in_states) = 0 OR state = ANY (in_states))
       AND (changed_since IS NULL OR changed_at >= changed_since)
