@@ -59,6 +59,7 @@ def test_every_row_of_a_file_falls_in_one_class(world):
     renumbered = plan_file(world, [command("new", 100, "cus_paid")], "--run=r", expect=3)
     assert "Doubt like_recent_run" in renumbered.stdout
     assert "like  paid" in renumbered.stdout
+    assert "Requests to Stripe: none." in plan_file(world, rows[:1]).stdout
     assert world.states() == {"succeeded": 2, "canceled": 1}
 
 

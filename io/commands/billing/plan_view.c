@@ -299,6 +299,8 @@ static char *describe_finish(const struct plan *plan, bool for_page)
         [LATENCY_MEASURED] = "as the workers have measured",
         [LATENCY_ASSUMED] = "a guess that --latency replaces",
     };
+    if (count_requests(plan) == 0)
+        return must_copy("Requests to Stripe: none.");
     const struct pace *pace = &plan->forecast.pace;
     struct buffer text = {0};
     buffer_format(&text, "Requests to Stripe: %s, ", output_count(count_requests(plan)).text);
